@@ -1,0 +1,215 @@
+"""kernel-<ID>.msgpack: a header, compressed chunks of blocks, and an end mark."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import msgpack
+import zstandard
+
+from runner.errors import InputError
+from runner.traces import fields
+from runner.traces.blocks import BLOCK_HEADER, RUN, WARP_ENTRY
+from runner.traces.decode import Block, decode_blocks
+from runner.traces.model import VERSION, Instruction, Kernel, Totals
+
+FORMAT = "runner-kernel"
+END = "end"
+CHUNK_BYTES = 256 * 1024
+MAX_CHUNK_BYTES = 512 * 1024**2
+MAX_TABLE_BYTES = 64 * 1024**2
+
+
+class KernelWriter:
+    """Writes one launch, in bounded memory. The file appears, whole, when the writer closes.
+
+    `instructions` may grow until then, and `totals.inferred_instructions` and
+    `totals.guessed_instructions` may be set.
+    """
+
+    def __init__(
+        self, path: Path, kernel: Kernel, instructions: Sequence[Instruction], level: int = 6
+    ) -> None:
+        self.path = path
+        self.kernel = kernel
+        self.instructions = instructions
+        self.totals = Totals()
+        self._compressor = zstandard.ZstdCompressor(level=level, write_checksum=True)
+        self._pending: list[bytes] = []
+        self._pending_bytes = 0
+        # The header holds the totals, so the chunks wait here until those are known.
+        self._chunks = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115
+
+    @property
+    def compressed_bytes(self) -> int:
+        return self._chunks.tell()
+
+    def add_blocks(self, data: bytes) -> None:
+        """Append one or more whole encoded blocks."""
+        if len(data) > MAX_CHUNK_BYTES:
+            raise InputError(
+                f"{self.path}: a block of {self.kernel.name} takes {len(data):,} bytes; "
+                f"the limit is {MAX_CHUNK_BYTES:,}"
+            )
+        if self._pending_bytes + len(data) > CHUNK_BYTES:
+            self._flush()
+        self._pending.append(data)
+        self._pending_bytes += len(data)
+
+    def close(self) -> None:
+        self._flush()
+        table = self._compressor.compress(msgpack.packb(list(self.instructions)))
+        header = {"format": FORMAT, "version": VERSION, **asdict(self.kernel), **asdict(self.totals)}
+        partial = self.path.with_name(self.path.name + ".partial")
+        with self._chunks, partial.open("wb") as file:
+            file.write(msgpack.packb(header | {"instructions": table}))
+            self._chunks.seek(0)
+            shutil.copyfileobj(self._chunks, file)
+            file.write(msgpack.packb(END))
+        partial.replace(self.path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        with self._chunks:
+            if error_type is None and not self._chunks.closed:
+                self.close()
+
+    def _flush(self) -> None:
+        if data := b"".join(self._pending):
+            blocks = self._count(data)
+            self._chunks.write(msgpack.packb([blocks, self._compressor.compress(data)]))
+        self._pending, self._pending_bytes = [], 0
+
+    def _count(self, data: bytes) -> int:
+        """Add a chunk to the totals, and return its number of blocks."""
+        import numpy as np
+
+        view, offset, runs = memoryview(data), 0, []
+        while offset < len(data):
+            size, _, _, _, warps = BLOCK_HEADER.unpack_from(data, offset)
+            start = offset + BLOCK_HEADER.size + warps * WARP_ENTRY.size
+            entries = list(WARP_ENTRY.iter_unpack(view[offset + BLOCK_HEADER.size : start]))
+            end = start + RUN.size * sum(count for count, _ in entries)
+            offset += size
+            if end + sum(length for _, length in entries) != offset or offset > len(data):
+                raise ValueError("a block's size does not match its warps")
+            runs.append(view[start:end])
+        table = np.frombuffer(b"".join(runs), "<u4").reshape(-1, 3)
+        counts = table[:, 1].astype(np.int64)
+        self.totals.blocks += len(runs)
+        self.totals.warp_instructions += int(counts.sum())
+        self.totals.thread_instructions += int(counts @ np.bitwise_count(table[:, 2]))
+        return len(runs)
+
+
+class KernelFile:
+    """Reads one launch. Opening reads the header alone; the rest is streamed on demand."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._values() as values, fields.located(f"{path}: header"):
+            header = _next_value(values)
+            if not isinstance(header, dict) or header.get("format") != FORMAT:
+                raise ValueError("this is not a kernel file of this trace format")
+            fields.check_version(header)
+            self.header: Kernel = fields.kernel_from(header)
+            self.totals: Totals = _totals_from(header, self.header)
+            self._table = header.get("instructions")
+
+    @cached_property
+    def instructions(self) -> tuple[Instruction, ...]:
+        with fields.located(f"{self.path}: static instructions"):
+            return _parse_table(_decompress(self._table, MAX_TABLE_BYTES))
+
+    def chunks(self) -> Iterator[tuple[int, bytes]]:
+        """Each chunk's number of blocks and their bytes."""
+        blocks = 0
+        with self._values() as values:
+            values.skip()
+            while True:
+                with fields.located(f"{self.path}: chunk at byte {values.tell()}"):
+                    value = _next_value(values)
+                    if value == END:
+                        break
+                    count, frame = fields.sequence("the chunk", value, 2)
+                    blocks += fields.integer("its block count", count, 1, self.totals.blocks - blocks)
+                    data = _decompress(frame, MAX_CHUNK_BYTES)
+                yield count, data
+        if blocks != self.totals.blocks:
+            raise InputError(f"{self.path}: holds {blocks} blocks, but its header says {self.totals.blocks}")
+
+    def blocks(self) -> Iterator[Block]:
+        """Every block as Python objects: convenient, and far slower than `chunks`."""
+        for number, (_, data) in enumerate(self.chunks()):
+            with fields.located(f"{self.path}: chunk {number}"):
+                yield from decode_blocks(data, self.instructions)
+
+    @contextmanager
+    def _values(self) -> Iterator[msgpack.Unpacker]:
+        with fields.located(self.path), self.path.open("rb") as file:
+            yield msgpack.Unpacker(
+                file,
+                read_size=64 * 1024,
+                max_buffer_size=2 * MAX_CHUNK_BYTES,
+                max_array_len=2**16,
+                max_map_len=2**16,
+            )
+
+
+def _next_value(values: msgpack.Unpacker) -> Any:
+    try:
+        return values.unpack()
+    except msgpack.OutOfData:
+        raise ValueError("the file ends early; record or copy it again") from None
+    except (msgpack.UnpackException, ValueError):
+        raise ValueError("the file is corrupt, or is not a kernel file of this format") from None
+
+
+def _totals_from(header: dict[Any, Any], kernel: Kernel) -> Totals:
+    def total(name: str, high: int) -> int:
+        return fields.integer(name, header.get(name), high=high)
+
+    warp_instructions = total("warp_instructions", 2**56)
+    inferred = total("inferred_instructions", warp_instructions)
+    return Totals(
+        total("blocks", math.prod(kernel.grid)),
+        warp_instructions,
+        total("thread_instructions", 32 * warp_instructions),
+        inferred,
+        total("guessed_instructions", warp_instructions - inferred),
+    )
+
+
+def _decompress(frame: object, limit: int) -> bytes:
+    if not isinstance(frame, bytes):
+        raise fields.wrong("the data", frame, "a zstd frame")
+    try:
+        size = zstandard.frame_content_size(frame)
+        if not 0 < size <= limit:
+            raise ValueError(f"the frame must state a size of 1 to {limit:,} bytes, not {size:,}")
+        return zstandard.ZstdDecompressor().decompress(frame)
+    except zstandard.ZstdError as error:
+        raise ValueError(f"the data is corrupt ({error})") from None
+
+
+@lru_cache(maxsize=16)  # Programs launch the same few kernels over and over.
+def _parse_table(data: bytes) -> tuple[Instruction, ...]:
+    try:
+        rows = msgpack.unpackb(data)
+    except (msgpack.UnpackException, ValueError):
+        raise ValueError("the table is corrupt") from None
+    instructions = []
+    for index, row in enumerate(fields.sequence("the table", rows)):
+        try:
+            instructions.append(fields.instruction_from(row))
+        except ValueError as error:
+            raise ValueError(f"number {index}: {error}") from None
+    return tuple(instructions)

@@ -1,0 +1,210 @@
+"""What a trace is made of. docs/trace-format.md gives each field's meaning."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+VERSION = 1
+WARP_SIZE = 32
+ALL_LANES = 0xFFFFFFFF
+NO_BARRIER = 0xFFFFFFFF
+
+Dim3 = tuple[int, int, int]
+
+
+class Space(IntEnum):
+    NONE = 0
+    GLOBAL = 1
+    SHARED = 2
+    LOCAL = 3
+    CONSTANT = 4
+    REMOTE_SHARED = 5
+    GENERIC = 6
+    TEXTURE = 7
+
+
+class Record(IntEnum):
+    """What each execution of an instruction adds to its warp's records."""
+
+    NONE = 0
+    ACCESS = 1
+    ASYNC_COPY = 2
+    BARRIER = 3
+    MEMORY_BARRIER = 4
+    BULK_COPY = 5
+
+
+class Control(NamedTuple):
+    """The compiler's scheduling bits. Barrier 7 is none."""
+
+    stall: int = 1
+    yield_bit: int = 1
+    write_barrier: int = 7
+    read_barrier: int = 7
+    wait_mask: int = 0
+    reuse_mask: int = 0
+
+
+class Instruction(NamedTuple):
+    pc: int
+    opcode: str
+    destinations: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    space: Space = Space.NONE
+    width: int = 0
+    record: Record = Record.NONE
+    constant: tuple[int, int] | None = None
+    immediates: tuple[int, ...] = ()
+    control: Control | None = None
+
+
+class Access(NamedTuple):
+    """One address for each lane of `mask`, which is the instruction's own when None."""
+
+    space: Space
+    addresses: tuple[int, ...]
+    mask: int | None = None
+
+
+class AsyncCopy(NamedTuple):
+    source: Access
+    destination: Access
+
+
+class Barrier(NamedTuple):
+    id: int = 0
+    threads: int = 0
+
+
+class BarrierAction(IntEnum):
+    NOTHING = 0
+    INITIALISE = 1
+    ARRIVE = 2
+    ARRIVE_AND_DROP = 3
+    ARRIVE_AFTER_COPIES = 4
+    WAIT = 5
+
+
+@dataclass(frozen=True)
+class MemoryBarrier:
+    action: BarrierAction
+    address: int
+    count: int = 0
+    bytes: int = 0
+    targets: int = 0
+
+
+class BulkAction(IntEnum):
+    LOAD = 0
+    STORE = 1
+    REDUCE = 2
+    SHARED_TO_SHARED = 3
+    PREFETCH = 4
+
+
+class Box(NamedTuple):
+    address: int
+    row_bytes: int
+    rows: int = 1
+    pitch: int = 0
+
+
+@dataclass(frozen=True)
+class BulkCopy:
+    action: BulkAction
+    bytes: int
+    boxes: tuple[Box, ...] = ()
+    shared_address: int = 0
+    barrier_address: int = NO_BARRIER
+    targets: int = 0
+
+
+Event = Access | AsyncCopy | Barrier | MemoryBarrier | BulkCopy
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A launch's name, geometry and resources."""
+
+    name: str
+    grid: Dim3
+    block: Dim3
+    registers: int = 32
+    shared_bytes: int = 0
+    local_bytes: int = 0
+    cluster: Dim3 = (1, 1, 1)
+    compute_capability: int = 0
+    mangled_name: str = ""
+    memory_only: bool = False
+
+    @property
+    def warps_per_block(self) -> int:
+        return -(-math.prod(self.block) // WARP_SIZE)
+
+
+@dataclass
+class Totals:
+    blocks: int = 0
+    warp_instructions: int = 0
+    thread_instructions: int = 0
+    inferred_instructions: int = 0
+    guessed_instructions: int = 0
+
+    @property
+    def exact_share(self) -> float:
+        inexact = self.inferred_instructions + self.guessed_instructions
+        return 1 - inexact / max(self.warp_instructions, 1)
+
+
+@dataclass(frozen=True)
+class Device:
+    """The GPU that a trace was recorded on; empty or 0 where unknown."""
+
+    name: str = ""
+    compute_capability: int = 0
+    sm_count: int = 0
+
+
+@dataclass(frozen=True)
+class Allocate:
+    address: int
+    size: int
+    kind: Literal["plain", "pool", "vmm"] = "plain"
+    stream: int = 0
+
+
+@dataclass(frozen=True)
+class Free:
+    address: int
+    stream: int = 0
+
+
+@dataclass(frozen=True)
+class Copy:
+    direction: Literal["host_to_device", "device_to_host", "device_to_device"]
+    destination: int
+    source: int
+    size: int
+    stream: int = 0
+
+
+@dataclass(frozen=True)
+class Memset:
+    address: int
+    size: int
+    stream: int = 0
+
+
+@dataclass(frozen=True)
+class Launch:
+    id: int
+    name: str = ""
+    stream: int = 0
+
+    @property
+    def file_name(self) -> str:
+        return f"kernel-{self.id}.msgpack"
+
+
+Command = Allocate | Free | Copy | Memset | Launch
