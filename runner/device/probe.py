@@ -1,0 +1,54 @@
+"""Prints the visible GPUs as JSON. A program of its own, since a process that has started CUDA cannot fork."""
+
+import ctypes
+import json
+import uuid
+from typing import Any
+
+# CUdevice_attribute values, from cuda.h.
+_MULTIPROCESSORS, _MAJOR, _MINOR, _VMM, _MEMORY_POOLS = 16, 75, 76, 102, 115
+
+
+def list_gpus() -> list[dict[str, Any]]:
+    library = ctypes.CDLL("libcuda.so.1")
+
+    def call(name: str, *arguments: object) -> None:
+        if status := library[name](*arguments):
+            text = ctypes.c_char_p()
+            library.cuGetErrorName(status, ctypes.byref(text))
+            raise OSError(f"{name} failed: {text.value.decode() if text.value else status}")
+
+    def integer(name: str, *arguments: object) -> int:
+        value = ctypes.c_uint64()
+        call(name, ctypes.byref(value), *arguments)
+        return value.value
+
+    def describe(ordinal: int) -> dict[str, Any]:
+        handle = integer("cuDeviceGet", ordinal)
+        name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+        call("cuDeviceGetName", name, len(name), handle)
+        call("cuDeviceGetUuid_v2", identity, handle)
+        attribute = {
+            number: integer("cuDeviceGetAttribute", number, handle)
+            for number in (_MULTIPROCESSORS, _MAJOR, _MINOR, _VMM, _MEMORY_POOLS)
+        }
+        return {
+            "ordinal": ordinal,
+            "name": name.value.decode(),
+            "uuid": f"GPU-{uuid.UUID(bytes=identity.raw)}",
+            "memory_bytes": integer("cuDeviceTotalMem_v2", handle),
+            "compute_capability": attribute[_MAJOR] * 10 + attribute[_MINOR],
+            "sm_count": attribute[_MULTIPROCESSORS],
+            "has_vmm": bool(attribute[_VMM]),
+            "has_memory_pools": bool(attribute[_MEMORY_POOLS]),
+        }
+
+    call("cuInit", 0)
+    return [describe(ordinal) for ordinal in range(integer("cuDeviceGetCount"))]
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps({"gpus": list_gpus()}))
+    except (OSError, AttributeError) as error:
+        print(json.dumps({"error": str(error)}))

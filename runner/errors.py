@@ -1,0 +1,18 @@
+"""Errors that are explained to the user in a few lines, with no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input or a missing prerequisite. The message names the key or file, the value and the remedy."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `known`, or lists them."""
+    names = sorted(known)
+    if nearest := get_close_matches(word.lower(), names, n=1):
+        return f"Did you mean {nearest[0]}?"
+    if not names:
+        return "There are none."
+    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else '.'}"

@@ -1,0 +1,117 @@
+"""The job as a workload sees it."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from runner.errors import InputError
+from runner.plugins.registry import Settings
+from runner.results.recorder import FROM_UNIT, Recorder
+from runner.results.status import Status
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from runner.device import Device, Gpu
+    from runner.timing import CallProgram, Timings
+
+_log = logging.getLogger("runner")
+
+
+class Job:
+    """The shared keys, the opened device, and the way to report. Unused keys read as one plain run."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        status: Status,
+        recorder: Recorder,
+        folder: Path,
+        device: "Device | None",
+        cpus: Sequence[int],
+        on_progress: Callable[[float, str], None],
+    ) -> None:
+        self.id = status.job_id
+        self.repeat = status.repeat
+        self.folder = folder
+        self.sizes = list(settings.sizes)
+        self.threads = settings.threads or 1
+        self.granularity = settings.granularity or "recommended"
+        self.iters = settings.iters or 1
+        self.warmup = settings.warmup or 0
+        self.cpus = tuple(cpus)
+        self.groups = settings.groups
+        self._device = device
+        self._status = status
+        self._recorder = recorder
+        self._on_progress = on_progress
+
+    @property
+    def device(self) -> "Device":
+        """A Gpu, with its primary context current, or the Host."""
+        if self._device is None:
+            raise AttributeError(f"{self._status.workload} does not declare that it uses `device`")
+        return self._device
+
+    @property
+    def gpu(self) -> "Gpu":
+        """The device, for a workload that cannot run on the host."""
+        from runner.device import Gpu
+
+        if not isinstance(self.device, Gpu):
+            raise InputError(f"{self._status.workload} needs a GPU, and this job runs on the host.")
+        return self.device
+
+    def time(self, program: "CallProgram") -> "Timings":
+        """Run a call program with the job's iterations, warm-up, threads and pinning."""
+        return program.run(self.iters, self.warmup, self.threads, self.cpus)
+
+    def record(
+        self,
+        metric: str,
+        values: "ArrayLike | Sequence[ArrayLike]",
+        /,
+        *,
+        unit: str,
+        better: str | None = FROM_UNIT,
+        exact: bool = False,
+        timer: str | None = None,
+        **case: Any,
+    ) -> None:
+        """Store a number, a sequence of samples, or one sequence for each thread. NaN is no sample.
+
+        The other keywords name the case and become columns. Recording a metric and case again adds samples.
+        """
+        from runner.timing.program import NativeTimes
+
+        parts = values if isinstance(values, list | tuple) and values else [values]
+        if timer is None and all(isinstance(part, NativeTimes) for part in parts):
+            timer = "native"
+        if not self._recorder.add(metric, values, unit, better, exact, timer, case):
+            self.warn(f"{metric} was recorded with no samples, so it has no row.")
+
+    def skip(self, reason: str) -> None:
+        """Say that a part of the job was left out. It returns, and the rest may run."""
+        _add(self._status.skipped, reason)
+
+    def fail(self, reason: str) -> None:
+        """Mark the job failed, but keep what it records. An exception discards the records instead."""
+        _add(self._status.errors, reason)
+
+    def warn(self, message: str) -> None:
+        """Say what makes the figures doubtful, and what to do about it."""
+        _add(self._status.warnings, message)
+
+    def note(self, message: str) -> None:
+        """Tell the user something that is no problem, such as what was chosen for them."""
+        _add(self._status.notes, message)
+
+    def progress(self, done: float, total: float, doing: str = "") -> None:
+        self._on_progress(done / total if total else 1.0, doing)
+
+
+def _add(messages: list[str], message: str) -> None:
+    if str(message) not in messages:
+        messages.append(str(message))
+        _log.info("%s", message)

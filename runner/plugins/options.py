@@ -1,0 +1,233 @@
+"""Building a dataclass of options from config values, checked against its annotations."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from functools import cache
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from runner.errors import InputError, suggestion
+from runner.units import InputPath, Size, parse_sizes
+
+T = TypeVar("T")
+
+_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_SCALARS = (bool, int, float, str, Size, InputPath, Path)
+
+
+def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
+    """An instance of `schema`. `prefix`, such as `workload`, starts the keys in error messages."""
+    annotations = _annotations(schema)
+    for name in values.keys() - annotations.keys():
+        known = [key for key, _ in leaf_annotations(schema, prefix)] + [_join(prefix, n) for n in annotations]
+        raise InputError(f"Unknown key {_join(prefix, name)}. {suggestion(_join(prefix, name), set(known))}")
+    arguments = {}
+    for field in _fields(schema):
+        key, annotation, default = _join(prefix, field.name), annotations[field.name], _default(field)
+        value = values.get(field.name, default)
+        if _is_schema(annotation):
+            arguments[field.name] = _build_section(annotation, value, default, key)
+        elif value is dataclasses.MISSING or value == "???":
+            raise InputError(f"{key} has no default. Set it, as in {key}=VALUE.")
+        else:
+            arguments[field.name] = convert(value, annotation, key)
+    try:
+        return schema(**arguments)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{prefix or schema.__name__}: {error}") from error
+
+
+def convert(value: object, annotation: Any, key: str) -> Any:
+    try:
+        return _convert(value, annotation)
+    except InputError as error:
+        raise InputError(f"{key}={'null' if value is None else value}: {error}") from None
+
+
+def leaves(instance: Any, prefix: str) -> dict[str, Any]:
+    """The values of a built dataclass by dotted key."""
+    found: dict[str, Any] = {}
+    for field in _fields(type(instance)):
+        key, value = _join(prefix, field.name), getattr(instance, field.name)
+        found |= leaves(value, key) if dataclasses.is_dataclass(value) else {key: value}
+    return found
+
+
+def leaf_annotations(schema: type, prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, annotation in _annotations(schema).items():
+        if _is_schema(annotation):
+            yield from leaf_annotations(annotation, _join(prefix, name))
+        else:
+            yield _join(prefix, name), annotation
+
+
+def leaf_defaults(schema: type, prefix: str) -> dict[str, Any]:
+    """The converted default of each key that has one."""
+    found: dict[str, Any] = {}
+    for field in _fields(schema):
+        key, annotation, default = (
+            _join(prefix, field.name),
+            _annotations(schema)[field.name],
+            _default(field),
+        )
+        if _is_schema(annotation):
+            found |= (
+                leaf_defaults(annotation, key) if default is dataclasses.MISSING else leaves(default, key)
+            )
+        elif default is not dataclasses.MISSING:
+            try:
+                found[key] = _convert(default, annotation)
+            except InputError:
+                found[key] = default
+    return found
+
+
+def column_type(annotation: Any) -> type:
+    """bool, int, float or str. Lists and mixed unions are stored as text."""
+    if get_origin(annotation) is Literal:
+        kinds = {column_type(type(choice)) for choice in get_args(annotation) if choice is not None}
+    elif get_origin(annotation) in (Union, UnionType):
+        kinds = {column_type(member) for member in get_args(annotation) if member is not NoneType}
+    else:
+        return int if annotation is Size else annotation if annotation in (bool, int, float) else str
+    return float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else str
+
+
+def check_schema(schema: type) -> None:
+    if not _is_schema(schema):
+        raise TypeError(f"{schema!r} is not a dataclass")
+    for key, annotation in leaf_annotations(schema, ""):
+        if not _is_supported(annotation):
+            raise TypeError(
+                f"option {key} has the type {annotation}. Use bool, int, float, str, Size, InputPath, Path, "
+                "a Literal, an Enum, a list or union of those, or a nested dataclass"
+            )
+
+
+def _is_supported(annotation: Any) -> bool:
+    if get_origin(annotation) in (Union, UnionType, list, tuple):
+        return all(member in (NoneType, ...) or _is_supported(member) for member in get_args(annotation))
+    return annotation in _SCALARS or get_origin(annotation) is Literal or _is_enum(annotation)
+
+
+def _build_section(schema: type, value: object, default: object, key: str) -> Any:
+    if value is dataclasses.MISSING or isinstance(value, schema):
+        value, default = {}, value
+    if not isinstance(value, Mapping):
+        raise InputError(
+            f"{key} is a group of keys. Set one, such as {next(leaf_annotations(schema, key))[0]}."
+        )
+    if default is dataclasses.MISSING:
+        return build(schema, value, key)
+    return build(schema, merged(dataclasses.asdict(default), value), key)  # type: ignore[call-overload]
+
+
+def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`overrides` laid over `base`, section by section."""
+    result = dict(base)
+    for key, value in overrides.items():
+        both_sections = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = merged(base[key], value) if both_sections else value
+    return result
+
+
+def _convert(value: Any, annotation: Any) -> Any:
+    origin, members = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        return _convert_union(value, members)
+    if origin is Literal:
+        return _choose(value, {str(choice): choice for choice in members})
+    if value is None:
+        raise InputError("it needs a value.")
+    if origin in (list, tuple):
+        return origin(_convert_items(value, members, fixed=origin is tuple and members[-1] is not ...))
+    if isinstance(value, list | tuple | Mapping):
+        raise InputError("it takes one value. To sweep it, separate values with commas, without brackets.")
+    if _is_enum(annotation):
+        names = {str(member.value): member for member in annotation} | dict(annotation.__members__)
+        return value if isinstance(value, annotation) else _choose(value, names)
+    if annotation in (InputPath, Path):
+        path = annotation(str(value)).expanduser().absolute()
+        if annotation is InputPath and not (str(value) and path.exists()):
+            raise InputError(f"there is no file or folder at {path}.")
+        return path
+    if annotation is bool:
+        return _choose(value, _WORDS | {"1": True, "0": False})
+    if annotation in (int, float):
+        return _number(value, annotation)
+    if annotation is str and isinstance(value, bool):
+        return str(value).lower()
+    return annotation(value)
+
+
+def _convert_union(value: Any, members: tuple[Any, ...]) -> Any:
+    if value is None and NoneType in members:
+        return None
+    errors = []
+    for member in sorted(members, key=lambda member: member is not type(value)):
+        try:
+            if member is not NoneType:
+                return _convert(value, member)
+        except InputError as error:
+            errors.append(str(error))
+    raise InputError(" Or: ".join(dict.fromkeys(errors)))
+
+
+def _convert_items(value: Any, members: tuple[Any, ...], fixed: bool) -> list[Any]:
+    items = list(value) if isinstance(value, list | tuple) else [value]
+    if fixed and len(items) != len(members):
+        raise InputError(f"it takes {len(members)} values.")
+    if not fixed and members[0] is Size:
+        items = parse_sizes(items)
+    return [_convert(item, members[index if fixed else 0]) for index, item in enumerate(items)]
+
+
+def _choose(value: object, choices: Mapping[str, T]) -> T:
+    by_text = {name.lower(): choice for name, choice in choices.items()} | dict(choices)
+    for text in (str(value), str(value).strip().lower()):
+        if text in by_text:
+            return by_text[text]
+    raise InputError(f"choose from {', '.join(choices)}.")
+
+
+def _number(value: object, kind: type) -> int | float:
+    try:
+        number = value if type(value) is int else float(str(value))
+        if kind is float and math.isfinite(number):
+            return float(number)
+        if kind is int and number == int(number) and abs(number) < 1 << 63:
+            return int(number)
+    except (ValueError, OverflowError):
+        pass
+    raise InputError("it must be a whole number below 2^63." if kind is int else "it must be a number.")
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+
+
+def _fields(schema: type) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(schema) if field.init]
+
+
+@cache
+def _annotations(schema: type) -> dict[str, Any]:
+    hints = get_type_hints(schema)
+    return {field.name: hints[field.name] for field in _fields(schema)}
+
+
+def _is_schema(annotation: Any) -> bool:
+    return isinstance(annotation, type) and dataclasses.is_dataclass(annotation)
+
+
+def _is_enum(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Enum)
+
+
+def _join(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name

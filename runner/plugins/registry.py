@@ -1,0 +1,120 @@
+"""Registering a workload, with what it declares about itself."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from runner.plugins.options import check_schema
+
+if TYPE_CHECKING:
+    from runner.device.inventory import GpuInfo
+    from runner.plugins.job import Job
+
+SHARED_KEYS = ("device", "sizes", "threads", "granularity", "iters", "warmup")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A job's shared keys, validated. A key that its workload does not use is None, and `sizes` is empty."""
+
+    device: str | None = None  # "host" or "cuda"
+    gpu: "GpuInfo | None" = None  # None also while a job is yet to reach its cluster node
+    sizes: tuple[int, ...] = ()
+    threads: int | None = None
+    granularity: str | None = None
+    iters: int | None = None
+    warmup: int | None = None
+    groups: Mapping[str, Any] = field(default_factory=dict)  # the built schema of each ConfigGroup
+
+
+@dataclass(frozen=True)
+class ConfigGroup:
+    """A top-level key that picks a YAML file, `KEY/NAME.yaml` or a path, whose values `KEY.*` overrides.
+
+    `folder` holds the `KEY/` folder, if the project's conf/ does not. `choose` turns the name `auto` into
+    another, given the workload's options.
+    """
+
+    schema: type
+    default: str
+    folder: Path | None = None
+    choose: Callable[[Any], str] | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    options: type
+    run: Callable[[Any, "Job"], None]
+    uses: frozenset[str]
+    defaults: Mapping[str, object]
+    needs_gpu: Callable[[Any], bool]
+    exclusive: bool
+    check: Callable[[Any, Settings], None] | None
+    groups: Mapping[str, ConfigGroup]
+    inputs: Callable[[Any], Iterable[Path]] | None
+    device_label: str | None
+    api_metrics: tuple[str, ...]
+
+    @property
+    def summary(self) -> str:
+        return (self.run.__doc__ or "").strip().split("\n")[0]
+
+
+@dataclass
+class NoOptions:
+    pass
+
+
+WORKLOADS: dict[str, Workload] = {}
+
+
+def register(
+    name: str,
+    options: type[T] = NoOptions,  # type: ignore[assignment]
+    *,
+    uses: Iterable[str] = SHARED_KEYS,
+    defaults: Mapping[str, object] | None = None,
+    needs_gpu: bool | Callable[[T], bool] = False,
+    exclusive: bool = True,
+    check: Callable[[T, Settings], None] | None = None,
+    groups: Mapping[str, ConfigGroup] | None = None,
+    inputs: Callable[[T], Iterable[Path]] | None = None,
+    device_label: str | None = None,
+    api_metrics: Iterable[str] = (),
+) -> Callable[[Callable[[T, "Job"], None]], Callable[[T, "Job"], None]]:
+    """Register `function(options, job)` as a workload. docs/plugins.md explains each declaration."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
+        raise ValueError(f"the workload name {name!r} must be a letter, then letters, digits, _ or -")
+    used = frozenset(uses)
+    if unknown := (used - set(SHARED_KEYS)) | (set(defaults or ()) - used):
+        raise ValueError(f"{name} declares {sorted(unknown)}: it may use and set defaults for {SHARED_KEYS}")
+    for schema in (options, *(group.schema for group in (groups or {}).values())):
+        check_schema(schema)
+
+    def add(function: Callable[[T, "Job"], None]) -> Callable[[T, "Job"], None]:
+        if name in WORKLOADS:
+            raise ValueError(
+                f"the workload {name} is already registered, by {WORKLOADS[name].run.__module__}"
+            )
+        WORKLOADS[name] = Workload(
+            name=name,
+            options=options,
+            run=function,
+            uses=used,
+            defaults=defaults or {},
+            needs_gpu=needs_gpu if callable(needs_gpu) else lambda _: needs_gpu,
+            exclusive=exclusive,
+            check=check,
+            groups=groups or {},
+            inputs=inputs,
+            device_label=device_label,
+            api_metrics=tuple(api_metrics),
+        )
+        return function
+
+    return add

@@ -1,0 +1,1 @@
+"""The result schema and store, and what reads them. Nothing here knows of CUDA."""

@@ -1,0 +1,212 @@
+"""Collects a job's samples, and writes them with their summary rows."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runner.results import schema
+from runner.results.schema import Scalar
+
+FROM_UNIT = "from the unit"
+_ROWS_PER_GROUP = 1 << 18
+_TIMED_UNITS = ("us", "B/s", "1/s")
+
+
+@dataclass(frozen=True)
+class JobColumns:
+    """What all of a job's rows have in common."""
+
+    values: Mapping[str, Scalar]
+    types: Mapping[str, type]
+    case: Mapping[str, Scalar]  # the job's share of the case string
+    sizes: str | None  # labels the rows that name no size themselves
+
+
+@dataclass
+class _Series:
+    description: dict[str, Scalar]
+    threads: list[list[NDArray[np.float64]]] = field(default_factory=list)
+
+
+class Recorder:
+    def __init__(self, job: JobColumns) -> None:
+        self._job = job
+        self._series: dict[tuple[str, str], _Series] = {}
+
+    def __len__(self) -> int:
+        return len(self._series)
+
+    def add(
+        self,
+        metric: str,
+        values: Any,
+        unit: str,
+        better: str | None,
+        exact: bool,
+        timer: str | None,
+        case: Mapping[str, Any],
+    ) -> bool:
+        """Returns whether there was any sample."""
+        description = self._case_columns(case) | _metric_columns(metric, unit, better, exact, timer)
+        by_thread = _by_thread(values, metric)
+        if all(np.isnan(samples).all() for samples in by_thread):
+            return False
+        series = self._series.setdefault((str(description["case"]), metric), _Series(description))
+        if series.description != description:
+            raise ValueError(
+                f"{metric} was recorded before for this case, with another unit, timer or meaning"
+            )
+        series.threads += [[] for _ in range(len(by_thread) - len(series.threads))]
+        for parts, samples in zip(series.threads, by_thread, strict=False):
+            parts.append(samples)
+        return True
+
+    def write(self, folder: Path, provenance: Mapping[str, Scalar]) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        from runner.results.parquet import ARROW_TYPES, stamped
+
+        rows = [
+            {**self._job.values, **provenance, **series.description, **_statistics(series)}
+            for series in self._series.values()
+        ]
+        fixed = {*schema.LEADING_COLUMNS, *schema.TRAILING_COLUMNS, *self._job.types}
+        added = dict.fromkeys(name for row in rows for name in row if name not in fixed)
+        types = {name: _common_type([row.get(name) for row in rows]) for name in added}
+        columns = {}
+        for name, kind in {
+            **schema.LEADING_COLUMNS,
+            **types,
+            **self._job.types,
+            **schema.TRAILING_COLUMNS,
+        }.items():
+            cells = [None if (cell := row.get(name)) is None else kind(cell) for row in rows]
+            columns[name] = pa.array(cells, ARROW_TYPES[kind])
+        pq.write_table(stamped(pa.table(columns)), folder / "results.parquet")
+        self._write_samples(folder / "samples.parquet")
+
+    def _write_samples(self, path: Path) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        from runner.results.parquet import SAMPLE_SCHEMA
+
+        def flush() -> None:
+            writer.write_table(pa.Table.from_batches(pending, SAMPLE_SCHEMA).unify_dictionaries())
+            pending.clear()
+
+        pending: list[Any] = []
+        pending_rows = 0
+        labelled = ["job_id", "case", "metric", "thread"]
+        deltas = {"iteration": "DELTA_BINARY_PACKED"}
+        with pq.ParquetWriter(path, SAMPLE_SCHEMA, use_dictionary=labelled, column_encoding=deltas) as writer:
+            for (case, metric), series in self._series.items():
+                labels = [
+                    pa.array([text], pa.string()) for text in (self._job.values["job_id"], case, metric)
+                ]
+                for thread, parts in enumerate(series.threads):
+                    samples = parts[0] if len(parts) == 1 else np.concatenate(parts)
+                    for start in range(0, len(samples), _ROWS_PER_GROUP):
+                        kept = start + np.flatnonzero(~np.isnan(samples[start : start + _ROWS_PER_GROUP]))
+                        zeros = np.zeros(len(kept), np.int32)
+                        columns = [pa.DictionaryArray.from_arrays(zeros, label) for label in labels]
+                        pending.append(
+                            pa.record_batch([*columns, zeros + thread, kept, samples[kept]], SAMPLE_SCHEMA)
+                        )
+                        pending_rows += len(kept)
+                        if pending_rows >= _ROWS_PER_GROUP:
+                            flush()
+                            pending_rows = 0
+            flush()
+
+    def _case_columns(self, case: Mapping[str, Any]) -> dict[str, Scalar]:
+        columns: dict[str, Scalar] = {}
+        for name, value in case.items():
+            if name in schema.RESERVED or name in self._job.types:
+                raise ValueError(
+                    f"{name!r} is a reserved column name. Give this part of the case another name"
+                )
+            if not re.fullmatch(r"\w+", name):
+                raise ValueError(f"the column name {name!r} must be made of letters, digits and _")
+            if value is not None:
+                columns[name] = _case_value(name, value)
+        if self._job.sizes and not columns.keys() & schema.SIZE_COLUMNS:
+            columns["sizes"] = self._job.sizes
+        return columns | {"case": schema.format_case({**self._job.case, **columns})}
+
+
+def _metric_columns(
+    metric: str, unit: str, better: str | None, exact: bool, timer: str | None
+) -> dict[str, Scalar]:
+    if not (isinstance(metric, str) and metric):
+        raise ValueError(f"a metric needs a name, not {metric!r}")
+    if unit not in schema.UNITS:
+        raise ValueError(f"{metric} has the unit {unit!r}. Use one of {', '.join(schema.UNITS)}")
+    if better not in (FROM_UNIT, "lower", "higher", None):
+        raise ValueError(f"{metric} has better={better!r}. Use 'lower', 'higher' or None")
+    if timer not in ("native", "python", None):
+        raise ValueError(f"{metric} has timer={timer!r}. Use 'native' or 'python'")
+    return {
+        "metric": metric,
+        "unit": unit,
+        "better": schema.UNITS[unit] if better == FROM_UNIT else better,
+        "exact": bool(exact),
+        "timer": timer or ("python" if unit in _TIMED_UNITS else None),
+    }
+
+
+def _case_value(name: str, value: Any) -> Scalar:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, Enum | Path):
+        return value.name if isinstance(value, Enum) else str(value)
+    if name in schema.SIZE_COLUMNS:
+        if isinstance(value, str) or value != int(value):
+            raise TypeError(f"{name}={value!r} must be a whole number of bytes")
+        return int(value)
+    if not isinstance(value, bool | int | float | str):
+        raise TypeError(f"{name}={value!r} cannot name a case. Use a number, text or a bool")
+    return value
+
+
+def _by_thread(values: Any, metric: str) -> list[NDArray[np.float64]]:
+    if not isinstance(values, np.ndarray) and not np.isscalar(values):
+        values = list(values)
+    nested = (
+        values.ndim > 1
+        if isinstance(values, np.ndarray)
+        else isinstance(values, list) and values and np.ndim(values[0])
+    )
+    rows = []
+    for row in values if nested else [values]:
+        # Native timings are read-only, so they need no second copy. Anything else could still change.
+        frozen = isinstance(row, np.ndarray) and not row.flags.writeable
+        samples = np.array(row, np.float64, ndmin=1, copy=None if frozen else True)
+        if samples.ndim != 1 or np.isinf(samples).any():
+            raise ValueError(f"the samples of {metric} must be finite numbers, in one or two dimensions")
+        rows.append(samples)
+    return rows
+
+
+def _statistics(series: _Series) -> dict[str, Scalar]:
+    samples = np.concatenate([part for parts in series.threads for part in parts])
+    samples = samples[~np.isnan(samples)]
+    mean, std = float(samples.mean()), float(samples.std(ddof=1)) if len(samples) > 1 else None
+    quantiles = np.percentile(samples, [0, 50, 95, 99, 100], overwrite_input=True).tolist()
+    named = dict(zip(("min", "p50", "p95", "p99", "max"), quantiles, strict=True))
+    return {"count": len(samples), "mean": mean, "std": std, **named}
+
+
+def _common_type(cells: list[Scalar]) -> type:
+    kinds = {
+        next(kind for kind in (bool, int, float, str) if isinstance(cell, kind))
+        for cell in cells
+        if cell is not None
+    }
+    return kinds.pop() if len(kinds) == 1 else float if kinds == {int, float} else str

@@ -1,0 +1,82 @@
+"""A job's status.json, and the run's record of the commands that wrote to it."""
+
+import json
+import re
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from runner.errors import InputError
+from runner.files import locked, replacing
+from runner.results.schema import FORMAT_VERSION, check_version
+
+
+@dataclass
+class Status:
+    job_id: str
+    workload: str
+    label: str  # the overrides that tell this job from its sweep's others
+    repeat: int
+    state: Literal["done", "skipped", "failed"] = "failed"
+    started_at: str | None = None
+    seconds: float = 0.0
+    errors: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    config: dict[str, Any] = field(default_factory=dict)  # every value that shaped the job, by override key
+    environment: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1)
+
+    @classmethod
+    def from_json(cls, text: str | bytes, source: object) -> Self:
+        stored = _parse(text, source)
+        try:
+            return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})
+        except TypeError:
+            raise InputError(f"{source} is not the status of a job.") from None
+
+
+def job_folders(run: Path) -> list[Path]:
+    """The folders of the jobs that have ended, well or badly."""
+    jobs = run / "jobs"
+    return sorted(path for path in jobs.iterdir() if is_job_id(path.name)) if jobs.is_dir() else []
+
+
+def is_job_id(name: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{16}", name))
+
+
+def read_status(job_folder: Path) -> Status | None:
+    path = job_folder / "status.json"
+    try:
+        return Status.from_json(path.read_bytes(), path)
+    except FileNotFoundError:
+        return None
+
+
+def read_statuses(run: Path) -> list[Status]:
+    return [status for folder in job_folders(run) if (status := read_status(folder))]
+
+
+def read_commands(run: Path) -> list[dict[str, Any]]:
+    """The commands that wrote to this run, oldest first: `command`, `title`, `started_at`, `job_ids`."""
+    path = run / "run.json"
+    return list(_parse(path.read_bytes(), path).get("commands", [])) if path.exists() else []
+
+
+def add_command(run: Path, entry: dict[str, Any]) -> None:
+    with locked(run / ".run.lock"), replacing(run / "run.json") as scratch:
+        others = [earlier for earlier in read_commands(run) if earlier["command"] != entry["command"]]
+        scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "commands": [*others, entry]}))
+
+
+def _parse(text: str | bytes, source: object) -> dict[str, Any]:
+    try:
+        stored = json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{source} is damaged: {error}") from None
+    check_version(stored.get("format_version") if isinstance(stored, dict) else None, source)
+    return dict(stored)

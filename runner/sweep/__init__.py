@@ -1,0 +1,1 @@
+"""From overrides to validated jobs, and from jobs to folders of results."""

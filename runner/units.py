@@ -1,0 +1,71 @@
+"""Sizes in bytes as people type them, and the option types that mark sizes and input files."""
+
+import re
+from fractions import Fraction
+from pathlib import PosixPath
+from typing import Self
+
+from runner.errors import InputError
+
+MAX_SIZE = 1 << 50
+_POWERS = {"": 0, "k": 10, "m": 20, "g": 30, "t": 40}
+_SIZE = re.compile(
+    r"(?P<number>[+-]?(?:\d[\d_]{0,40}\.?\d{0,40}|\.\d{1,40})(?:e[+-]?\d{1,2})?)"
+    r"\s*(?:(?P<prefix>[kmgt])(?:i?b|i)?|b|bytes?)?",
+    re.ASCII,
+)
+
+
+def parse_size(value: object) -> int:
+    """Bytes, from `4096`, `64m`, `64 MiB` or `1.5g`. Prefixes are powers of 1024. Zero is allowed."""
+    text = str(int(value)) if isinstance(value, Size) else str(value).strip().lower()
+    match = _SIZE.fullmatch(text)
+    if not match:
+        raise InputError(f"{value!r} is not a size. Write bytes, or a number with k, m, g or t, as in 64m.")
+    exact = Fraction(match["number"].replace("_", "")) * (1 << _POWERS[match["prefix"] or ""])
+    if exact < 0:
+        raise InputError(f"{value} is negative, and a size cannot be.")
+    if exact > MAX_SIZE:
+        raise InputError(f"{value} is past the largest size, {format_size(MAX_SIZE)}.")
+    if exact.denominator != 1 and not match["prefix"]:
+        raise InputError(f"{value} is not a whole number of bytes. Did you leave out k, m or g?")
+    return -(-exact.numerator // exact.denominator)
+
+
+def parse_sizes(value: object) -> list[int]:
+    """Sizes from one size, a list, `1m,8m`, or a doubling range such as `2m..1g`."""
+    if isinstance(value, list | tuple):
+        return [size for item in value for size in parse_sizes(item)]
+    if isinstance(value, str) and re.search(r",\d{3}(?![\d.]|\s*[kmgt])", value, re.IGNORECASE):
+        raise InputError(f"{value!r} may be one number or several. Leave out thousands separators.")
+    if isinstance(value, str) and "," in value:
+        return parse_sizes(value.split(","))
+    if not (isinstance(value, str) and ".." in value):
+        return [parse_size(value)]
+    first, last = (parse_size(end) for end in value.split("..", 1))
+    if not 0 < first <= last:
+        raise InputError(f"{value} is an empty range. Write the smaller size first, as in 2m..1g.")
+    return [first << step for step in range((last // first).bit_length())]
+
+
+def format_size(size: float) -> str:
+    """`2 MiB`, `1.5 GiB`, `100 B`: for people, rounded to four digits."""
+    for prefix, power in reversed(_POWERS.items()):
+        if power and abs(size) >= 1 << power:
+            return f"{size / (1 << power):.4g} {prefix.upper()}iB"
+    return f"{size:.4g} B"
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+class Size(int):
+    """An option that holds bytes. `Size("2m") == 2097152`."""
+
+    def __new__(cls, value: object = 0) -> Self:
+        return super().__new__(cls, parse_size(value))
+
+
+class InputPath(PosixPath):
+    """An option that names an existing file or folder. Its content is part of the job's identity."""
