@@ -28,7 +28,7 @@ from runner.traces.model import (
     Space,
     Totals,
 )
-from runner.traces.opening import open_trace
+from runner.traces.opening import convert_trace, open_trace
 
 __all__ = [
     "ALL_LANES",
@@ -59,6 +59,7 @@ __all__ = [
     "TraceBuilder",
     "WarpBuilder",
     "WarpEncoder",
+    "convert_trace",
     "encode_block",
     "open_trace",
     "write_index",

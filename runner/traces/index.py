@@ -28,6 +28,7 @@ class Trace:
     device: Device
     program: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    source: Path | None = None  # the other simulator's folder that this one was converted from
 
     @property
     def launches(self) -> list[Launch]:

@@ -1,10 +1,127 @@
-"""Opens a trace of any format."""
+"""Opens a trace of any format. Other simulators' traces are converted, once, into the cache."""
 
+import hashlib
+import math
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from runner.traces.index import INDEX_NAME, Trace, parse_index, read_json
+from runner.errors import InputError
+from runner.files import locked
+from runner.paths import cache_folder
+from runner.traces import accelsim, fields, gpucachesim
+from runner.traces.foreign import ForeignTrace, open_text
+from runner.traces.index import INDEX_NAME, Trace, check_commands, parse_index, read_json, write_index
+from runner.traces.model import Device, Launch
+
+# Called with the blocks converted so far, and those to convert in all.
+ConversionProgress = Callable[[int, int], object]
+
+_INDEX_NAMES = (INDEX_NAME, accelsim.INDEX_NAME)
+_KERNEL_SUFFIXES = {".traceg", ".trace", ".msgpack"}
 
 
-def open_trace(path: str | Path) -> Trace:
-    index = Path(path) / INDEX_NAME if Path(path).is_dir() else Path(path)
-    return parse_index(index, read_json(index))
+def open_trace(
+    path: str | Path,
+    wanted: Callable[[Launch], bool] = lambda _: True,
+    progress: ConversionProgress | None = None,
+) -> Trace:
+    """Open a folder or its index file. Only the `wanted` launches of a foreign trace are converted."""
+    index = find_index(Path(path))
+    trace = _read(index)
+    if isinstance(trace, Trace):
+        return trace
+    with fields.located("the cache (RUNNER_CACHE names its folder)"):
+        # One folder for each source, so that an edited trace replaces its earlier conversion.
+        home = cache_folder("converted") / _digest([str(index.resolve())])
+        home.mkdir(exist_ok=True)
+        sources = [index, index.with_name("allocations.json"), *(k.source for k in trace.kernels.values())]
+        folder = home / _digest(map(_stamp, [*sources, *sorted(Path(__file__).parent.glob("*.py"))]))
+        with locked(home / "lock"):
+            for stale in home.glob("*/"):
+                if stale != folder:
+                    shutil.rmtree(stale, ignore_errors=True)
+            folder.mkdir(exist_ok=True)
+            return replace(_convert(trace, folder, wanted, progress), source=index.parent)
+
+
+def convert_trace(source: Path, folder: Path, progress: ConversionProgress | None = None) -> Trace:
+    """Write another simulator's trace in our format, into a new or empty folder."""
+    trace = _read(find_index(source))
+    if isinstance(trace, Trace):
+        raise InputError(f"{source} is already in this project's format; there is nothing to convert")
+    with fields.located(folder):
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} is in use; name a new or empty folder, or remove this one")
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            return _convert(trace, folder, lambda _: True, progress)
+        except BaseException:
+            for kernel_id in trace.kernels:
+                (folder / Launch(kernel_id).file_name).unlink(missing_ok=True)
+            raise
+
+
+def find_index(path: Path) -> Path:
+    path = path.expanduser()
+    with fields.located(path):
+        if path.is_file():
+            if _KERNEL_SUFFIXES.intersection(path.suffixes) or path.name == "allocations.json":
+                raise InputError(f"{path} is one part of a trace; name its folder, {path.parent}")
+            return path
+        if not path.is_dir():
+            raise InputError(f"{path}: there is no such trace folder or index file")
+        for name in _INDEX_NAMES:
+            if (path / name).is_file():
+                return path / name
+        nested = sorted(str(found.parent) for name in _INDEX_NAMES for found in path.glob(f"*/{name}"))
+    hint = f" Traces inside it: {', '.join(nested[:10])}" if nested else ""
+    raise InputError(f"{path} is not a trace: it has neither {' nor '.join(_INDEX_NAMES)}.{hint}")
+
+
+def _read(index: Path) -> Trace | ForeignTrace:
+    with fields.located(index):
+        with open_text(index) as file:
+            is_json = index.suffix == ".json" or file.read(256).lstrip().startswith(("{", "["))
+        if not is_json:
+            trace = accelsim.read_index(index)
+        elif isinstance(document := read_json(index), list):
+            trace = gpucachesim.read_index(index, document)
+        else:
+            return parse_index(index, document)
+        if not trace.kernels:
+            raise ValueError("it lists no kernel launch")
+        check_commands(trace.commands)
+    return trace
+
+
+def _convert(
+    trace: ForeignTrace, folder: Path, wanted: Callable[[Launch], bool], progress: ConversionProgress | None
+) -> Trace:
+    launches = [command for command in trace.commands if isinstance(command, Launch)]
+    missing = [launch for launch in launches if wanted(launch) and not (folder / launch.file_name).exists()]
+    done, total = 0, sum(math.prod(trace.kernels[launch.id].header.grid) for launch in missing)
+
+    def advance(blocks: int) -> None:
+        nonlocal done
+        done += blocks
+        if progress:
+            progress(done, total)
+
+    for launch in missing:
+        trace.kernels[launch.id].convert(folder / launch.file_name, advance)
+    # These formats do not name the GPU; the newest machine code is the best evidence of it.
+    capability = max(kernel.header.compute_capability for kernel in trace.kernels.values())
+    return write_index(folder, trace.commands, Device(compute_capability=capability), notes=trace.notes)
+
+
+def _stamp(path: Path) -> str:
+    if not path.exists():
+        return ""
+    status = path.stat()
+    return f"{path.name} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _digest(parts: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(parts).encode(errors="surrogateescape")).hexdigest()[:20]

@@ -1,0 +1,129 @@
+"""What the readers of other simulators' traces share."""
+
+import codecs
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import IO, NamedTuple
+
+from runner.traces import fields, opcodes
+from runner.traces.model import Command, Dim3, Instruction, Kernel, Record, Space
+
+# Called with a number of blocks that have just been converted.
+Progress = Callable[[int], object]
+
+_WINDOW_BYTES = 2**24
+_ZERO_REGISTERS = {"R255", "RZ", "URZ", "UR63", "PT", "P7", "UPT", "UP7"}
+
+
+class ForeignKernel(NamedTuple):
+    source: Path
+    header: Kernel
+    convert: Callable[[Path, Progress], None]
+
+
+@dataclass
+class ForeignTrace:
+    """A trace's index, with a converter for each launch by its id."""
+
+    commands: list[Command] = field(default_factory=list)
+    kernels: dict[int, ForeignKernel] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def free_id(self, wanted: int) -> int:
+        """Ids repeat where a file is launched twice, or where several contexts were recorded."""
+        return max(self.kernels) + 1 if wanted in self.kernels else wanted
+
+
+class Windows(NamedTuple):
+    """Where shared and local memory appear in the generic address space."""
+
+    shared: int
+    local: int
+
+    def space_of(self, declared: Space, address: int) -> Space:
+        if declared != Space.GENERIC:
+            return declared
+        for space, start in ((Space.SHARED, self.shared), (Space.LOCAL, self.local)):
+            if start and start <= address < start + _WINDOW_BYTES:
+                return space
+        return Space.GLOBAL
+
+
+def within(space: Space, address: int) -> int:
+    """Windows are aligned to their size, so this is right for offsets and generic addresses alike."""
+    return address if space in (Space.GLOBAL, Space.TEXTURE) else address % _WINDOW_BYTES
+
+
+class StaticTable:
+    """Static instructions, numbered in the order they are first seen."""
+
+    def __init__(self) -> None:
+        self.instructions: list[Instruction] = []
+        self._indices: dict[Instruction, int] = {}
+
+    def index(
+        self,
+        pc: int,
+        opcode: str,
+        destinations: Sequence[str],
+        sources: Sequence[str],
+        width: int,
+        space: Space = Space.GENERIC,
+        immediates: tuple[int, ...] = (),
+    ) -> int:
+        """`width` is 0 without addresses. The opcode overrules `width` and `space` where it can."""
+        instruction = Instruction(
+            pc,
+            opcode,
+            tuple(name for name in destinations if name not in _ZERO_REGISTERS),
+            tuple(name for name in sources if name not in _ZERO_REGISTERS),
+            opcodes.space_of(opcode) or (space if width else Space.NONE),
+            opcodes.width_of(opcode, width) if width else 0,
+            Record.ACCESS if width else Record.NONE,
+            immediates=immediates,
+        )
+        if instruction not in self._indices:
+            self.instructions.append(fields.instruction_from(instruction))
+            self._indices[instruction] = len(self._indices)
+        return self._indices[instruction]
+
+
+def linear_id(position: Dim3, grid: Dim3) -> int:
+    if any(index >= extent for index, extent in zip(position, grid, strict=True)):
+        raise ValueError(f"block {position} lies outside the grid {grid}")
+    return position[0] + grid[0] * (position[1] + grid[1] * position[2])
+
+
+def kernel_path(folder: Path, name: str, suffixes: Sequence[str]) -> Path:
+    """The file that an index names, which may since have been moved with it, packed or unpacked."""
+    bare = PureWindowsPath(name).name.removesuffix(".xz").removesuffix(".gz")
+    candidates = [folder / name, *(folder / (bare + suffix) for suffix in ("", *suffixes))]
+    for candidate in candidates:
+        if candidate.is_file():
+            return candidate
+    raise ValueError(f"the kernel file {candidates[0]} does not exist")
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """Open text that may be compressed, or saved on Windows. Bad compressed data is a ValueError."""
+    with path.open("rb") as raw:
+        start = raw.peek(6)
+        unpack = lzma.open if start.startswith(b"\xfd7zXZ") else gzip.open
+        is_packed = start.startswith((b"\xfd7zXZ", b"\x1f\x8b"))
+        is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        try:
+            with io.TextIOWrapper(
+                unpack(raw) if is_packed else raw, "utf-16" if is_wide else "utf-8-sig", "replace"
+            ) as text:
+                yield text
+        except EOFError:
+            raise ValueError("the compressed data ends early") from None
+        except (lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"the compressed data is corrupt ({error})") from None
