@@ -1,0 +1,26 @@
+from collections.abc import Callable, Iterable, Iterator
+
+from runner.simulator.occupancy import Residency
+from runner.simulator.program import Row
+
+class EngineError(Exception): ...
+
+class Program:
+    def __init__(self, rows: Iterable[Row], /) -> None: ...
+
+class Gpu:
+    def __init__(
+        self, numbers: dict[str, float], names: dict[str, str], threads: int, run_ahead: int, /
+    ) -> None: ...
+    def allocate(self, address: int, size: int, /) -> int: ...
+    def copy(self, address: int, size: int, writes: bool, /) -> None: ...
+    def flush(self) -> None: ...
+    def run(
+        self,
+        program: Program,
+        shape: Residency,
+        chunks: Iterator[tuple[int, bytes]],
+        progress: Callable[[int], object],
+        /,
+    ) -> tuple[dict[str, int], dict[int, dict[str, int]], list[int]]:
+        """The counters, the traffic by allocation (0 is all other memory), and each instruction's count."""

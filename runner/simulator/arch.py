@@ -1,0 +1,253 @@
+"""The parameters of a simulated GPU. The values, and where each comes from, are in conf/arch/.
+
+Times are cycles of the SM clock. Latencies add up along a load's path:
+
+    L1 hit   l1.latency
+    L2 hit   + 2 * interconnect.latency + l2.latency   (+ l2.remote_latency from another partition)
+    DRAM     + dram.latency                            (+ dram.row_miss_latency if its row is closed)
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, Literal
+
+from runner.errors import InputError
+from runner.units import Size, format_size
+
+LINE_BYTES = 128
+SECTOR_BYTES = 32
+MAX_WARPS_PER_SUB_CORE = 64
+
+Replacement = Literal["lru", "fifo", "random"]
+SetHash = Literal["linear", "scrambled"]
+
+
+def _between(low: float, high: float) -> Any:
+    return field(metadata={"range": (low, high)})
+
+
+def _cycles(low: int = 0) -> Any:
+    return _between(low, 1_000_000)
+
+
+@dataclass(frozen=True)
+class Launch:
+    latency: int = _cycles()  # the fixed cost of a kernel
+    block_interval: float = _cycles()  # between two blocks, over the whole GPU
+    block_latency: int = _cycles(1)  # from a block's end to its successor's start
+    warp_interval: float = _cycles()  # between the starts of two warps on one SM
+
+
+@dataclass(frozen=True)
+class Sm:
+    count: int = _between(1, 1024)
+    sub_cores: int = _between(1, 16)
+    scheduler: Literal["gto", "lrr"]
+    dependencies: Literal["auto", "scoreboard"]  # auto: the compiler's control bits, if the trace has them
+    max_threads: int = _between(32, 8192)
+    max_blocks: int = _between(1, 256)
+    registers: int = _between(256, 1 << 24)
+    register_unit: int = _between(1, 4096)  # a warp's registers are rounded up to this
+    branch_latency: int = _cycles()  # added when a branch is taken
+    barrier_latency: int = _cycles()  # from the last arrival to the release
+    fence_latency: int = _cycles()  # of a fence wider than the block, once the stores before it are done
+    gpcs: int = _between(1, 1024)  # pairs of SMs are dealt out to these; a cluster stays within one
+    cluster_latency: int = _cycles(1)  # to another SM of the cluster and back
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    latency: int = _cycles(1)
+    interval: int = _cycles(1)  # between two warp instructions on one sub-core
+
+
+@dataclass(frozen=True)
+class Tensor:
+    latency: int = _cycles(1)  # beyond the cycles for which the instruction holds the unit
+    fma_per_cycle: float = _between(1, 1 << 20)  # 16-bit, on one sub-core, for mma.sync
+    warpgroup_fma_per_cycle: float = _between(1, 1 << 20)  # the same for wgmma
+    warpgroup_latency: int = _cycles(1)
+
+
+@dataclass(frozen=True)
+class Pipelines:
+    integer: Pipeline
+    integer_multiply: Pipeline  # also takes an issue slot of fp32
+    fp16: Pipeline
+    fp32: Pipeline
+    fp64: Pipeline
+    special: Pipeline  # special functions and conversions
+    uniform: Pipeline
+    system: Pipeline  # reads of special registers
+    load_store: Pipeline  # its latency is the time until the operands are read
+    tensor: Tensor
+
+
+@dataclass(frozen=True)
+class Shared:
+    carve_outs: str  # the KiB of l1.size that can become shared memory, as in "0 8 16"
+    reserved_per_block: Size = _between(0, 1 << 20)
+    banks: int = _between(1, 64)
+    latency: int = _cycles(1)
+    atomic_interval: int = _cycles(1)  # for each lane that meets another in a bank
+
+    @property
+    def sizes(self) -> list[int]:
+        words = self.carve_outs.replace(",", " ").split()
+        if not words or not all(word.isascii() and word.isdigit() and len(word) < 6 for word in words):
+            raise InputError(
+                f'arch.shared.carve_outs is {self.carve_outs!r}. List sizes in KiB, as in "0 8 16".'
+            )
+        return sorted(int(word) << 10 for word in words)
+
+
+@dataclass(frozen=True)
+class L1:
+    size: Size = _between(LINE_BYTES, 1 << 23)
+    unified: bool  # shared memory is carved out of `size`
+    ways: int = _between(1, 256)
+    latency: int = _cycles(1)
+    tags_per_cycle: int = _between(1, 32)
+    queue: int = _between(1, 1024)  # instructions of one sub-core that may wait for the cache
+    miss_queue: int = _between(1, 16384)  # lines that one SM may have in flight
+    cache_global: bool
+    replacement: Replacement
+    set_hash: SetHash
+    write_policy: Literal["allocate", "no_allocate", "evict"]  # every store also goes to L2
+
+
+@dataclass(frozen=True)
+class FetchCache:
+    size: Size = _between(LINE_BYTES, 1 << 30)
+    miss_latency: int = _cycles()
+    prefetch_lines: int = _between(0, 1024)
+    line_interval: int = _cycles()  # between two prefetched lines
+
+
+@dataclass(frozen=True)
+class Interconnect:
+    latency: int = _cycles(1)  # one way
+    request_bytes_per_cycle: float = _between(0.01, 1 << 20)  # out of one SM
+    reply_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into one SM
+
+
+@dataclass(frozen=True)
+class L2:
+    size: Size = _between(LINE_BYTES, 1 << 30)
+    slices: int = _between(1, 1024)
+    partitions: int = _between(1, 8)  # each keeps copies of the others' lines that its SMs read
+    ways: int = _between(1, 256)
+    interleave: Size = _between(LINE_BYTES, 1 << 21)  # neighbouring bytes that share a slice
+    latency: int = _cycles(1)
+    remote_latency: int = _cycles()
+    bytes_per_cycle: float = _between(0.01, 1 << 20)  # of one slice
+    remote_bytes_per_cycle: float = _between(0.01, 1 << 20)  # from one slice to another partition
+    miss_queue: int = _between(1, 16384)  # of one slice
+    fetch_size: Size = _between(SECTOR_BYTES, LINE_BYTES)  # a miss reads this much from DRAM
+    atomic_interval: float = _cycles()  # for one pass over a sector
+    replacement: Replacement
+    set_hash: SetHash
+    write_policy: Literal["write_back", "write_through"]
+    copies_stay_dirty: bool  # what a copy or memset leaves in L2 has yet to reach DRAM
+
+
+@dataclass(frozen=True)
+class Dram:
+    channels: int = _between(1, 1024)
+    gb_per_second: float = _between(0.1, 1e6)  # at the pins, all channels together
+    efficiency: float = _between(0.01, 1)  # what refresh leaves of that
+    banks: int = _between(1, 256)  # in one channel
+    row_size: Size = _between(LINE_BYTES, 1 << 20)
+    latency: int = _cycles()
+    row_miss_latency: int = _cycles()
+    row_cycle: int = _cycles()  # between two activations of one bank
+    activate_interval: float = _cycles()  # between two activations in one channel
+    turnaround: float = _cycles()  # lost when the bus turns between reading and writing
+    write_batch: int = _between(1, 4096)  # lines written for each turn
+
+
+@dataclass(frozen=True)
+class CopyEngine:
+    """Hopper's tensor memory accelerator."""
+
+    latency: int = _cycles()
+    bytes_per_cycle: float = _between(0.01, 1 << 20)
+
+
+@dataclass(frozen=True)
+class Arch:
+    name: str
+    validated: bool  # against hardware counters
+    compute_capability: int = _between(10, 1000)  # 90 is 9.0
+    clock_mhz: float = _between(1, 100_000)
+    launch: Launch
+    sm: Sm
+    pipelines: Pipelines
+    shared: Shared
+    l1: L1
+    instruction_cache: FetchCache
+    constant_cache: FetchCache
+    copy_engine: CopyEngine
+    interconnect: Interconnect
+    l2: L2
+    dram: Dram
+
+    def __post_init__(self) -> None:
+        for key, value, limits in _leaves(self):
+            if limits and not limits[0] <= value <= limits[1]:
+                raise InputError(f"arch.{key} is {value}. It must be from {limits[0]:,} to {limits[1]:,}.")
+        self._check_sm()
+        self._check_memory()
+
+    def parameters(self) -> dict[str, Any]:
+        """Every value under its dotted key, without the leading `arch.`."""
+        return {key: value for key, value, _ in _leaves(self)}
+
+    def carve_outs(self) -> list[int]:
+        """The sizes that shared memory can take, smallest first. Each leaves L1 at least one set."""
+        room = self.l1.size - self.l1.ways * LINE_BYTES
+        return [size for size in self.shared.sizes if size * self.l1.unified <= room]
+
+    def _check_sm(self) -> None:
+        if self.sm.max_threads > 32 * MAX_WARPS_PER_SUB_CORE * self.sm.sub_cores:
+            raise InputError(
+                f"arch.sm.max_threads is {self.sm.max_threads}, more than {MAX_WARPS_PER_SUB_CORE} warps "
+                f"for each of arch.sm.sub_cores={self.sm.sub_cores}."
+            )
+        if not self.carve_outs():
+            raise InputError(
+                f"arch.l1.size is {format_size(self.l1.size)}, which leaves less than one set of "
+                f"arch.l1.ways={self.l1.ways} lines of {LINE_BYTES} B."
+            )
+        if self.l1.size * self.sm.count > 1 << 30:
+            raise InputError("arch.l1.size times arch.sm.count is past the limit of 1 GiB.")
+
+    def _check_memory(self) -> None:
+        l2 = self.l2
+        for key, count in (("l2.slices", l2.slices), ("dram.channels", self.dram.channels)):
+            if count % l2.partitions:
+                raise InputError(
+                    f"arch.{key} is {count}, not a multiple of arch.l2.partitions={l2.partitions}."
+                )
+        if l2.size < l2.slices * l2.ways * LINE_BYTES:
+            raise InputError(
+                f"arch.l2.size is {format_size(l2.size)}, less than one set of arch.l2.ways={l2.ways} lines "
+                f"of {LINE_BYTES} B in each of arch.l2.slices={l2.slices}."
+            )
+        sizes = {
+            "l2.interleave": l2.interleave,
+            "l2.fetch_size": l2.fetch_size,
+            "dram.row_size": self.dram.row_size,
+        }
+        for key, size in sizes.items():
+            if size & (size - 1):
+                raise InputError(f"arch.{key} is {size}. It must be a power of two.")
+
+
+def _leaves(group: Any, prefix: str = "") -> Iterator[tuple[str, Any, tuple[float, float] | None]]:
+    for member in fields(group):
+        value = getattr(group, member.name)
+        if is_dataclass(value):
+            yield from _leaves(value, f"{prefix}{member.name}.")
+        else:
+            yield prefix + member.name, value, member.metadata.get("range")

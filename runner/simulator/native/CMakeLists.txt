@@ -1,0 +1,12 @@
+# One translation unit, so that the hot paths inline across files.
+add_library(engine_core STATIC
+    coalescer.cpp dispatcher.cpp gpu.cpp l2.cpp load_store.cpp sm.cpp stream.cpp synchronisation.cpp thread_pool.cpp)
+set_target_properties(engine_core PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# Fused multiply-adds would round differently, and results must be the same on every host.
+target_compile_options(engine_core PRIVATE -Wall -Wextra -ffp-contract=off)
+target_link_libraries(engine_core PUBLIC Threads::Threads)
+
+nanobind_add_module(_engine NOSTRIP bindings.cpp)
+target_link_libraries(_engine PRIVATE engine_core)
+install(TARGETS _engine LIBRARY DESTINATION runner)

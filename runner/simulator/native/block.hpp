@@ -1,0 +1,124 @@
+// The state of a resident block and of its warps.
+#pragma once
+
+#include <memory>
+
+#include "scoreboard.hpp"
+#include "stream.hpp"
+
+namespace engine {
+
+// A block on its way from the dispatcher to an SM.
+struct BlockLaunch {
+    std::shared_ptr<const std::vector<std::uint8_t>> chunk;
+    std::size_t offset = 0, size = 0;
+    Cycle start = 0;
+    std::uint64_t number = 0;  // in dispatch order
+    unsigned cluster_blocks = 1;
+    std::array<std::uint16_t, kMaxCluster> cluster_sms{};  // by rank
+};
+
+// An mbarrier. Arrivals beyond a phase's count go to the next phase.
+class MemoryBarrier {
+public:
+    void initialise(std::uint32_t count) {
+        *this = {};
+        missing_ = expected_ = count;
+    }
+
+    void arrive(std::int64_t count, std::int64_t expected_bytes, bool drops, Cycle time) {
+        bytes_ += expected_bytes;
+        missing_ -= count;
+        if (drops) expected_ -= count;
+        update(time);
+    }
+
+    void hold_open() { ++missing_; }
+    void land(std::uint32_t bytes, Cycle time) { arrive(0, -std::int64_t{bytes}, false, time); }
+
+    std::uint32_t phases() const { return phases_; }
+    Cycle phase_ended() const { return phase_ended_; }
+    std::int64_t missing_arrivals() const { return missing_; }
+    std::int64_t missing_bytes() const { return bytes_; }
+
+private:
+    void update(Cycle time) {
+        latest_ = std::max(latest_, time);
+        if (missing_ > 0 || bytes_ > 0) return;
+        ++phases_;
+        phase_ended_ = latest_;
+        missing_ += expected_;
+    }
+
+    std::int64_t expected_ = 1, missing_ = 1, bytes_ = 0;
+    std::uint32_t phases_ = 0;
+    Cycle latest_ = 0, phase_ended_ = 0;
+};
+
+struct Block {
+    struct Barrier {
+        unsigned arrived = 0, threads = 0;  // 0 threads: all that have not exited
+    };
+
+    bool resident = false;
+    std::uint64_t number = 0;
+    unsigned first_warp = 0;
+    unsigned running = 0;    // warps with instructions left
+    unsigned unretired = 0;  // those, and warps whose memory operations are still under way
+    Cycle end = 0;
+    std::array<Barrier, 16> barriers{};
+    std::map<std::uint32_t, MemoryBarrier> memory_barriers;
+
+    unsigned cluster_blocks = 1;
+    std::array<std::uint16_t, kMaxCluster> cluster_sms{};
+    std::array<std::uint32_t, kMaxCluster> cluster_generations{};  // cluster barriers that each block has reached
+    std::uint32_t announced_generation = 0;
+
+    std::vector<std::uint8_t> bytes;
+};
+
+struct Warp {
+    enum class State : std::uint8_t {
+        Retired,
+        Ready,  // its sub-core knows when it can issue
+        AwaitsResult,
+        AtBarrier,
+        AtMemoryBarrier,
+        AtClusterBarrier,
+        AwaitsGroups,
+        AtFence,
+        Exited,
+    };
+
+    // An mbarrier arrival that waits for the warp's first `copies` async copies.
+    struct DeferredArrival {
+        std::uint64_t copies;
+        MemoryBarrierRecord record;
+    };
+
+    const Instruction* next = nullptr;
+    Dependency* slots = nullptr;
+    Dependency earliest;  // all but the slots that `next` waits for
+    Cycle counted_until = 0;
+    std::uint32_t code_line = 0;
+    std::uint16_t index = 0, block = 0;
+    std::uint8_t sub_core = 0, place = 0;
+    State state = State::Retired;
+    Stall reason = kStallFetch;
+    WarpStream stream;
+
+    Cycle start = 0, end = 0;
+    unsigned operations = 0;                        // under way in the load/store unit
+    std::uint32_t wait_object = 0, wait_count = 0;  // which barrier or queue, and for what
+    std::uint32_t cluster_generation = 0;
+    std::uint64_t copies_issued = 0, copies_landed = 0;
+    Fifo<DeferredArrival> deferred;
+    std::vector<CompletionGroups> groups;  // empty until first used
+
+    CompletionGroups& group_queue(unsigned queue) {
+        groups.resize(kGroupQueues + 1);
+        return groups[queue];
+    }
+};
+
+}  // namespace engine

@@ -1,0 +1,135 @@
+// Time, errors, parameters and the few helpers that every part of the engine uses.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace engine {
+
+using Cycle = std::int64_t;
+using Address = std::uint64_t;
+
+// Far enough from overflow that a latency can be added to it.
+constexpr Cycle kNever = Cycle{1} << 62;
+
+constexpr unsigned kLanes = 32;
+constexpr unsigned kLineBytes = 128;
+constexpr unsigned kSectorBytes = 32;
+constexpr unsigned kSectors = kLineBytes / kSectorBytes;
+constexpr unsigned kAllSectors = (1u << kSectors) - 1;
+
+// A fault of the trace or the arch. Python reports it as InputError.
+struct InputError : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+// The arch under its dotted keys, already checked by arch.py. Each part reads the ones it needs.
+struct Parameters {
+    std::map<std::string, double> numbers;
+    std::map<std::string, std::string> names;
+
+    double real(const std::string& key) const { return numbers.at(key); }
+    unsigned count(const std::string& key) const { return static_cast<unsigned>(real(key)); }
+    Cycle cycles(const std::string& key) const { return static_cast<Cycle>(real(key)); }
+    bool flag(const std::string& key) const { return real(key) != 0; }
+
+    // The policy that `key` names. `choices` are in the order of the enumeration.
+    template <class Policy>
+    Policy choice(const std::string& key, std::initializer_list<const char*> choices) const {
+        const auto found = std::find(choices.begin(), choices.end(), names.at(key));
+        if (found == choices.end()) throw InputError("arch." + key + " has no policy " + names.at(key));
+        return static_cast<Policy>(found - choices.begin());
+    }
+};
+
+// Without -mpopcnt the builtin is a library call.
+inline unsigned count_bits(std::uint32_t bits) {
+    bits -= bits >> 1 & 0x55555555;
+    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
+    return ((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24;
+}
+
+inline unsigned lowest_bit(std::uint64_t bits) { return static_cast<unsigned>(__builtin_ctzll(bits)); }
+
+constexpr unsigned divide_up(unsigned value, unsigned divisor) { return (value + divisor - 1) / divisor; }
+
+// Something that serves one user at a time, in order of asking: a port, a bus, a queue's head.
+class Port {
+public:
+    // Holds the port for `cycles`, from `now` or when it is next free. Returns when that begins.
+    Cycle reserve(Cycle now, double cycles) {
+        const double start = std::max(free_at_, static_cast<double>(now));
+        free_at_ = start + cycles;
+        return static_cast<Cycle>(start);
+    }
+
+    Cycle free_at() const { return static_cast<Cycle>(free_at_); }
+
+private:
+    double free_at_ = 0;
+};
+
+// A first-in, first-out queue in one growing ring, which allocates far less often than std::deque.
+template <class Item>
+class Fifo {
+public:
+    bool empty() const { return head_ == tail_; }
+    std::size_t size() const { return tail_ - head_; }
+    Item& operator[](std::size_t index) { return items_[(head_ + index) & mask_]; }
+    const Item& operator[](std::size_t index) const { return items_[(head_ + index) & mask_]; }
+    Item& front() { return (*this)[0]; }
+    const Item& front() const { return (*this)[0]; }
+    Item& back() { return (*this)[size() - 1]; }
+    void pop() { ++head_; }
+    void clear() { head_ = tail_; }
+
+    void push(const Item& item) {
+        if (size() == items_.size()) grow();
+        items_[tail_++ & mask_] = item;
+    }
+
+private:
+    void grow() {
+        std::vector<Item> larger(std::max<std::size_t>(4, 2 * items_.size()));
+        for (std::size_t index = 0; index < size(); ++index) larger[index] = (*this)[index];
+        tail_ = size();
+        head_ = 0;
+        items_.swap(larger);
+        mask_ = items_.size() - 1;
+    }
+
+    std::vector<Item> items_;
+    std::size_t head_ = 0, tail_ = 0, mask_ = 0;
+};
+
+// Items that are known by a number, which is used again after release.
+template <class Item>
+class Pool {
+public:
+    std::uint32_t add(const Item& item) {
+        if (free_.empty()) {
+            items_.push_back(item);
+            return static_cast<std::uint32_t>(items_.size() - 1);
+        }
+        const std::uint32_t id = free_.back();
+        free_.pop_back();
+        items_[id] = item;
+        return id;
+    }
+
+    void release(std::uint32_t id) { free_.push_back(id); }
+    Item& operator[](std::uint32_t id) { return items_[id]; }
+    const Item& operator[](std::uint32_t id) const { return items_[id]; }
+    std::size_t in_use() const { return items_.size() - free_.size(); }
+
+private:
+    std::vector<Item> items_;
+    std::vector<std::uint32_t> free_;
+};
+
+}  // namespace engine

@@ -1,0 +1,60 @@
+// Hands the kernel's blocks, in order, to the places that come free, and streams them in as it goes.
+#pragma once
+
+#include <functional>
+
+#include "block.hpp"
+#include "worker.hpp"
+
+namespace engine {
+
+struct Chunk {
+    std::uint64_t blocks = 0;  // 0 at the end of the kernel
+    std::shared_ptr<const std::vector<std::uint8_t>> bytes;
+};
+
+using ChunkSource = std::function<Chunk()>;
+
+class Dispatcher {
+public:
+    using Launcher = std::function<void(unsigned sm, BlockLaunch)>;
+
+    Dispatcher(const Parameters& arch, const Topology& topology, const Kernel& kernel, ChunkSource source,
+               Launcher launcher);
+
+    // Fills the empty GPU. Returns the first block's start, or kNever.
+    Cycle begin(Cycle start);
+
+    void on_finished(const Vacancy& vacancy);
+
+    // Refills the places that came free before `end`. Returns when it, or a new block, next has work.
+    Cycle dispatch(Cycle end);
+
+    std::uint64_t finished_blocks() const { return finished_; }
+    bool all_finished() const { return finished_ == dispatched_ && exhausted_; }
+    Cycle last_finish() const { return last_finish_; }
+
+private:
+    Cycle offer(unsigned sm, Cycle time);
+    bool take_block(BlockLaunch& launch);
+
+    const Topology& topology_;
+    const Kernel& kernel_;
+    ChunkSource source_;
+    Launcher launcher_;
+    unsigned sms_;
+    Cycle block_latency_;
+    double block_interval_;
+
+    Port port_;
+    EventQueue<Vacancy> vacancies_;
+    std::vector<std::vector<unsigned>> waiting_;  // by GPC: free places, too few for a cluster so far
+    std::vector<BlockLaunch> cluster_;
+    Chunk chunk_;
+    std::size_t offset_ = 0;
+    std::uint64_t dispatched_ = 0, finished_ = 0;
+    bool exhausted_ = false;
+    Cycle last_finish_ = 0;
+};
+
+}  // namespace engine

@@ -1,0 +1,98 @@
+// One DRAM channel: banks with a row buffer each, and a data bus that they share.
+//
+// A request is given its finishing time when it arrives. A controller that serves row hits first is
+// imitated by letting a request join any row of its bank that is open or still waits to be opened.
+#pragma once
+
+#include <array>
+
+#include "set_hash.hpp"
+
+namespace engine {
+
+class DramChannel {
+public:
+    struct Transfer {
+        Cycle done;
+        bool row_hit;
+    };
+
+    explicit DramChannel(const Parameters& arch)
+        : latency_(arch.cycles("dram.latency")),
+          row_miss_latency_(arch.cycles("dram.row_miss_latency")),
+          row_cycle_(arch.cycles("dram.row_cycle")),
+          activate_interval_(arch.real("dram.activate_interval")),
+          turnaround_(arch.real("dram.turnaround")),
+          write_batch_(arch.count("dram.write_batch")),
+          row_shift_(lowest_bit(arch.count("dram.row_size") / kLineBytes)),
+          bank_of_(SetHash::Policy::Scrambled, arch.count("dram.banks")),
+          banks_(arch.count("dram.banks")) {
+        const double bytes_per_cycle = arch.real("dram.gb_per_second") * 1e3 / arch.real("clock_mhz");
+        sector_cycles_ = kSectorBytes * arch.real("dram.channels") / bytes_per_cycle / arch.real("dram.efficiency");
+    }
+
+    // `line` counts the lines of this channel alone.
+    Transfer read(Cycle now, Address line, unsigned sectors) {
+        read_since_turn_ = true;
+        return transfer(now, line, sectors * sector_cycles_);
+    }
+
+    Transfer write(Cycle now, Address line, unsigned sectors) {
+        double cycles = sectors * sector_cycles_;
+        if (++batched_writes_ >= write_batch_) {
+            if (read_since_turn_) cycles += 2 * turnaround_;
+            batched_writes_ = 0;
+            read_since_turn_ = false;
+        }
+        return transfer(now, line, cycles);
+    }
+
+private:
+    struct Row {
+        Address number = ~Address{0};
+        Cycle opens = 0;
+        Cycle wanted_until = 0;
+    };
+
+    struct Bank {
+        std::array<Row, 4> rows;  // the newest first; it stays open
+        Cycle next_activation = 0;
+    };
+
+    Transfer transfer(Cycle now, Address line, double bus_cycles) {
+        const Address number = line >> row_shift_;
+        Bank& bank = banks_[bank_of_(number).bucket];
+        const Cycle bus_start = bus_.reserve(now, bus_cycles);
+        Row* row = joinable_row(bank, number, now);
+        const bool row_hit = row != nullptr;
+        if (!row_hit) row = activate(bank, number, now);
+        const Cycle start = std::max(bus_start, row->opens);
+        row->wanted_until = std::max(row->wanted_until, start);
+        return {start + latency_, row_hit};
+    }
+
+    static Row* joinable_row(Bank& bank, Address number, Cycle now) {
+        for (Row& row : bank.rows)
+            if (row.number == number && (&row == &bank.rows[0] || row.wanted_until >= now)) return &row;
+        return nullptr;
+    }
+
+    Row* activate(Bank& bank, Address number, Cycle now) {
+        const Cycle start = std::max(activations_.reserve(now, activate_interval_), bank.next_activation);
+        bank.next_activation = start + row_cycle_;
+        std::copy_backward(bank.rows.begin(), bank.rows.end() - 1, bank.rows.end());
+        bank.rows[0] = {number, start + row_miss_latency_, 0};
+        return &bank.rows[0];
+    }
+
+    Cycle latency_, row_miss_latency_, row_cycle_;
+    double activate_interval_, turnaround_, sector_cycles_;
+    unsigned write_batch_, row_shift_;
+    SetHash bank_of_;
+    std::vector<Bank> banks_;
+    Port bus_, activations_;
+    unsigned batched_writes_ = 0;
+    bool read_since_turn_ = false;
+};
+
+}  // namespace engine

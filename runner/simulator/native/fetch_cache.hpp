@@ -1,0 +1,49 @@
+// An SM's instruction cache, or its constant cache. It starts each kernel cold and replaces its
+// oldest line. A miss takes a fixed time, and causes no traffic in L2.
+#pragma once
+
+#include "common.hpp"
+
+namespace engine {
+
+class FetchCache {
+public:
+    FetchCache(const Parameters& arch, const std::string& group, unsigned line_bytes)
+        : capacity_(arch.count(group + ".size") / line_bytes),
+          prefetch_lines_(arch.count(group + ".prefetch_lines")),
+          miss_latency_(arch.cycles(group + ".miss_latency")),
+          line_interval_(arch.cycles(group + ".line_interval")) {}
+
+    // Lines are numbered from 0 in order of address.
+    void prepare(unsigned lines) { lines_.resize(lines); }
+
+    // When the line is there.
+    Cycle fetch(Cycle now, std::uint32_t number) {
+        Line& line = lines_[number];
+        if (line.used && holds(line)) return line.ready;
+        const std::size_t end = std::min<std::size_t>(lines_.size(), std::size_t{number} + prefetch_lines_ + 1);
+        Cycle ready = now + miss_latency_;
+        for (std::size_t next = number; next < end; ++next) {
+            if (!holds(lines_[next])) lines_[next] = {ready, ++fills_, false};
+            ready = std::max(ready, lines_[next].ready + line_interval_);
+        }
+        line.used = true;
+        return line.ready;
+    }
+
+private:
+    struct Line {
+        Cycle ready = 0;
+        std::uint64_t fill = 0;
+        bool used = false;  // the first use of a line prefetches those after it
+    };
+
+    bool holds(const Line& line) const { return line.fill && fills_ - line.fill < capacity_; }
+
+    unsigned capacity_, prefetch_lines_;
+    Cycle miss_latency_, line_interval_;
+    std::vector<Line> lines_;
+    std::uint64_t fills_ = 0;
+};
+
+}  // namespace engine

@@ -1,0 +1,198 @@
+#include "gpu.hpp"
+
+#include <chrono>
+
+namespace engine {
+namespace {
+
+constexpr std::chrono::milliseconds kProgressInterval{100};
+constexpr Cycle kLongestWindow = 4096;  // keeps Ctrl-C prompt
+constexpr std::uint64_t kStepsWorthSharing = 200;
+
+Address end_of(Address address, std::uint64_t size) { return address + std::min(size, ~address); }
+
+// `Sums` is a struct of nothing but counters.
+template <class Sums>
+void add_to(Sums& total, const Sums& part) {
+    std::array<std::uint64_t, sizeof(Sums) / sizeof(std::uint64_t)> sums, terms;
+    std::memcpy(sums.data(), &total, sizeof total);
+    std::memcpy(terms.data(), &part, sizeof part);
+    for (std::size_t index = 0; index < sums.size(); ++index) sums[index] += terms[index];
+    std::memcpy(static_cast<void*>(&total), sums.data(), sizeof total);
+}
+
+}  // namespace
+
+Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
+    : arch_(std::move(arch)),
+      topology_(arch_),
+      threads_(std::min(threads, arch_.count("sm.count"))),
+      run_ahead_(run_ahead),
+      reply_latency_(arch_.cycles("interconnect.latency")) {
+    groups_.reserve(topology_.groups);
+    for (unsigned group = 0; group < topology_.groups; ++group) groups_.emplace_back(arch_, topology_, allocations_);
+}
+
+std::uint32_t Gpu::allocate(Address address, std::uint64_t size) {
+    return allocations_.add(address, end_of(address, size));
+}
+
+void Gpu::copy(Address address, std::uint64_t size, bool writes) {
+    if (!size) return;
+    const Address end = (end_of(address, size) - 1) / kLineBytes + 1;
+    // Of a long copy only the last part can still be in the cache.
+    const Address most_lines = 2 * Address{arch_.count("l2.size")} / kLineBytes;
+    for (Address line = end - std::min(end - address / kLineBytes, most_lines); line < end; ++line)
+        groups_[topology_.locate(line).group].copy(line, writes);
+}
+
+void Gpu::flush() {
+    for (MemoryGroup& group : groups_) group.flush();
+}
+
+KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Progress& progress) {
+    begin_kernel(kernel);
+    ThreadPool pool(threads_);
+    Dispatcher dispatcher(arch_, topology_, kernel, source, [&](unsigned sm, BlockLaunch launch) {
+        if (!sms_[sm]) sms_[sm] = std::make_unique<Sm>(arch_, topology_, allocations_, kernel, sm);
+        sms_[sm]->launch(std::move(launch));
+    });
+    const Cycle launched = clock_, window = window_for(kernel);
+    clock_ += arch_.cycles("launch.latency");
+    auto next_report = std::chrono::steady_clock::now() + kProgressInterval;
+    for (Cycle next = dispatcher.begin(clock_); next < kNever;) {
+        clock_ = std::max(clock_, next) + window;
+        if (clock_ > kLastCycle) throw InputError("it runs past the last cycle that can be simulated, 2^44");
+        next = run_window(clock_, dispatcher, pool);
+        if (const auto now = std::chrono::steady_clock::now(); now >= next_report) {
+            progress(dispatcher.finished_blocks());
+            next_report = now + kProgressInterval;
+        }
+    }
+    if (!dispatcher.all_finished()) report_deadlock(clock_ - launched);
+
+    Cycle end = dispatcher.last_finish();
+    for (const auto& sm : sms_)
+        if (sm) end = std::max(end, sm->last_reply());
+    clock_ = end;
+    sms_.clear();
+    return {end - launched, total_statistics()};
+}
+
+Cycle Gpu::window_for(const Kernel& kernel) const {
+    const Cycle round_trip = 2 * reply_latency_ + arch_.cycles("l2.latency");
+    Cycle window = std::min({round_trip, arch_.cycles("launch.block_latency"), kLongestWindow});
+    if (kernel.cluster_size > 1) window = std::min(window, arch_.cycles("sm.cluster_latency"));
+    return window + run_ahead_;
+}
+
+void Gpu::begin_kernel(const Kernel& kernel) {
+    const unsigned sms = arch_.count("sm.count");
+    if (kernel.blocks_per_sm * kernel.warps_per_block > arch_.count("sm.sub_cores") * kPlacesPerSubCore)
+        throw InputError("it does not fit: more warps than the sub-cores have places for");
+    sms_.clear();
+    sms_.resize(sms);
+    workers_.assign(threads_, Worker(sms, topology_.groups));
+    for (Worker& worker : workers_) {
+        worker.statistics.traffic.resize(allocations_.count());
+        worker.statistics.executions.resize(kernel.program.instructions.size());
+    }
+    for (MemoryGroup& group : groups_) group.begin_kernel();
+    busy_ = true;
+}
+
+// Returns the time of the next event.
+Cycle Gpu::run_window(Cycle end, Dispatcher& dispatcher, ThreadPool& pool) {
+    const auto sms = static_cast<unsigned>(sms_.size());
+    for_each_task(pool, sms, [&](unsigned sm, Worker& worker) { run_sm(sm, end, worker); });
+    for_each_task(pool, topology_.groups, [&](unsigned group, Worker& worker) { run_group(group, worker); });
+
+    Cycle next = kNever;
+    std::uint64_t steps = 0;
+    for (Worker& worker : workers_) {
+        next = std::min(next, std::exchange(worker.next_event, kNever));
+        steps += std::exchange(worker.steps, 0);
+        for (const Vacancy& vacancy : worker.vacancies) dispatcher.on_finished(vacancy);
+        for (const Signal& signal : worker.signals) {
+            sms_[signal.to_sm]->deliver(signal);
+            next = std::min(next, signal.time);
+        }
+        worker.vacancies.clear();
+        worker.signals.clear();
+    }
+    busy_ = steps >= kStepsWorthSharing;
+    return std::min(next, dispatcher.dispatch(end));
+}
+
+// Rethrows the failure of the lowest task, so that even errors do not depend on the threads.
+template <class Task>
+void Gpu::for_each_task(ThreadPool& pool, unsigned tasks, Task task) {
+    if (threads_ == 1 || !busy_) {
+        for (unsigned index = 0; index < tasks; ++index) task(index, workers_[0]);
+        return;
+    }
+    pool.run(tasks, [&](unsigned thread, unsigned index) {
+        Worker& worker = workers_[thread];
+        try {
+            task(index, worker);
+        } catch (...) {
+            if (worker.error && worker.failed_task < index) return;
+            worker.error = std::current_exception();
+            worker.failed_task = index;
+        }
+    });
+    const Worker* failed = nullptr;
+    for (const Worker& worker : workers_)
+        if (worker.error && (!failed || worker.failed_task < failed->failed_task)) failed = &worker;
+    if (failed) std::rethrow_exception(failed->error);
+}
+
+void Gpu::run_sm(unsigned sm, Cycle end, Worker& worker) {
+    if (!sms_[sm]) return;
+    for (Worker& sender : workers_) {
+        std::vector<Reply>& replies = sender.replies.to(sm);
+        if (replies.empty()) continue;
+        for (const Reply& reply : replies) sms_[sm]->deliver(reply);
+        replies.clear();
+    }
+    sms_[sm]->run(end, worker);
+}
+
+void Gpu::run_group(unsigned group, Worker& worker) {
+    // By time, then by SM. One SM's requests lie in one box, in order, so their addresses settle the rest.
+    worker.arrivals.clear();
+    for (Worker& sender : workers_)
+        for (const Request& request : sender.requests.to(group))
+            worker.arrivals.emplace_back(static_cast<std::uint64_t>(request.arrives) << 16 | request.sm, &request);
+    if (worker.arrivals.empty()) return;
+    std::sort(worker.arrivals.begin(), worker.arrivals.end());
+
+    for (const auto& [key, request] : worker.arrivals) {
+        const Cycle arrives = groups_[group].serve(*request, worker.statistics) + reply_latency_;
+        worker.replies.to(request->sm).push_back({arrives, request->id});
+        worker.next_event = std::min(worker.next_event, arrives);
+    }
+    worker.steps += worker.arrivals.size();
+    for (Worker& sender : workers_)
+        if (!sender.requests.to(group).empty()) sender.requests.to(group).clear();
+}
+
+void Gpu::report_deadlock(Cycle cycles) const {
+    std::string place;
+    for (const auto& sm : sms_)
+        if (sm && place.empty()) place = sm->describe_deadlock();
+    throw InputError("deadlock within " + std::to_string(cycles) + " cycles " + place);
+}
+
+Statistics Gpu::total_statistics() const {
+    Statistics total = workers_[0].statistics;
+    for (auto worker = workers_.begin() + 1; worker != workers_.end(); ++worker) {
+        const Statistics& part = worker->statistics;
+        add_to(total.counters, part.counters);
+        for (std::size_t index = 0; index < part.traffic.size(); ++index) add_to(total.traffic[index], part.traffic[index]);
+        for (std::size_t index = 0; index < part.executions.size(); ++index) total.executions[index] += part.executions[index];
+    }
+    return total;
+}
+
+}  // namespace engine

@@ -1,0 +1,57 @@
+// The whole GPU, and the loop that moves it through time.
+//
+// Nothing that an SM does can come back to it, or reach another SM, in less than a window: a trip to
+// L2 and back, the start of a new block, or a signal within a cluster. So all SMs run through one
+// window side by side; then all memory groups, side by side, answer what the SMs sent in it.
+#pragma once
+
+#include "dispatcher.hpp"
+#include "l2.hpp"
+#include "sm.hpp"
+#include "thread_pool.hpp"
+
+namespace engine {
+
+struct KernelOutcome {
+    Cycle cycles = 0;
+    Statistics statistics;
+};
+
+class Gpu {
+public:
+    using Progress = std::function<void(std::uint64_t finished_blocks)>;  // may throw, to stop the run
+
+    // With `run_ahead`, windows are that much longer, and news from elsewhere can be that much late.
+    Gpu(Parameters arch, unsigned threads, Cycle run_ahead);
+    Gpu(const Gpu&) = delete;
+
+    std::uint32_t allocate(Address address, std::uint64_t size);
+    void copy(Address address, std::uint64_t size, bool writes);
+    void flush();
+    KernelOutcome run(const Kernel& kernel, const ChunkSource& source, const Progress& progress);
+
+private:
+    Cycle window_for(const Kernel& kernel) const;
+    void begin_kernel(const Kernel& kernel);
+    Cycle run_window(Cycle end, Dispatcher& dispatcher, ThreadPool& pool);
+    void run_sm(unsigned sm, Cycle end, Worker& worker);
+    void run_group(unsigned group, Worker& worker);
+    [[noreturn]] void report_deadlock(Cycle cycles) const;
+    Statistics total_statistics() const;
+
+    template <class Task>
+    void for_each_task(ThreadPool& pool, unsigned tasks, Task task);
+
+    const Parameters arch_;
+    const Topology topology_;
+    const unsigned threads_;
+    const Cycle run_ahead_, reply_latency_;
+    Allocations allocations_;
+    std::vector<MemoryGroup> groups_;
+    std::vector<std::unique_ptr<Sm>> sms_;  // null until an SM gets its first block
+    std::vector<Worker> workers_;
+    Cycle clock_ = 0;
+    bool busy_ = false;  // whether the last window held enough work to be worth sharing
+};
+
+}  // namespace engine

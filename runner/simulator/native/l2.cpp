@@ -1,0 +1,222 @@
+// A request books every port that it needs at the moment it arrives, and ends when the slowest has
+// served it. No port is ever booked ahead of time, so none stands idle while a request waits for it.
+#include "l2.hpp"
+
+namespace engine {
+namespace {
+
+unsigned sectors_with_bytes(const std::array<std::uint32_t, kSectors>& bytes) {
+    unsigned sectors = 0;
+    for (unsigned sector = 0; sector < kSectors; ++sector) sectors |= unsigned{bytes[sector] != 0} << sector;
+    return sectors;
+}
+
+// Rounds a set of sectors out to aligned runs of `run` sectors.
+unsigned widen(unsigned sectors, unsigned run) {
+    unsigned widened = 0;
+    for (unsigned mask = (1u << run) - 1; mask <= kAllSectors; mask <<= run)
+        if (sectors & mask) widened |= mask;
+    return widened;
+}
+
+template <class Line>
+Cycle available_at(const Line& line, unsigned sectors, Cycle now) {
+    return sectors & line.filling ? std::max(now, line.filled) : now;
+}
+
+template <class Line>
+void begin_fill(Line& line, unsigned sectors, Cycle now, Cycle filled) {
+    if (line.filled <= now) line.filling = 0;
+    line.filled = std::max(line.filled, filled);
+    line.filling |= sectors;
+    line.valid |= sectors;
+}
+
+}  // namespace
+
+MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations)
+    : topology_(topology),
+      allocations_(allocations),
+      latency_(arch.cycles("l2.latency")),
+      remote_latency_(arch.cycles("l2.remote_latency")),
+      sector_cycles_(kSectorBytes / arch.real("l2.bytes_per_cycle")),
+      remote_sector_cycles_(kSectorBytes / arch.real("l2.remote_bytes_per_cycle")),
+      atomic_interval_(arch.real("l2.atomic_interval")),
+      miss_queue_(arch.count("l2.miss_queue")),
+      fetch_sectors_(arch.count("l2.fetch_size") / kSectorBytes),
+      slices_per_partition_(arch.count("l2.slices") / topology.groups / topology.partitions),
+      channels_per_partition_(arch.count("dram.channels") / topology.groups / topology.partitions),
+      write_policy_(arch.choice<WritePolicy>("l2.write_policy", {"write_back", "write_through"})),
+      copies_stay_dirty_(arch.flag("l2.copies_stay_dirty") && write_policy_ == WritePolicy::WriteBack),
+      slices_(slices_per_partition_ * topology.partitions, Slice{{arch, "l2"}, {}, {}, {}, {}}),
+      channels_(channels_per_partition_ * topology.partitions, DramChannel(arch)) {
+    for (Slice& slice : slices_) slice.cache.reset(arch.count("l2.size") / arch.count("l2.slices"));
+}
+
+Cycle MemoryGroup::serve(const Request& request, Statistics& statistics) {
+    const Place place = place_of(request.access.line);
+    const unsigned partition = topology_.partition_of(request.sm);
+    Visit visit{request.arrives, statistics, statistics.traffic[request.allocation], request.arrives};
+    Cycle done;
+    switch (request.kind) {
+        case RequestKind::Read: done = read(request, place, partition, visit); break;
+        case RequestKind::Write: done = write(request, place, partition, visit); break;
+        default: done = atomic(request, place, partition, visit);
+    }
+    return std::max(done, visit.accepted) + latency_;
+}
+
+Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned partition, Visit& visit) {
+    const unsigned wanted = request.access.sectors;
+    Slice& near = slice_in(partition, place);
+    Line& line = line_in(near, place, visit);
+    const unsigned missing = wanted & ~line.valid;
+    visit.traffic.l2_reads += count_bits(wanted);
+    visit.traffic.l2_read_hits += count_bits(wanted & line.valid);
+    visit.traffic.l2_read_misses += count_bits(missing);
+
+    const Cycle served = use_data_port(near, wanted, visit);
+    if (partition == place.home_partition) return std::max(served, fetch(near, line, place, wanted, visit));
+    if (missing) {
+        Slice& home = slice_in(place.home_partition, place);
+        const Cycle fetched = fetch(home, line_in(home, place, visit), place, missing, visit);
+        const Cycle crossed = cross_partitions(home, missing, visit);
+        begin_fill(line, missing, visit.now, std::max(fetched, crossed) + remote_latency_);
+    }
+    return available_at(line, wanted, served);
+}
+
+Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned partition, Visit& visit) {
+    const LineAccess& access = request.access;
+    visit.traffic.l2_writes += count_bits(access.sectors);
+    Slice& near = slice_in(partition, place);
+    Slice& home = slice_in(place.home_partition, place);
+    Cycle done = use_data_port(near, access.sectors, visit);
+    if (&near != &home) {
+        line_in(near, place, visit).valid |= whole_sectors(access.bytes);
+        done = std::max(done, cross_partitions(home, access.sectors, visit)) + remote_latency_;
+    }
+    drop_copies(place, partition);
+    store(home, line_in(home, place, visit), access, visit);
+    return done;
+}
+
+Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned partition, Visit& visit) {
+    const LineAccess& access = request.access;
+    visit.traffic.l2_atomics += count_bits(access.sectors);
+    Slice& home = slice_in(place.home_partition, place);
+    Line& line = line_in(home, place, visit);
+    const double cycles = access.passes * atomic_interval_;
+    const Cycle computed = home.atomics.reserve(visit.now, cycles) + static_cast<Cycle>(cycles);
+    Cycle done = std::max(computed, fetch(home, line, place, access.sectors, visit));
+    if (partition == place.home_partition)
+        done = std::max(done, use_data_port(home, access.sectors, visit));
+    else
+        done = std::max(done, cross_partitions(home, access.sectors, visit)) + remote_latency_;
+    drop_copies(place, place.home_partition);
+    store(home, line, access, visit);
+    return done;
+}
+
+// When the home slice has the sectors, from DRAM if need be.
+Cycle MemoryGroup::fetch(Slice& home, Line& line, const Place& place, unsigned sectors, Visit& visit) {
+    if (sectors & ~line.valid) {
+        const unsigned fetched = widen(sectors & ~line.valid, fetch_sectors_) & ~line.valid;
+        visit.traffic.dram_reads += count_bits(fetched);
+        begin_fill(line, fetched, visit.now, use_dram(home, place.line, fetched, false, visit));
+    }
+    return available_at(line, sectors, visit.now);
+}
+
+void MemoryGroup::store(Slice& home, Line& line, const LineAccess& access, Visit& visit) {
+    for (unsigned sector = 0; sector < kSectors; ++sector) line.written[sector] |= access.bytes[sector];
+    line.valid |= whole_sectors(line.written);
+    if (write_policy_ == WritePolicy::WriteThrough) write_back(home, access.line, line, visit);
+}
+
+void MemoryGroup::write_back(Slice& slice, Address line, Line& state, Visit& visit) {
+    const unsigned dirty = sectors_with_bytes(state.written);
+    if (!dirty) return;
+    Traffic& traffic = visit.statistics.traffic[allocations_.owner(line * kLineBytes, last_owner_)];
+    if (const unsigned partial = dirty & ~state.valid) {  // DRAM is written in whole sectors
+        traffic.dram_reads += count_bits(partial);
+        use_dram(slice, line, partial, false, visit);
+    }
+    traffic.dram_writes += count_bits(dirty);
+    use_dram(slice, line, dirty, true, visit);
+    state.valid |= dirty;
+    state.written = {};
+}
+
+Cycle MemoryGroup::use_dram(Slice& slice, Address line, unsigned sectors, bool writes, Visit& visit) {
+    Cycle start = visit.now;
+    if (slice.misses.size() == miss_queue_) {
+        start = std::max(start, slice.misses.front());
+        slice.misses.pop();
+    }
+    visit.accepted = std::max(visit.accepted, start);
+
+    const Topology::Location location = topology_.locate(line);
+    const SetHash::Place place = SetHash(SetHash::Policy::Scrambled, channels_per_partition_)(location.chunk);
+    DramChannel& channel = channels_[location.home_partition * channels_per_partition_ + place.bucket];
+    const Address local = topology_.local_line(line, place.round);
+    const DramChannel::Transfer transfer =
+        writes ? channel.write(start, local, count_bits(sectors)) : channel.read(start, local, count_bits(sectors));
+    Counters& counters = visit.statistics.counters;
+    ++(transfer.row_hit ? counters.dram_row_hits : counters.dram_row_misses);
+    slice.misses.push(transfer.done);
+    return transfer.done;
+}
+
+Cycle MemoryGroup::use_data_port(Slice& slice, unsigned sectors, const Visit& visit) const {
+    return slice.data.reserve(visit.now, std::max(1.0, count_bits(sectors) * sector_cycles_));
+}
+
+Cycle MemoryGroup::cross_partitions(Slice& home, unsigned sectors, Visit& visit) const {
+    visit.traffic.l2_remote += count_bits(sectors);
+    const Cycle crossed = home.remote.reserve(visit.now, count_bits(sectors) * remote_sector_cycles_);
+    return std::max(crossed, use_data_port(home, sectors, visit));
+}
+
+MemoryGroup::Line& MemoryGroup::line_in(Slice& slice, const Place& place, Visit& visit) {
+    if (Line* line = slice.cache.find(place.set, place.line)) return *line;
+    Cache<Line>::Victim victim;
+    Line& line = slice.cache.insert(place.set, place.line, victim);
+    write_back(slice, victim.line, victim.state, visit);
+    return line;
+}
+
+void MemoryGroup::drop_copies(const Place& place, unsigned kept_partition) {
+    for (unsigned partition = 0; partition < topology_.partitions; ++partition)
+        if (partition != kept_partition && partition != place.home_partition)
+            slice_in(partition, place).cache.erase(place.set, place.line);
+}
+
+MemoryGroup::Place MemoryGroup::place_of(Address line) const {
+    const Topology::Location location = topology_.locate(line);
+    const SetHash::Place slice = SetHash(SetHash::Policy::Scrambled, slices_per_partition_)(location.chunk);
+    const unsigned set = slices_[0].cache.set_of(topology_.local_line(line, slice.round));
+    return {line, location.home_partition, slice.bucket, set};
+}
+
+MemoryGroup::Slice& MemoryGroup::slice_in(unsigned partition, const Place& place) {
+    return slices_[partition * slices_per_partition_ + place.slice];
+}
+
+void MemoryGroup::copy(Address line, bool writes) {
+    const Place place = place_of(line);
+    Cache<Line>& cache = slice_in(place.home_partition, place).cache;
+    Line* state = cache.find(place.set, line);
+    Cache<Line>::Victim victim;
+    if (!state) state = &cache.insert(place.set, line, victim);
+    state->valid = kAllSectors;
+    if (!writes) return;
+    state->written.fill(copies_stay_dirty_ ? kWholeSector : 0);
+    drop_copies(place, place.home_partition);
+}
+
+void MemoryGroup::flush() {
+    for (Slice& slice : slices_) slice.cache.clear();
+}
+
+}  // namespace engine

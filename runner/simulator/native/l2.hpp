@@ -1,0 +1,82 @@
+// One group of L2 slices and the DRAM channels behind them.
+//
+// Every line has a home slice, in the partition of its DRAM channel. An SM always asks the slice of
+// its own partition, which keeps a copy of what it had to fetch from a home on the other side.
+#pragma once
+
+#include "cache.hpp"
+#include "dram.hpp"
+#include "interconnect.hpp"
+
+namespace engine {
+
+class alignas(64) MemoryGroup {
+public:
+    MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations);
+
+    void begin_kernel() { last_owner_ = {}; }
+
+    // Serves a request, which must not be earlier than the one before. Returns when its reply leaves.
+    Cycle serve(const Request& request, Statistics& statistics);
+
+    // A copy between kernels, which takes no time but leaves its lines in the cache.
+    void copy(Address line, bool writes);
+    void flush();
+
+private:
+    enum class WritePolicy { WriteBack, WriteThrough };
+
+    struct Line {
+        Cycle filled = 0;                                // when the `filling` sectors arrive
+        std::array<std::uint32_t, kSectors> written{};  // the dirty bytes
+        std::uint8_t valid = 0, filling = 0;
+    };
+
+    struct Slice {
+        Cache<Line> cache;
+        Port data, remote, atomics;
+        Fifo<Cycle> misses;  // when each of the latest DRAM transfers ends
+    };
+
+    struct Place {
+        Address line;
+        unsigned home_partition, slice, set;
+    };
+
+    // One request on its way through the group.
+    struct Visit {
+        Cycle now;
+        Statistics& statistics;
+        Traffic& traffic;
+        Cycle accepted;  // later than `now` if a write-back had to wait for DRAM
+    };
+
+    Place place_of(Address line) const;
+    Slice& slice_in(unsigned partition, const Place& place);
+    Line& line_in(Slice& slice, const Place& place, Visit& visit);
+
+    Cycle read(const Request& request, const Place& place, unsigned partition, Visit& visit);
+    Cycle write(const Request& request, const Place& place, unsigned partition, Visit& visit);
+    Cycle atomic(const Request& request, const Place& place, unsigned partition, Visit& visit);
+
+    Cycle fetch(Slice& home, Line& line, const Place& place, unsigned sectors, Visit& visit);
+    Cycle use_data_port(Slice& slice, unsigned sectors, const Visit& visit) const;
+    Cycle cross_partitions(Slice& home, unsigned sectors, Visit& visit) const;
+    Cycle use_dram(Slice& slice, Address line, unsigned sectors, bool writes, Visit& visit);
+    void store(Slice& home, Line& line, const LineAccess& access, Visit& visit);
+    void write_back(Slice& slice, Address line, Line& state, Visit& visit);
+    void drop_copies(const Place& place, unsigned kept_partition);
+
+    const Topology& topology_;
+    const Allocations& allocations_;
+    Allocations::Range last_owner_;
+    Cycle latency_, remote_latency_;
+    double sector_cycles_, remote_sector_cycles_, atomic_interval_;
+    unsigned miss_queue_, fetch_sectors_, slices_per_partition_, channels_per_partition_;
+    WritePolicy write_policy_;
+    bool copies_stay_dirty_;
+    std::vector<Slice> slices_;
+    std::vector<DramChannel> channels_;
+};
+
+}  // namespace engine

@@ -1,0 +1,296 @@
+#include "load_store.hpp"
+
+#include "coalescer.hpp"
+
+namespace engine {
+namespace {
+
+// Local memory lies above every virtual address, with 2^22 lines for each warp slot of each SM.
+Address first_local_line(unsigned sm, unsigned warp) { return Address{1} << 56 | Address{sm << 10 | warp} << 22; }
+
+RequestKind kind_of(Action action) {
+    switch (action) {
+        case Action::Store: return RequestKind::Write;
+        case Action::Atomic: return RequestKind::Atomic;
+        case Action::Reduction: return RequestKind::Reduction;
+        default: return RequestKind::Read;
+    }
+}
+
+bool returns_data(RequestKind kind) { return kind == RequestKind::Read || kind == RequestKind::Atomic; }
+
+}  // namespace
+
+LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, const Allocations& allocations,
+                             unsigned sm, MemoryClient& client)
+    : client_(client),
+      allocations_(allocations),
+      sm_(sm),
+      banks_(arch.count("shared.banks")),
+      tags_per_cycle_(arch.count("l1.tags_per_cycle")),
+      miss_queue_(arch.count("l1.miss_queue")),
+      shared_atomic_interval_(arch.count("shared.atomic_interval")),
+      l1_latency_(arch.cycles("l1.latency")),
+      shared_latency_(arch.cycles("shared.latency")),
+      cluster_latency_(arch.cycles("sm.cluster_latency")),
+      fence_latency_(arch.cycles("sm.fence_latency")),
+      copy_latency_(arch.cycles("copy_engine.latency")),
+      l2_round_trip_(2 * arch.cycles("interconnect.latency") + arch.cycles("l2.latency")),
+      copy_byte_cycles_(1 / arch.real("copy_engine.bytes_per_cycle")),
+      cache_global_(arch.flag("l1.cache_global")),
+      write_policy_(arch.choice<WritePolicy>("l1.write_policy", {"allocate", "no_allocate", "evict"})),
+      link_(arch, topology),
+      cache_(arch, "l1") {}
+
+void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps) {
+    cache_.reset(l1_bytes);
+    last_write_.assign(warps, {kNone, 0});
+    // The data of a miss needs a line to land in.
+    miss_queue_ = static_cast<unsigned>(std::min<std::size_t>(miss_queue_, cache_.lines()));
+}
+
+void LoadStoreUnit::issue(Cycle now, MemoryOperation operation, const Access* access, const Access* destination) {
+    const Instruction& instruction = *operation.instruction;
+    operation.latency = instruction.action == Action::Fence ? fence_latency_ : Cycle{instruction.latency};
+    if (!access || !access->lanes)
+        operation.stall = instruction.action == Action::Shuffle ? kStallSharedMemory : kStallMemory;
+    else if (access->space == Space::Global || access->space == Space::Local || access->space == Space::Texture)
+        plan_global(operation, *access);
+    else
+        plan_on_chip(operation, *access);
+    if (destination && destination->lanes)
+        operation.wavefronts = std::max(operation.wavefronts, shared_wavefronts(instruction, *destination));
+    pipeline_free_ = std::max(pipeline_free_, now);
+    pipeline_.push(operations_.add(operation));
+    next_step_ = std::min(next_step_, pipeline_ready());
+}
+
+void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access) {
+    const Instruction& instruction = *operation.instruction;
+    const bool local = access.space == Space::Local;
+    operation.kind = kind_of(instruction.action);
+    operation.latency = l1_latency_;
+    operation.cached = local || (!instruction.bypasses_l1 && (cache_global_ || access.space == Space::Texture));
+    coalesced_.clear();
+    if (local)
+        coalesce_local(access, instruction.width, first_local_line(sm_, operation.warp), coalesced_);
+    else
+        coalesce(access, instruction.width, coalesced_);
+    operation.parts = static_cast<unsigned>(coalesced_.size());
+
+    Counters& counters = statistics_->counters;
+    if (operation.kind == RequestKind::Atomic || operation.kind == RequestKind::Reduction) {
+        count_atomic_passes(access, coalesced_);
+        ++counters.atomic_requests;
+    } else if (access.space == Space::Global) {
+        ++(operation.kind == RequestKind::Read ? counters.global_load_requests : counters.global_store_requests);
+    }
+    if (local)
+        operation.wavefronts = operation.parts;
+    else if (operation.parts > 1)
+        operation.wavefronts = count_wavefronts(access, instruction.width, banks_, true);
+    for (const LineAccess& line : coalesced_) lines_.push(line);
+}
+
+void LoadStoreUnit::plan_on_chip(MemoryOperation& operation, const Access& access) {
+    const Instruction& instruction = *operation.instruction;
+    operation.stall = kStallSharedMemory;
+    if (access.space == Space::Constant) {  // one address a cycle
+        operation.wavefronts = count_wavefronts(access, std::max<unsigned>(instruction.width, 4), 1, true);
+        operation.latency = l1_latency_;
+        return;
+    }
+    operation.wavefronts = shared_wavefronts(instruction, access);
+    operation.latency = access.space == Space::RemoteShared ? cluster_latency_ : shared_latency_;
+}
+
+unsigned LoadStoreUnit::shared_wavefronts(const Instruction& instruction, const Access& access) {
+    const bool atomic = instruction.action == Action::Atomic || instruction.action == Action::Reduction;
+    const unsigned wavefronts = count_wavefronts(access, instruction.width, banks_, !atomic);
+    ++statistics_->counters.shared_requests;
+    statistics_->counters.shared_wavefronts += wavefronts;
+    return atomic ? wavefronts * shared_atomic_interval_ : wavefronts;
+}
+
+void LoadStoreUnit::issue_bulk(Cycle now, MemoryOperation operation, const std::vector<Box>& boxes) {
+    using BulkAction = BulkCopyRecord::Action;
+    const BulkAction action = operation.bulk.action;
+    operation.kind = action == BulkAction::Store    ? RequestKind::Write
+                     : action == BulkAction::Reduce ? RequestKind::Reduction
+                                                    : RequestKind::Read;
+    operation.latency = copy_latency_;
+    operation.parts = static_cast<unsigned>(boxes.size());
+    for (const Box& box : boxes) boxes_.push(box);
+    if (copies_.empty()) copy_engine_.reserve(now, 0);
+    copies_.push(operations_.add(operation));
+    next_step_ = std::min(next_step_, copy_engine_ready());
+}
+
+Cycle LoadStoreUnit::pipeline_ready() const {
+    if (pipeline_.empty()) return kNever;
+    if (!operations_[pipeline_.front()].parts) return pipeline_free_;
+    return can_send() ? std::max(pipeline_free_, link_.accepts_at()) : kNever;
+}
+
+Cycle LoadStoreUnit::copy_engine_ready() const {
+    return copies_.empty() || !can_send() ? kNever : std::max(copy_engine_.free_at(), link_.accepts_at());
+}
+
+void LoadStoreUnit::advance(Cycle now) {
+    if (copy_engine_ready() <= now) step_copy_engine(now);
+    if (pipeline_ready() <= now) step_pipeline(now);
+    next_step_ = std::min(pipeline_ready(), copy_engine_ready());
+}
+
+// One cycle of the operation at the head: a few tags are looked up, while the banks move its data.
+void LoadStoreUnit::step_pipeline(Cycle now) {
+    const std::uint32_t id = pipeline_.front();
+    MemoryOperation& operation = operations_[id];
+    if (!head_started_) banks_free_ = now + operation.wavefronts;
+    head_started_ = true;
+    pipeline_free_ = now + 1;
+    for (unsigned tags = 0; tags < tags_per_cycle_ && operation.parts && can_send(); ++tags, --operation.parts) {
+        const LineAccess& access = lines_.front();
+        if (operation.kind == RequestKind::Read) {
+            read_line(now, id, access);
+        } else {
+            write_line(access, operation.cached && operation.kind == RequestKind::Write);
+            const std::uint32_t miss = send(now, operation.kind, access);
+            if (operation.kind == RequestKind::Write) traffic_of(access.line).l1_writes += count_bits(access.sectors);
+            if (operation.kind == RequestKind::Atomic) wait_for(miss, id);
+            last_write_[operation.warp] = {miss, access.line};
+        }
+        lines_.pop();
+    }
+    if (operation.parts) return;
+
+    if (operation.instruction->action == Action::Fence) {
+        const auto [miss, line] = last_write_[operation.warp];
+        if (miss != kNone && misses_[miss].line == line) wait_for(miss, id);
+    }
+    pipeline_free_ = std::max(pipeline_free_, banks_free_);
+    head_started_ = false;
+    pipeline_.pop();
+    operation.done = std::max(operation.done, pipeline_free_ - 1 + operation.latency);
+    operation.queued = false;
+    client_.on_dequeued(operation, pipeline_free_ - 1);
+    complete_if_done(id);
+}
+
+void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess access) {
+    Traffic& traffic = traffic_of(access.line);
+    traffic.l1_reads += count_bits(access.sectors);
+    Line* line = nullptr;
+    if (operations_[operation].cached) {
+        const unsigned set = cache_.set_of(access.line);
+        Cache<Line>::Victim victim;
+        line = cache_.find(set, access.line);
+        if (!line) line = &cache_.insert(set, access.line, victim);
+        traffic.l1_read_hits += count_bits(access.sectors & line->valid);
+
+        // A sector that is still on its way counts as a hit, but has to be waited for.
+        std::uint32_t joined = kNone;
+        for (unsigned rest = access.sectors & line->fetched; rest; rest &= rest - 1) {
+            const std::uint32_t miss = line->fetched_by[lowest_bit(rest)];
+            if (misses_[miss].line != access.line || !misses_[miss].fills)
+                line->fetched &= ~(1u << lowest_bit(rest));
+            else if (miss != joined)
+                wait_for(joined = miss, operation);
+        }
+        access.sectors &= ~line->valid;
+    }
+    if (!access.sectors) return;
+    traffic.l1_read_misses += count_bits(access.sectors);
+    const std::uint32_t miss = send(now, RequestKind::Read, access);
+    wait_for(miss, operation);
+    if (!line) return;
+    misses_[miss].fills = true;
+    line->valid |= access.sectors;
+    line->fetched |= access.sectors;
+    for (unsigned rest = access.sectors; rest; rest &= rest - 1)
+        line->fetched_by[lowest_bit(rest)] = static_cast<std::uint16_t>(miss);
+}
+
+void LoadStoreUnit::write_line(const LineAccess& access, bool keeps) {
+    const unsigned set = cache_.set_of(access.line);
+    if (!keeps || write_policy_ == WritePolicy::Evict) return cache_.erase(set, access.line);
+    Line* line = cache_.find(set, access.line);
+    Cache<Line>::Victim victim;
+    if (!line && write_policy_ == WritePolicy::Allocate) line = &cache_.insert(set, access.line, victim);
+    if (line) line->valid |= whole_sectors(access.bytes);
+}
+
+// One line of the bulk copy at the head.
+void LoadStoreUnit::step_copy_engine(Cycle now) {
+    const std::uint32_t id = copies_.front();
+    MemoryOperation& operation = operations_[id];
+    if (operation.parts) {
+        Box& box = boxes_.front();
+        const Address address = box.address + row_offset_;
+        LineAccess access{address / kLineBytes};
+        row_offset_ += touch_bytes(access, address, box.row_bytes - row_offset_);
+        access.passes = static_cast<std::uint8_t>(count_bits(access.sectors));
+        copy_engine_.reserve(now, kLineBytes * copy_byte_cycles_);
+        const std::uint32_t miss = send(now, operation.kind, access);
+        if (operation.bulk.action == BulkCopyRecord::Action::Load) wait_for(miss, id);
+        if (operation.bulk.action == BulkCopyRecord::Action::Prefetch) misses_[miss].reply_sectors = 0;
+        if (row_offset_ < box.row_bytes) return;
+        row_offset_ = 0;
+        box.address += box.pitch;
+        if (--box.rows) return;
+        boxes_.pop();
+        if (--operation.parts) return;
+    } else {  // within the cluster, or to addresses that the trace does not have
+        copy_engine_.reserve(now, operation.bulk.bytes * copy_byte_cycles_);
+        const bool on_chip = operation.bulk.action == BulkCopyRecord::Action::SharedToShared;
+        operation.latency += on_chip ? 0 : l2_round_trip_;
+    }
+    copies_.pop();
+    operation.done = std::max(operation.done, copy_engine_.free_at() + operation.latency);
+    operation.queued = false;
+    complete_if_done(id);
+}
+
+std::uint32_t LoadStoreUnit::send(Cycle now, RequestKind kind, const LineAccess& access) {
+    const auto reply_sectors = static_cast<std::uint8_t>(returns_data(kind) ? count_bits(access.sectors) : 0);
+    const std::uint32_t miss = misses_.add({access.line, kNone, reply_sectors, false});
+    const std::uint32_t allocation = allocations_.owner(access.line * kLineBytes, last_owner_);
+    link_.send(now, {access, 0, allocation, static_cast<std::uint16_t>(sm_), static_cast<std::uint16_t>(miss), kind});
+    return miss;
+}
+
+void LoadStoreUnit::wait_for(std::uint32_t miss, std::uint32_t operation) {
+    misses_[miss].first_waiter = waiters_.add({operation, misses_[miss].first_waiter});
+    ++operations_[operation].replies;
+}
+
+void LoadStoreUnit::receive(Cycle now) {
+    while (link_.next_arrival() <= now) {
+        const Reply reply = link_.take();
+        const Miss miss = std::exchange(misses_[reply.id], Miss{});
+        misses_.release(reply.id);
+        const Cycle received = miss.reply_sectors ? link_.receive(reply, miss.reply_sectors) : reply.arrives;
+        last_reply_ = std::max(last_reply_, received);
+        for (std::uint32_t next = miss.first_waiter; next != kNone;) {
+            const Waiter waiter = waiters_[next];
+            waiters_.release(std::exchange(next, waiter.next));
+            MemoryOperation& operation = operations_[waiter.operation];
+            operation.done = std::max(operation.done, received + operation.latency);
+            --operation.replies;
+            complete_if_done(waiter.operation);
+        }
+    }
+    next_step_ = std::min(pipeline_ready(), copy_engine_ready());
+}
+
+void LoadStoreUnit::complete_if_done(std::uint32_t operation) {
+    if (operations_[operation].queued || operations_[operation].replies) return;
+    client_.on_completed(operations_[operation]);
+    operations_.release(operation);
+}
+
+Traffic& LoadStoreUnit::traffic_of(Address line) {
+    return statistics_->traffic[allocations_.owner(line * kLineBytes, last_owner_)];
+}
+
+}  // namespace engine

@@ -1,0 +1,120 @@
+// An SM's way to memory: the in-order load/store pipeline with its L1 cache and shared-memory banks,
+// the copy engine beside it, and the miss queue that they share.
+#pragma once
+
+#include "cache.hpp"
+#include "worker.hpp"
+
+namespace engine {
+
+// One memory instruction of one warp, from its issue to its completion.
+struct MemoryOperation {
+    const Instruction* instruction = nullptr;
+    unsigned warp = 0;
+    std::uint64_t group = 0;  // see CompletionGroups
+    BulkCopyRecord bulk;
+    Stall stall = kStallMemory;
+
+    RequestKind kind = RequestKind::Read;
+    bool cached = false;
+    unsigned parts = 0;  // lines, or boxes of a bulk copy, still to be looked up
+    unsigned replies = 0;
+    unsigned wavefronts = 1;
+    Cycle latency = 0, done = 0;
+    bool queued = true;
+};
+
+class MemoryClient {
+public:
+    // The operation has left the pipeline's queue and read its registers.
+    virtual void on_dequeued(const MemoryOperation& operation, Cycle time) = 0;
+    virtual void on_completed(const MemoryOperation& operation) = 0;
+
+protected:
+    ~MemoryClient() = default;
+};
+
+class LoadStoreUnit {
+public:
+    LoadStoreUnit(const Parameters& arch, const Topology& topology, const Allocations& allocations, unsigned sm,
+                  MemoryClient& client);
+
+    void prepare(unsigned l1_bytes, unsigned warps);
+    void attach(Statistics& statistics) { statistics_ = &statistics; }
+    Link& link() { return link_; }
+
+    // `access` is null for an instruction with no addresses. `destination` is that of an async copy.
+    void issue(Cycle now, MemoryOperation operation, const Access* access, const Access* destination);
+    void issue_bulk(Cycle now, MemoryOperation operation, const std::vector<Box>& boxes);
+
+    void receive(Cycle now);  // takes the replies that have arrived
+    void advance(Cycle now);  // moves the pipeline and the copy engine on
+
+    Cycle next_step() const { return next_step_; }
+    Cycle last_reply() const { return last_reply_; }
+
+private:
+    enum class WritePolicy { Allocate, NoAllocate, Evict };
+    static constexpr std::uint32_t kNone = ~std::uint32_t{0};
+
+    struct Line {
+        std::array<std::uint16_t, kSectors> fetched_by{};  // the miss that brought, or brings, each sector
+        std::uint8_t valid = 0, fetched = 0;
+    };
+
+    struct Miss {
+        Address line = Cache<Line>::kEmpty;
+        std::uint32_t first_waiter = kNone;
+        std::uint8_t reply_sectors = 0;
+        bool fills = false;
+    };
+
+    struct Waiter {
+        std::uint32_t operation, next;
+    };
+
+    void plan_global(MemoryOperation& operation, const Access& access);
+    void plan_on_chip(MemoryOperation& operation, const Access& access);
+    unsigned shared_wavefronts(const Instruction& instruction, const Access& access);
+
+    void step_pipeline(Cycle now);
+    void step_copy_engine(Cycle now);
+    void read_line(Cycle now, std::uint32_t operation, LineAccess access);
+    void write_line(const LineAccess& access, bool keeps);
+    std::uint32_t send(Cycle now, RequestKind kind, const LineAccess& access);
+    void wait_for(std::uint32_t miss, std::uint32_t operation);
+    void complete_if_done(std::uint32_t operation);
+    Traffic& traffic_of(Address line);
+    bool can_send() const { return misses_.in_use() < miss_queue_; }
+    Cycle pipeline_ready() const;
+    Cycle copy_engine_ready() const;
+
+    MemoryClient& client_;
+    const Allocations& allocations_;
+    Allocations::Range last_owner_;
+    Statistics* statistics_ = nullptr;
+    unsigned sm_, banks_, tags_per_cycle_, miss_queue_, shared_atomic_interval_;
+    Cycle l1_latency_, shared_latency_, cluster_latency_, fence_latency_, copy_latency_, l2_round_trip_;
+    double copy_byte_cycles_;
+    bool cache_global_;
+    WritePolicy write_policy_;
+
+    Link link_;
+    Cache<Line> cache_;
+    Pool<MemoryOperation> operations_;
+    Pool<Miss> misses_;
+    Pool<Waiter> waiters_;
+    std::vector<std::pair<std::uint32_t, Address>> last_write_;  // by warp: the miss and its line
+
+    Fifo<std::uint32_t> pipeline_, copies_;
+    Fifo<LineAccess> lines_;
+    Fifo<Box> boxes_;
+    std::vector<LineAccess> coalesced_;
+    Cycle pipeline_free_ = 0, banks_free_ = 0;
+    bool head_started_ = false;
+    Port copy_engine_;
+    std::uint32_t row_offset_ = 0;  // how far the copy engine is through the first row of the first box
+    Cycle next_step_ = kNever, last_reply_ = 0;
+};
+
+}  // namespace engine

@@ -1,0 +1,90 @@
+// A kernel as the engine sees it. program.py derives this from the trace's static instructions.
+#pragma once
+
+#include <array>
+
+#include "common.hpp"
+
+namespace engine {
+
+// The execution units of a sub-core. `None` is always free.
+enum class Unit : std::uint8_t {
+    None, Integer, IntegerMultiply, Fp16, Fp32, Fp64, Special, Uniform, System, LoadStore, Tensor, Count
+};
+
+enum class Action : std::uint8_t {
+    Compute,
+    Branch,
+    Load,
+    Store,
+    Atomic,
+    Reduction,
+    AsyncCopy,
+    Shuffle,  // passes through the load/store unit with no address
+    BulkCopy,
+    Fence,
+    Barrier,
+    BarrierArrive,
+    MemoryBarrier,
+    ClusterArrive,
+    ClusterWait,
+    CommitGroup,
+    WaitGroups,
+    WarpgroupMatrix,
+};
+
+// These two are numbered as in docs/trace-format.md.
+enum class Record : std::uint8_t { None, Access, AsyncCopy, Barrier, MemoryBarrier, BulkCopy };
+enum class Space : std::uint8_t { None, Global, Shared, Local, Constant, RemoteShared, Generic, Texture };
+
+constexpr std::uint32_t kNoConstant = ~std::uint32_t{0};
+constexpr unsigned kGroupQueues = 7;  // one for each of the compiler's barriers, and the next
+constexpr unsigned kWarpgroupQueue = 6;
+constexpr unsigned kMaxCluster = 16;
+
+// Some of a warp's dependency slots. A slot is a register, or one of the compiler's six barriers.
+struct Slots {
+    const std::uint16_t *first = nullptr, *last = nullptr;
+
+    const std::uint16_t* begin() const { return first; }
+    const std::uint16_t* end() const { return last; }
+};
+
+struct Instruction {
+    Slots waits;   // must be clear before it issues
+    Slots writes;  // are held until its result is ready
+    Slots reads;   // are held until it has read its operands
+    std::uint32_t latency = 1;
+    std::uint32_t interval = 1;  // for which it holds its unit
+    std::uint32_t code_line = 0, constant_line = kNoConstant;
+    std::uint32_t address_lanes = ~std::uint32_t{0};  // the lanes whose addresses are used
+    std::uint32_t pc = 0;
+    std::array<std::uint32_t, 2> immediates{};
+    Unit unit = Unit::None;
+    Action action = Action::Compute;
+    Record record = Record::None;
+    std::uint8_t stall = 1;  // before the warp's next instruction
+    std::uint8_t width = 0;
+    std::uint8_t group_queue = kGroupQueues;  // where its completion is counted, if anywhere
+    bool closes_group = false;
+    bool bypasses_l1 = false;
+    bool skipped = false;  // takes no time, but still passes dependencies on
+};
+
+struct Program {
+    Program() = default;
+    Program(Program&&) = default;  // a copy would point into the original
+
+    std::vector<Instruction> instructions;
+    std::vector<std::vector<std::uint16_t>> slot_lists;  // what `Slots` point into
+    unsigned slots = 0, code_lines = 0, constant_lines = 0;
+    bool has_cluster_barriers = false;
+};
+
+// One launch of a program.
+struct Kernel {
+    const Program& program;
+    unsigned warps_per_block, blocks_per_sm, cluster_size, l1_bytes;
+};
+
+}  // namespace engine

@@ -1,0 +1,121 @@
+// A streaming multiprocessor, for the length of one kernel. sm.cpp issues instructions, and
+// synchronisation.cpp holds what makes warps wait for each other.
+#pragma once
+
+#include "block.hpp"
+#include "fetch_cache.hpp"
+#include "load_store.hpp"
+#include "warp_scheduler.hpp"
+
+namespace engine {
+
+class alignas(64) Sm final : MemoryClient {
+public:
+    Sm(const Parameters& arch, const Topology& topology, const Allocations& allocations, const Kernel& kernel,
+       unsigned id);
+
+    void launch(BlockLaunch block) { launches_.push(std::move(block)); }
+    void deliver(const Reply& reply) { memory_.link().deliver(reply); }
+    void deliver(const Signal& signal) { signals_.push(signal); }
+
+    // Simulates every cycle before `end` in which something happens.
+    void run(Cycle end, Worker& worker);
+
+    Cycle last_reply() const { return memory_.last_reply(); }
+
+    // What the warps of one stuck block wait for; empty if no block is resident.
+    std::string describe_deadlock() const;
+
+private:
+    struct SubCore {
+        explicit SubCore(const Parameters& arch) : scheduler(arch) {}
+
+        Cycle next_issue = kNever;  // no warp can issue before this
+        Cycle slot_free = 0;
+        std::uint64_t ready_warps = 0;
+        std::array<Cycle, static_cast<std::size_t>(Unit::Count)> unit_free{};
+        std::array<Unit, kPlacesPerSubCore> wanted_unit{};
+        std::array<Cycle, kPlacesPerSubCore> ready_at{};
+        WarpScheduler scheduler;
+        unsigned queued_operations = 0;
+        Cycle load_store_free = 0;  // unit_free, were the queue not full
+        Port warpgroup_unit;
+
+        Cycle& free_at(Unit unit) { return unit_free[static_cast<std::size_t>(unit)]; }
+        Cycle issue_time(unsigned place) { return std::max(ready_at[place], free_at(wanted_unit[place])); }
+        void wake(Cycle time) { next_issue = std::min(next_issue, std::max(time, slot_free)); }
+    };
+
+    Cycle next_event();
+    void prepare();
+    void start_block(const BlockLaunch& launch);
+    void schedule(unsigned sub_core);
+    void issue(SubCore& core, Warp& warp);
+    void execute(SubCore& core, Warp& warp, const Instruction& instruction);
+    void produce(Warp& warp, const Instruction& instruction, Cycle time);
+    void begin_operation(SubCore& core, Warp& warp, const Instruction& instruction);
+    void multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& instruction);
+    void fetch_next(Warp& warp);
+    void resume(Warp& warp);
+    void retire_if_drained(Warp& warp);
+    void on_dequeued(const MemoryOperation& operation, Cycle time) override;
+    void on_completed(const MemoryOperation& operation) override;
+
+    void begin_wait(Warp& warp);
+    void release(Warp& warp, Cycle time, Stall reason);
+    void exit(Warp& warp);
+    void arrive_at_barrier(Warp& warp, const Instruction& instruction);
+    void update_barrier(Block& block, unsigned id);
+    void update_groups(Warp& warp);
+    void use_memory_barrier(Warp& warp, const MemoryBarrierRecord& record);
+    void land_copy(Warp& warp, const MemoryOperation& operation);
+    void update_memory_barrier(Block& block, std::uint32_t address);
+    void announce_cluster_progress(Block& block);
+    void update_cluster_barrier(Block& block, Cycle time);
+    void send_signal(Block& block, Signal signal, std::uint32_t ranks, Cycle time);
+    void apply(Block& block, const Signal& signal);
+    void receive_signal();
+    std::string describe_wait(const Warp& warp) const;
+
+    template <class Visit>
+    void for_each_warp(const Block& block, Visit visit) {
+        for (unsigned index = 0; index < kernel_.warps_per_block; ++index) visit(warps_[block.first_warp + index]);
+    }
+
+    // All are chosen before any goes on, since a released warp may exit and so change the barrier.
+    template <class Condition>
+    void release_all(const Block& block, Cycle time, Condition waits) {
+        std::uint32_t chosen = 0;
+        for_each_warp(block, [&](Warp& warp) {
+            if (!waits(warp)) return;
+            warp.state = Warp::State::AwaitsResult;
+            chosen |= 1u << (warp.index - block.first_warp);
+        });
+        for (; chosen; chosen &= chosen - 1) release(warps_[block.first_warp + lowest_bit(chosen)], time, kStallBarrier);
+    }
+
+    const Kernel kernel_;
+    const Program& program_;
+    const unsigned id_, queue_limit_;
+    const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, fp32_interval_;
+    const double warp_interval_;
+
+    Cycle now_ = 0;
+    Worker* worker_ = nullptr;
+    std::vector<SubCore> sub_cores_;
+    std::vector<Warp> warps_;
+    std::vector<Block> blocks_;
+    std::vector<Dependency> slots_;
+    LoadStoreUnit memory_;
+    FetchCache instructions_, constants_;
+    Port warp_starts_;
+    std::queue<BlockLaunch> launches_;
+    EventQueue<Signal> signals_;
+    std::uint64_t signals_sent_ = 0;
+    Cycle active_until_ = 0;
+    unsigned resident_blocks_ = 0;
+    std::pair<std::uint64_t, unsigned> reading_;  // the block and warp, for error messages
+    std::vector<Box> boxes_;
+};
+
+}  // namespace engine

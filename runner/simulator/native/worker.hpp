@@ -1,0 +1,57 @@
+// What one host thread collects during a window. It holds no simulated state, and whatever is read
+// from it is first put into a fixed order, so results cannot depend on which thread did what.
+#pragma once
+
+#include <exception>
+#include <tuple>
+
+#include "interconnect.hpp"
+#include "stream.hpp"
+
+namespace engine {
+
+// A place for a block on an SM, free from `time` on.
+struct Vacancy {
+    Cycle time;
+    unsigned sm;
+
+    bool operator>(const Vacancy& other) const { return std::tie(time, sm) > std::tie(other.time, other.sm); }
+};
+
+// From one block of a cluster to another.
+struct Signal {
+    enum class Kind : std::uint8_t { Arrive, BytesLanded, ClusterProgress };
+
+    Kind kind = Kind::Arrive;
+    MemoryBarrierRecord barrier;
+    std::uint32_t generation = 0;
+    Cycle time = 0;
+    std::uint64_t cluster = 0, serial = 0;  // `serial` counts the sender's signals
+    unsigned from_sm = 0, from_rank = 0, to_sm = 0, to_rank = 0;
+
+    bool operator>(const Signal& other) const {
+        return std::tie(time, from_sm, serial) > std::tie(other.time, other.from_sm, other.serial);
+    }
+};
+
+template <class Event>
+using EventQueue = std::priority_queue<Event, std::vector<Event>, std::greater<>>;
+
+struct alignas(64) Worker {
+    Worker(unsigned sms, unsigned groups) : requests(groups), replies(sms) {}
+
+    Statistics statistics;
+    Mail<Request> requests;
+    Mail<Reply> replies;
+    std::vector<Vacancy> vacancies;
+    std::vector<Signal> signals;
+    Cycle next_event = kNever;
+    std::uint64_t steps = 0;  // a measure of the work done in this window
+
+    std::exception_ptr error;  // of the lowest task that failed
+    unsigned failed_task = 0;
+
+    std::vector<std::pair<std::uint64_t, const Request*>> arrivals;  // scratch space
+};
+
+}  // namespace engine

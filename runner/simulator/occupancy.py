@@ -1,0 +1,55 @@
+"""How many blocks of a kernel fit on one SM, and how much L1 that leaves."""
+
+import math
+from typing import NamedTuple
+
+from runner.errors import InputError
+from runner.simulator.arch import Arch
+from runner.traces.model import WARP_SIZE, Kernel
+from runner.units import format_size, round_up
+
+MAX_CLUSTER_BLOCKS = 16
+SHARED_UNIT = 128
+
+
+class Residency(NamedTuple):
+    warps_per_block: int
+    blocks_per_sm: int
+    cluster_size: int
+    l1_bytes: int
+
+
+def residency(kernel: Kernel, arch: Arch) -> Residency:
+    sm, warps = arch.sm, kernel.warps_per_block
+    warp_registers = round_up(max(kernel.registers, 1) * WARP_SIZE, sm.register_unit)
+    shared = round_up(kernel.shared_bytes + arch.shared.reserved_per_block, SHARED_UNIT)
+    carve_outs = arch.carve_outs()
+
+    by_threads = sm.max_threads // WARP_SIZE // warps
+    by_registers = sm.registers // sm.sub_cores // warp_registers * sm.sub_cores // warps
+    by_shared = carve_outs[-1] // shared if shared else sm.max_blocks
+    if not by_threads:
+        raise _does_not_fit(
+            f"a block has {warps * WARP_SIZE} threads", f"arch.sm.max_threads is {sm.max_threads}"
+        )
+    if not by_registers:
+        raise _does_not_fit(
+            f"a block needs {warps} warps of {warp_registers:,} registers",
+            f"arch.sm.registers is {sm.registers:,}, split among {sm.sub_cores} sub-cores",
+        )
+    if not by_shared:
+        raise _does_not_fit(
+            f"a block needs {format_size(shared)} of shared memory",
+            f"arch.shared.carve_outs and arch.l1.size allow {format_size(carve_outs[-1])}",
+        )
+    if (cluster := math.prod(kernel.cluster)) > MAX_CLUSTER_BLOCKS:
+        raise _does_not_fit(f"a cluster has {cluster} blocks", f"the limit is {MAX_CLUSTER_BLOCKS}")
+
+    blocks = min(sm.max_blocks, by_threads, by_registers, by_shared)
+    # Like the driver, take the smallest carve-out that costs no occupancy.
+    carve_out = next(size for size in carve_outs if size >= blocks * shared)
+    return Residency(warps, blocks, cluster, arch.l1.size - carve_out * arch.l1.unified)
+
+
+def _does_not_fit(need: str, limit: str) -> InputError:
+    return InputError(f"it does not fit: {need}, and {limit}")

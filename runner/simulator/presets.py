@@ -1,0 +1,59 @@
+"""The GPUs in conf/arch/, and which of them suits a trace."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from runner.errors import InputError, suggestion
+from runner.paths import CONF
+from runner.plugins.options import build, merged
+from runner.simulator.arch import Arch
+
+# Each preset's compute capability. Of two with the same one, the first is the usual choice.
+PRESETS = {"titanx": 61, "v100": 70, "a100": 80, "rtx3070": 86, "h100": 90, "h200": 90}
+
+
+def choose_preset(
+    compute_capability: int | None, gpu_name: str | None = None, sm_count: int | None = None
+) -> str:
+    """The preset that the GPU's name contains, else the nearest in compute capability, else the H100."""
+    squeezed = (gpu_name or "").lower().replace(" ", "")
+    for preset, capability in PRESETS.items():
+        if preset in squeezed and compute_capability in (None, 0, capability):
+            return preset
+    if not compute_capability:
+        return "h100"
+    generation = compute_capability // 10
+    return min(PRESETS, key=lambda p: (PRESETS[p] // 10 != generation, abs(PRESETS[p] - compute_capability)))
+
+
+def load_arch(source: str | Path, overrides: Mapping[str, object] | None = None) -> Arch:
+    """A preset or a YAML file, with overrides such as `{"l2.size": "25m"}`."""
+    values = _read(source, ())
+    for key, value in (overrides or {}).items():
+        nested: Any = value
+        for part in reversed(key.removeprefix("arch.").split(".")):
+            nested = {part: nested}
+        values = merged(values, nested)
+    return build(Arch, values, "arch")
+
+
+def _read(source: str | Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    import yaml
+
+    path = CONF / "arch" / f"{source}.yaml" if source in PRESETS else Path(source)
+    if not path.is_file():
+        raise InputError(f"arch={source} is neither a preset nor a file. {suggestion(str(source), PRESETS)}")
+    if path in children:
+        raise InputError(f"{path} inherits from itself.")
+    try:
+        values = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    if not isinstance(values, dict) or not isinstance(parents := values.pop("defaults", []), list):
+        raise InputError(f"{path} must hold an arch's keys, and may start with `defaults: [h100, _self_]`.")
+    inherited: dict[str, Any] = {}
+    for parent in parents:
+        if parent != "_self_":
+            inherited = merged(inherited, _read(str(parent), (*children, path)))
+    return merged(inherited, values)

@@ -1,0 +1,186 @@
+"""Turns a trace's static instructions into the table that the engine executes."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
+from typing import NamedTuple, TypeVar
+
+from runner.simulator.arch import Arch
+from runner.simulator.opcodes import Action, Cost, Unit, cost_of
+from runner.traces.model import ALL_LANES, Instruction, Record
+
+CODE_LINE_BYTES = 128
+CONSTANT_LINE_BYTES = 64
+
+_Key = TypeVar("_Key", int, str)
+_BARRIERS = range(6)
+_WARPGROUP_QUEUE = 6
+_NO_QUEUE = 7
+_ACCESSES = (Action.LOAD, Action.STORE, Action.ATOMIC, Action.REDUCTION, Action.ASYNC_COPY)
+_ARITHMETIC = (Action.COMPUTE, Action.BRANCH, Action.WARPGROUP_MATRIX)
+
+
+class Row(NamedTuple):
+    """native/program.hpp explains the fields."""
+
+    pc: int
+    unit: int
+    action: int
+    record: int
+    latency: int
+    interval: int
+    stall: int
+    waits: list[int]
+    writes: list[int]
+    reads: list[int]
+    code_line: int
+    constant_line: int | None
+    width: int
+    address_lanes: int
+    bypasses_l1: bool
+    immediates: tuple[int, int]
+    group_queue: int
+    closes_group: bool
+    skipped: bool
+
+
+class _Dependencies(NamedTuple):
+    stall: int
+    waits: list[int]
+    writes: list[int]
+    reads: list[int]
+
+
+def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, complete: bool) -> list[Row]:
+    """`complete` is false for a trace without its arithmetic, whose control bits then mean nothing."""
+    use_control = complete and arch.sm.dependencies == "auto" and all(i.control for i in instructions)
+    registers = _numbered(name for i in instructions for name in i.destinations)
+    code_lines = _numbered(i.pc // CODE_LINE_BYTES for i in instructions)
+    constant_lines = _numbered(_constant_line(i.constant) for i in instructions if i.constant)
+    queues = _Queues(instructions, use_control)
+    opcode_cost = cache(partial(cost_of, arch=arch))
+
+    rows = []
+    for instruction in instructions:
+        cost = _fit_to_record(instruction, opcode_cost(instruction.opcode), arch)
+        needs = _by_control_bits(instruction) if use_control else _by_scoreboard(instruction, registers)
+        queue, closes = queues.place(instruction, cost.action)
+        first, second = (*instruction.immediates, 0, 0)[:2]
+        if cost.action == Action.WAIT_GROUPS and use_control and queue in _BARRIERS and second == 0:
+            needs.waits.append(queue)
+        rows.append(
+            Row(
+                instruction.pc,
+                cost.unit.value,
+                cost.action.value,
+                instruction.record.value,
+                cost.latency,
+                cost.interval,
+                *needs,
+                code_lines[instruction.pc // CODE_LINE_BYTES],
+                constant_lines[_constant_line(instruction.constant)] if instruction.constant else None,
+                instruction.width or 4,
+                _address_lanes(instruction.opcode),
+                _bypasses_l1(instruction.opcode),
+                (first, second),
+                queue,
+                closes,
+                memory_only and cost.action in _ARITHMETIC,
+            )
+        )
+    return rows
+
+
+def _numbered(values: Iterable[_Key]) -> dict[_Key, int]:
+    return {value: number for number, value in enumerate(sorted(set(values)))}
+
+
+def _constant_line(constant: tuple[int, int]) -> int:
+    bank, offset = constant
+    return (bank << 32) + offset // CONSTANT_LINE_BYTES
+
+
+def _fit_to_record(instruction: Instruction, cost: Cost, arch: Arch) -> Cost:
+    """The record decides what an instruction does, where the opcode says otherwise or nothing."""
+    match instruction.record:
+        case Record.ACCESS | Record.ASYNC_COPY if cost.action not in _ACCESSES:
+            action = Action.LOAD if instruction.destinations else Action.STORE
+            if instruction.record == Record.ASYNC_COPY:
+                action = Action.ASYNC_COPY
+            return Cost(Unit.LOAD_STORE, action, arch.l1.latency, arch.pipelines.load_store.interval)
+        case Record.BARRIER if cost.action != Action.BARRIER_ARRIVE:
+            return Cost(Unit.NONE, Action.BARRIER)
+        case Record.MEMORY_BARRIER:
+            return Cost(Unit.NONE, Action.MEMORY_BARRIER, arch.shared.latency)
+        case Record.BULK_COPY:
+            return Cost(Unit.NONE, Action.BULK_COPY)
+    if cost.action == Action.WARPGROUP_MATRIX:  # it cannot outrun its operands in shared memory
+        cycles = sum(instruction.immediates[1:3]) // (4 * arch.shared.banks)
+        return cost._replace(interval=max(cost.interval, cycles))
+    return cost
+
+
+def _by_control_bits(instruction: Instruction) -> _Dependencies:
+    assert instruction.control
+    stall, stays, write_barrier, read_barrier, wait_mask, _ = instruction.control
+    return _Dependencies(
+        max(stall, 1 if stays else 2),  # a warp that yields sits out the next cycle
+        [barrier for barrier in _BARRIERS if wait_mask >> barrier & 1],
+        [write_barrier] if write_barrier in _BARRIERS else [],
+        [read_barrier] if read_barrier in _BARRIERS else [],
+    )
+
+
+def _by_scoreboard(instruction: Instruction, registers: dict[str, int]) -> _Dependencies:
+    writes = {registers[name] for name in instruction.destinations}
+    sources = {registers[name] for name in instruction.sources if name in registers}
+    return _Dependencies(1, sorted(sources | writes), sorted(writes), [])
+
+
+def _address_lanes(opcode: str) -> int:
+    """A matrix load or store takes eight row addresses for each of its 1, 2 or 4 matrices."""
+    if not opcode.startswith(("LDSM", "STSM")):
+        return ALL_LANES
+    return {"4": ALL_LANES, "2": 0xFFFF}.get(opcode.rpartition(".")[2], 0xFF)
+
+
+def _bypasses_l1(opcode: str) -> bool:
+    return any(mark in opcode for mark in (".STRONG.GPU", ".STRONG.SYS", ".BYPASS", ".MMIO", ".CG", ".CV"))
+
+
+class _Queues:
+    """Which in-order queue counts an instruction's completion. `DEPBAR` waits on these queues."""
+
+    def __init__(self, instructions: Sequence[Instruction], use_control: bool) -> None:
+        self._commits = {
+            i.opcode.partition(".")[0]: _commit_barrier(i)
+            for i in instructions
+            if i.opcode.startswith(("LDGDEPBAR", "UTMACMDFLUSH"))
+        }
+        counted = {i.immediates[0] for i in instructions if i.opcode.startswith("DEPBAR") and i.immediates}
+        self._counted = (counted & set(_BARRIERS)) - set(self._commits.values()) if use_control else set()
+
+    def place(self, instruction: Instruction, action: Action) -> tuple[int, bool]:
+        """The queue, and whether the instruction ends a group in it."""
+        name = instruction.opcode.partition(".")[0]
+        match action:
+            case Action.ASYNC_COPY:
+                return self._commits.get("LDGDEPBAR", 0), False
+            case Action.BULK_COPY:
+                return self._commits.get("UTMACMDFLUSH", 0), False
+            case Action.COMMIT_GROUP:
+                return self._commits[name], False
+            case Action.WARPGROUP_MATRIX:
+                return _WARPGROUP_QUEUE, instruction.immediates[:1] != (0,)
+            case Action.WAIT_GROUPS if name == "WARPGROUP":
+                return _WARPGROUP_QUEUE, False
+            case Action.WAIT_GROUPS:
+                return min((*instruction.immediates, 0)[0], _BARRIERS[-1]), False
+        if instruction.control and instruction.control.write_barrier in self._counted:
+            return instruction.control.write_barrier, True
+        return _NO_QUEUE, False
+
+
+def _commit_barrier(instruction: Instruction) -> int:
+    control = instruction.control
+    barriers = (control.write_barrier, control.read_barrier) if control else ()
+    return next((barrier for barrier in barriers if barrier in _BARRIERS), 0)

@@ -1,0 +1,97 @@
+"""A simulated GPU that runs one kernel after another, and keeps its L2 between them."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+
+from runner import _engine
+from runner.errors import InputError
+from runner.simulator.arch import Arch
+from runner.simulator.occupancy import Residency, residency
+from runner.simulator.opcodes import is_known
+from runner.simulator.program import lower
+from runner.simulator.statistics import KernelResult, derive_metrics
+from runner.traces.kernel_file import KernelFile
+from runner.traces.model import Instruction
+
+MAX_THREADS = 1024
+MAX_RUN_AHEAD = 100_000
+
+
+class Simulator:
+    """Results are the same for every number of `threads`. `run_ahead` trades accuracy for speed."""
+
+    def __init__(self, arch: Arch, threads: int = 1, run_ahead: int = 0, memory_only: bool = False) -> None:
+        if not 1 <= threads <= MAX_THREADS:
+            raise InputError(f"threads is {threads}. The simulator takes 1 to {MAX_THREADS:,}.")
+        if not 0 <= run_ahead <= MAX_RUN_AHEAD:
+            raise InputError(f"run_ahead is {run_ahead}. It must be from 0 to {MAX_RUN_AHEAD:,} cycles.")
+        self.arch = arch
+        self._memory_only = memory_only
+        values = arch.parameters()
+        names = {key: value for key, value in values.items() if isinstance(value, str)}
+        numbers = {key: float(value) for key, value in values.items() if key not in names}
+        self._gpu = _engine.Gpu(numbers, names, threads, run_ahead)
+
+    def allocate(self, address: int, size: int) -> int:
+        """Name a range for `KernelResult.allocations`: 0, 1, ... It replaces any that it overlaps."""
+        return self._gpu.allocate(address, size) - 1
+
+    def copy_to_device(self, address: int, size: int) -> None:
+        """The destination of a copy or a memset, which passes through L2."""
+        self._gpu.copy(address, size, True)
+
+    def read_from_device(self, address: int, size: int) -> None:
+        """The source of a copy."""
+        self._gpu.copy(address, size, False)
+
+    def flush(self) -> None:
+        self._gpu.flush()
+
+    def run(self, kernel: KernelFile, progress: Callable[[int, int], object] | None = None) -> KernelResult:
+        """`progress` is given the blocks done and their total, about ten times a second."""
+        header, totals, place = kernel.header, kernel.totals, _place(kernel)
+        shape = check_fit(kernel, self.arch)
+        program = _program(kernel.instructions, self.arch, self._memory_only, not header.memory_only)
+        try:
+            counters, traffic, executions = self._gpu.run(
+                program, shape, kernel.chunks(), lambda done: progress and progress(done, totals.blocks)
+            )
+        except _engine.EngineError as error:
+            raise InputError(f"{place}: {error}") from None
+
+        counters |= {"warp_instructions": sum(executions), "blocks_per_sm": shape.blocks_per_sm}
+        for name in ("warp_instructions", "thread_instructions"):
+            if not self._memory_only and counters[name] != getattr(totals, name):
+                raise InputError(
+                    f"{place}: the file is corrupt: its header says {name} is {getattr(totals, name):,}, "
+                    f"but its blocks hold {counters[name]:,}"
+                )
+        unknown: Counter[str] = Counter()
+        for instruction, count in zip(kernel.instructions, executions, strict=True):
+            if count and not is_known(instruction.opcode):
+                unknown[instruction.opcode] += count
+        return KernelResult(
+            derive_metrics(counters, list(traffic.values()), self.arch),
+            {index - 1: values for index, values in traffic.items() if index},
+            dict(unknown),
+        )
+
+
+def check_fit(kernel: KernelFile, arch: Arch) -> Residency:
+    """Raises InputError, naming the arch's key, if not even one block fits on an SM."""
+    try:
+        return residency(kernel.header, arch)
+    except InputError as error:
+        raise InputError(f"{_place(kernel)}: {error}") from None
+
+
+def _place(kernel: KernelFile) -> str:
+    return f"{kernel.path}: kernel {kernel.header.name[:100]}"
+
+
+@lru_cache(maxsize=16)  # Programs launch the same few kernels over and over.
+def _program(
+    instructions: tuple[Instruction, ...], arch: Arch, memory_only: bool, complete: bool
+) -> _engine.Program:
+    return _engine.Program(lower(instructions, arch, memory_only, complete))
