@@ -1,0 +1,141 @@
+"""What every log is read into."""
+
+from array import array
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runner.units import MAX_SIZE, format_size
+
+MAX_EVENTS = 20_000_000
+MAX_STREAMS = 4096
+
+
+@dataclass(frozen=True)
+class AllocationLog:
+    """Events in order, an array for each field. Blocks and streams are numbered from 0.
+
+    The first `inherited` events were not recorded: they allocate what was live when the recording began.
+    """
+
+    allocates: NDArray[np.bool_]  # False for a free
+    blocks: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    streams: NDArray[np.int64]
+    inherited: int = 0
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.allocates)
+
+    @property
+    def allocations(self) -> int:
+        return int(self.allocates.sum()) - self.inherited
+
+    @property
+    def frees(self) -> int:
+        return len(self) - int(self.allocates.sum())
+
+    @property
+    def block_count(self) -> int:
+        return int(self.blocks.max()) + 1
+
+    @property
+    def stream_count(self) -> int:
+        return int(self.streams.max()) + 1
+
+    @property
+    def live_bytes(self) -> NDArray[np.int64]:
+        """After each event."""
+        return np.cumsum(np.where(self.allocates, self.sizes, -self.sizes))
+
+    @property
+    def peak_live_bytes(self) -> int:
+        return int(self.live_bytes.max())
+
+    def describe(self, event: int) -> str:
+        size = int(self.sizes[event])
+        where = (
+            f"event {event - self.inherited + 1} of {len(self) - self.inherited}"
+            if event >= self.inherited
+            else "a block older than the recording"
+        )
+        live = format_size(int(self.live_bytes[event]) - size)
+        return f"{where}, which allocates {size} bytes ({format_size(size)}) with {live} live"
+
+
+class LogBuilder:
+    """Turns events that name addresses, which are reused, into events that name blocks.
+
+    It raises ValueError for events that no program can have made.
+    """
+
+    def __init__(self) -> None:
+        self._events = array("q")  # four numbers each, as in AllocationLog
+        self._inherited = array("q")
+        self._live: dict[int, tuple[int, int]] = {}  # block and size, by address
+        self._seen: set[int] = set()
+        self._streams: dict[Hashable, int] = {}
+        self._block_count = 0
+        self._left_out: dict[str, int] = {}
+
+    def allocate(self, address: int, size: int, stream: Hashable) -> None:
+        if size == 0:
+            self.leave_out("requests for no bytes")
+        elif address in self._live:
+            raise ValueError(f"{address:#x} is allocated again with no free between. Are events missing?")
+        else:
+            self._add_block(self._events, address, size, stream)
+
+    def free(self, address: int, size: int | None, stream: Hashable) -> None:
+        """`size`, if the log gives it here, tells of a block that is older than the recording."""
+        if size == 0 or (address == 0 and address not in self._live):
+            return
+        if address not in self._live:
+            if size is None:
+                self.leave_out("frees of blocks that it does not list")
+                return
+            if address in self._seen:
+                raise ValueError(f"{address:#x} is freed again with no allocation between. Are events missing?")
+            self._add_block(self._inherited, address, size, stream)
+        self._events.extend((False, *self._live.pop(address), self._stream(stream)))
+
+    def still_live(self, address: int, size: int, stream: Hashable) -> None:
+        """A block that was live after the last event. If no event names it, it was live all along."""
+        if size and address not in self._seen:
+            self._add_block(self._inherited, address, size, stream)
+
+    def leave_out(self, what: str) -> None:
+        self._left_out[what] = self._left_out.get(what, 0) + 1
+
+    def finish(self, notes: Iterable[str] = ()) -> AllocationLog:
+        if not self._events:
+            raise ValueError("it records no allocation and no free")
+        allocates, blocks, sizes, streams = np.array(self._inherited + self._events).reshape(-1, 4).T.copy()
+        if np.cumsum(np.where(allocates, sizes, -sizes), dtype=np.float64).max() > 1 << 62:
+            raise ValueError("more bytes are live at once than an address space has")
+        notes = [*notes, *(f"Left out of the log: {what} ({n})." for what, n in self._left_out.items())]
+        if inherited := len(self._inherited) // 4:
+            notes.append(
+                f"The recording began late. The {inherited} blocks ({format_size(sizes[:inherited].sum())}) "
+                "known to be live by then are allocated first: they count in the peaks, but are not timed."
+            )
+        return AllocationLog(allocates.astype(bool), blocks, sizes, streams, inherited, tuple(notes))
+
+    def _add_block(self, events: "array[int]", address: int, size: int, stream: Hashable) -> None:
+        if not 0 < size <= MAX_SIZE:
+            raise ValueError(f"the size {size} is not between 0 and {format_size(MAX_SIZE)}")
+        if len(events) >= 4 * MAX_EVENTS:
+            raise ValueError(f"it has more than {MAX_EVENTS:,} events. Record a shorter part of the program")
+        events.extend((True, self._block_count, size, self._stream(stream)))
+        self._live[address] = self._block_count, size
+        self._seen.add(address)
+        self._block_count += 1
+
+    def _stream(self, stream: Hashable) -> int:
+        number = self._streams.setdefault(stream, len(self._streams))
+        if number >= MAX_STREAMS:
+            raise ValueError(f"it uses more than {MAX_STREAMS} streams")
+        return number

@@ -1,0 +1,79 @@
+"""Tells a log's format by its content, and reads it."""
+
+import codecs
+import gzip
+import io
+import zlib
+from pathlib import Path
+from typing import IO, cast
+
+from runner.errors import InputError
+from runner.memory.logs.model import AllocationLog, LogBuilder
+from runner.memory.logs.rmm import read_rmm_log
+from runner.memory.logs.snapshot import read_snapshot
+
+_GZIP = b"\x1f\x8b"
+_PICKLES = (b"\x80", b"(dp", b"}q")
+_ARCHIVES = {
+    b"PK\x03\x04": "a zip archive, such as a workbook or a file from torch.save",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"BZh": "compressed with bzip2",
+}
+
+
+def read_log(path: Path) -> AllocationLog:
+    """Raises InputError with the cause. Nothing in the file is ever run."""
+    try:
+        if path.is_dir() or path.name == "commands.json":
+            return _read_trace_folder(path)
+        with path.open("rb") as file:
+            if not file.peek(2).startswith(_GZIP):
+                return _read_file(file)
+            with gzip.open(file) as unpacked:
+                log = _read_file(cast(IO[bytes], unpacked))
+                unpacked.read(1)  # reaching the end checks the checksum
+                return log
+    except InputError:
+        raise
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path}: the gzip file is truncated or damaged ({error})") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read_file(file: IO[bytes]) -> AllocationLog:
+    head = file.read(8)
+    file.seek(0)
+    if not head:
+        raise ValueError("the file is empty")
+    if head.startswith(_PICKLES):
+        return read_snapshot(file)
+    for magic, kind in _ARCHIVES.items():
+        if head.startswith(magic):
+            raise ValueError(f"this is {kind}. Give a snapshot's pickle or a log's CSV, plain or gzipped")
+    text = io.TextIOWrapper(file, _encoding(head), errors="replace")
+    try:
+        return read_rmm_log(text)
+    finally:
+        text.detach()
+
+
+def _encoding(head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-16-le" if head[1:2] == b"\0" else "utf-16-be" if head[:1] == b"\0" else "utf-8"
+
+
+def _read_trace_folder(path: Path) -> AllocationLog:
+    from runner.traces import Allocate, Free, open_trace
+
+    builder = LogBuilder()
+    for command in open_trace(path, wanted=lambda _: False).commands:
+        if isinstance(command, Allocate):
+            builder.allocate(command.address, command.size, command.stream)
+        elif isinstance(command, Free):
+            builder.free(command.address, None, command.stream)
+    return builder.finish()

@@ -1,0 +1,122 @@
+"""Streams and copies, the same on a GPU and on the host. A stream is its handle, as an integer."""
+
+import ctypes
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runner.device import CudaError, Device, Gpu, call, cu, open_device
+from runner.timing import driver, libc
+from runner.timing.functions import Call
+
+OUT_OF_MEMORY = int(cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY)
+
+
+class Operations:
+    """The host's, where nothing is ever in flight."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.total_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+    def current(self) -> AbstractContextManager[None]:
+        """Everything else in this package expects to be called inside this block."""
+        return nullcontext()
+
+    @contextmanager
+    def streams(self, count: int) -> Iterator[list[int]]:
+        yield list(range(count))
+
+    def synchronize(self, stream: int | None = None) -> None:
+        """Wait for a stream, or for all of them."""
+
+    def order(self, earlier: int, later: int) -> None:
+        """Make what is queued on `later` from now on wait for what is queued on `earlier`."""
+
+    def copy(self, destination: int, source: int, size: int, stream: int) -> None:
+        """Copy in any direction, and wait for the end."""
+        ctypes.memmove(destination, source, size)
+
+    def copy_calls(self, destination: object, source: object, size: int, stream: int) -> list[Call]:
+        """`copy`, as the steps of a call program."""
+        return [libc("memmove", "never")(destination, source, size)]
+
+
+class GpuOperations(Operations):
+    device: Gpu
+
+    def __init__(self, device: Gpu) -> None:
+        self.device = device
+        self.total_bytes = int(call(cu.cuDeviceTotalMem, device.handle))
+
+    def current(self) -> AbstractContextManager[None]:
+        return self.device.current()
+
+    @contextmanager
+    def streams(self, count: int) -> Iterator[list[int]]:
+        made: list[int] = []
+        try:
+            for _ in range(count):
+                made.append(int(call(cu.cuStreamCreate, int(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))))
+            yield made
+        finally:
+            for stream in made:
+                call(cu.cuStreamDestroy, stream)
+
+    def synchronize(self, stream: int | None = None) -> None:
+        if stream is None:
+            call(cu.cuCtxSynchronize)
+        else:
+            call(cu.cuStreamSynchronize, stream)
+
+    def order(self, earlier: int, later: int) -> None:
+        event = call(cu.cuEventCreate, int(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        try:
+            call(cu.cuEventRecord, event, earlier)
+            call(cu.cuStreamWaitEvent, later, event, 0)
+        finally:
+            call(cu.cuEventDestroy, event)
+
+    def copy(self, destination: int, source: int, size: int, stream: int) -> None:
+        call(cu.cuMemcpyAsync, destination, source, size, stream)
+        call(cu.cuStreamSynchronize, stream)
+
+    def copy_calls(self, destination: object, source: object, size: int, stream: int) -> list[Call]:
+        return [
+            driver("cuMemcpyAsync")(destination, source, size, stream),
+            driver("cuStreamSynchronize")(stream),
+        ]
+
+
+def operations_of(device: Device) -> Operations:
+    return GpuOperations(device) if isinstance(device, Gpu) else Operations(device)
+
+
+@cache
+def open_operations(device: int | str) -> Operations:
+    return operations_of(open_device(device))
+
+
+def take_memory(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call the driver. Running out of memory is a MemoryError, as it is on the host."""
+    try:
+        return call(function, *arguments)
+    except CudaError as error:
+        if error.status == OUT_OF_MEMORY:
+            raise MemoryError(str(error)) from None
+        raise
+
+
+@contextmanager
+def pinned_bytes(size: int) -> Iterator[NDArray[np.uint8]]:
+    """Page-locked host memory, valid inside the block."""
+    address = int(take_memory(cu.cuMemHostAlloc, size, 0))
+    try:
+        yield np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+    finally:
+        call(cu.cuMemFreeHost, address)
