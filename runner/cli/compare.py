@@ -1,0 +1,115 @@
+"""Say which cases of NEW are slower or faster than in BASE."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from runner.results.compare import Comparison
+
+_STATUSES = (
+    "Exit status: 0 no regression found; 1 a regression; 2 bad input, or nothing matches; "
+    "3 too few repeats to judge."
+)
+_STYLES = {"slower": "bold red", "faster": "green", "changed": "yellow"}
+_ROWS_SHOWN = 40
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+
+    from runner.results.compare import Selection, compare
+    from runner.results.compare.tables import by_importance, readable
+    from runner.results.export import check_destinations, to_csv, to_markdown, write_text
+    from runner.results.run import open_run
+
+    check_destinations([options.csv, options.markdown], [options.base, options.new])
+    selection = Selection(options.metric, options.where, options.ignore)
+    result = compare(
+        open_run(options.base), open_run(options.new), selection, options.statistic, options.threshold
+    )
+    _show(result, options)
+    if options.csv:
+        write_text(options.csv, to_csv(result.table.drop(columns="doubt")))
+    if options.markdown:
+        write_text(options.markdown, to_markdown(readable(by_importance(result.table), {})))
+    return result.status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m runner compare", description=__doc__, epilog=_STATUSES)
+    add = parser.add_argument
+    add("base", metavar="BASE", type=Path, help="a run's folder, its results.parquet, or a classic VMM CSV")
+    add("new", metavar="NEW", type=Path, help="the same, after the change")
+    add(
+        "--threshold",
+        type=_threshold,
+        help="the smallest change that matters: 10%% or 0.1 (default 5%%, and 0 for deterministic metrics)",
+    )
+    add(
+        "--statistic",
+        choices=("p50", "mean", "p95", "p99"),
+        default="p50",
+        help="the value that stands for each process (default p50)",
+    )
+    add("--metric", action="append", default=[], metavar="PATTERN", help="only these metrics: 'cuMem*'")
+    add("--where", action="append", default=[], type=_pair, metavar="KEY=VALUE", help="only these rows")
+    add("--ignore", action="append", default=[], metavar="KEY", help="match cases that differ in this key")
+    add("--all", action="store_true", help=f"print every row, not the {_ROWS_SHOWN} that matter most")
+    add("--csv", type=Path, metavar="FILE", help="write the whole table as CSV")
+    add("--markdown", type=Path, metavar="FILE", help="write the whole table as Markdown")
+    return parser
+
+
+def _threshold(text: str) -> float:
+    match = re.fullmatch(r"\s*(\d{1,6}(?:\.\d*)?|\.\d+)\s*(%?)\s*", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a change. Write a percentage, as in 5%")
+    value = float(match[1])
+    # Nobody means 500% by 5, so only a bare number below 1 is a fraction. The heading shows the reading.
+    return value / 100 if match[2] or value >= 1 else value
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key, value
+
+
+def _show(result: "Comparison", options: argparse.Namespace) -> None:
+    from runner.results.compare import tables, verdicts
+    from runner.results.display import counted
+    from runner.results.terminal import Terminal
+
+    terminal, table = Terminal(), result.table
+    threshold = verdicts.DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+    shared = tables.shared_pairs(table["case"])
+    terminal.say(f"BASE {options.base}\nNEW  {options.new}")
+    terminal.say(
+        f"Ratios are NEW / BASE of each process's {options.statistic}. Threshold {threshold * 100:g}%. "
+        f"The intervals hold together with {1 - verdicts.FALSE_ALARM_RATE:.0%} confidence."
+    )
+    terminal.say(f"Every case: {tables.describe(shared)}\n" if shared else "")
+    shown = tables.readable(tables.by_importance(table)[: None if options.all else _ROWS_SHOWN], shared)
+    terminal.table(shown.columns, shown.to_numpy().tolist(), ("base", "new", "ratio"), _STYLES)
+    if len(shown) < len(table):
+        terminal.say(f"and {counted(len(table) - len(shown), 'more row')}: see --all or --csv.")
+
+    changes = [f"{name}: {before} -> {after}" for name, (before, after) in result.environment.items()]
+    terminal.items("The environments differ", changes, limit=len(changes))
+    for name, only in (("BASE", result.only_base), ("NEW", result.only_new)):
+        metrics = only.groupby("case", sort=False)["metric"].agg(", ".join)
+        cases = [f"{tables.label(str(case), {})}: {names}" for case, names in metrics.items()]
+        terminal.items(f"Only in {name}", cases, limit=len(cases) if options.all else 10)
+    terminal.items("Warnings", result.warnings, style="yellow")
+
+    counts = table["verdict"].value_counts()
+    terminal.say("\n" + ", ".join(f"{counts[name]:,} {name}" for name in verdicts.VERDICTS if name in counts))
+    if result.status == 1:
+        terminal.say("NEW has a regression.", "bold red")
+    if result.lack_of_evidence:
+        terminal.say(f"Too little evidence to pass. {result.lack_of_evidence}", "bold yellow")
+    if result.status == 0:
+        terminal.say("No regression found.", "bold green")

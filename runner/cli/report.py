@@ -1,0 +1,77 @@
+"""Print a summary of each run, and write report.html into its folder."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from runner.results.report import Report
+    from runner.results.run import Run
+    from runner.results.terminal import Terminal
+
+_ROWS_SHOWN = 40
+_FINDINGS_SHOWN = 12
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python -m runner report", description=__doc__)
+    add = parser.add_argument
+    add(
+        "runs",
+        metavar="RUN",
+        nargs="+",
+        type=Path,
+        help="a run's folder, finished or not, or a classic VMM CSV",
+    )
+    add("--output", type=Path, metavar="FILE", help="write one page here, with the runs side by side")
+    add("--csv", type=Path, metavar="FILE", help="write the summary table as CSV")
+    add("--markdown", type=Path, metavar="FILE", help="write the summary table as Markdown")
+    options = parser.parse_args(arguments)
+
+    from runner.results.export import check_destinations, write_text
+    from runner.results.report import Report
+    from runner.results.report.page import render
+    from runner.results.run import open_run
+    from runner.results.terminal import Terminal
+
+    paths = {path.expanduser().resolve(): path for path in options.runs}
+    runs = [open_run(path) for path in paths.values()]
+    check_destinations([options.output, options.csv, options.markdown], paths)
+    terminal = Terminal()
+    for together in [runs] if options.output else [[run] for run in runs]:
+        report = Report(together)
+        _show(report, terminal)
+        page = options.output or _page_of(together[0])
+        write_text(page, render(report))
+        terminal.say(f"\nWrote {page}\n")
+    if len(report.runs) < len(runs) and (options.csv or options.markdown):
+        report = Report(runs)
+    for path, make in ((options.csv, report.csv), (options.markdown, report.markdown)):
+        if path:
+            write_text(path, make())
+    return 0
+
+
+def _page_of(run: "Run") -> Path:
+    return run.path / "report.html" if run.path.is_dir() else run.path.with_name(f"{run.path.name}.html")
+
+
+def _show(report: "Report", terminal: "Terminal") -> None:
+    from runner.results.report import tables
+
+    terminal.say(report.title, "bold")
+    terminal.say(report.subtitle)
+    for section in report.sections:
+        table, labels, complete = tables.medians(section.part, _ROWS_SHOWN, terminal.width)
+        terminal.say(f"\n{section.title}: medians", "bold")
+        terminal.table(table.columns, table.to_numpy().tolist(), right=table.columns[labels:])
+        if not complete:
+            terminal.say("The page and --csv have more.")
+        if tables.mixes_timers(section.part):
+            terminal.say(tables.TIMER_NOTE)
+        for gallery in section.galleries:
+            found = [f"{chart.title or 'all'}: {chart.finding}" for chart in gallery.charts if chart.finding]
+            terminal.items(gallery.heading, found, _FINDINGS_SHOWN)
+    terminal.items("Failed", [f"{job}: {errors}" for job, errors in report.failures()], style="red")
+    terminal.items("Warnings", [doubt for run in report.runs for doubt in run.doubts()], style="yellow")
+    terminal.items("Skipped", [message for run in report.runs for message in run.messages("skipped")])

@@ -1,0 +1,87 @@
+"""Comparing two runs, with the process as the unit of evidence. docs/compare.md gives the method."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from runner.results.compare.matching import Selection, match
+from runner.results.compare.verdicts import MIN_REPEATS, judge
+from runner.results.display import counted
+from runner.results.run import Run, join_values
+
+__all__ = ["Comparison", "Selection", "compare"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    table: pd.DataFrame  # a row for each metric of each case that both runs have
+    only_base: pd.DataFrame
+    only_new: pd.DataFrame
+    environment: dict[str, tuple[str, str]]  # what differs
+    warnings: list[str]
+    lack_of_evidence: str | None
+
+    @property
+    def status(self) -> int:
+        if (self.table["verdict"] == "slower").any():
+            return 1
+        return 3 if self.lack_of_evidence else 0
+
+
+def compare(
+    base: Run,
+    new: Run,
+    selection: Selection | None = None,
+    statistic: str = "p50",
+    threshold: float | None = None,
+) -> Comparison:
+    """Raises InputError when nothing matches. `threshold` is a fraction: 0.05 is 5%."""
+    matched = match(base, new, selection or Selection(), statistic)
+    table = judge(matched.base, matched.new, threshold)
+    doubts = [f"{name}: {doubt}" for name, run in (("BASE", base), ("NEW", new)) for doubt in _doubts(run)]
+    return Comparison(
+        table=table,
+        only_base=matched.only_base,
+        only_new=matched.only_new,
+        environment=_differences(base, new),
+        warnings=matched.warnings + doubts,
+        lack_of_evidence=_lack_of_evidence(table, len(matched.only_base), new),
+    )
+
+
+def _doubts(run: Run) -> list[str]:
+    failed = [f"{counted(len(run.failed), 'job')} failed. `report` lists them."] if run.failed else []
+    return failed + run.doubts()
+
+
+def _differences(base: Run, new: Run) -> dict[str, tuple[str, str]]:
+    before, after = base.environment(), new.environment()
+    # A side without its jobs' statuses knows fewer facts, and that is no difference.
+    complete = base.statuses and new.statuses
+    return {
+        name: (join_values(before.get(name, ["none"])), join_values(after.get(name, ["none"])))
+        for name in before | after
+        if set(before.get(name, ())) != set(after.get(name, ()))
+        and (complete or name in before.keys() & after)
+    }
+
+
+def _lack_of_evidence(table: pd.DataFrame, lost: int, new: Run) -> str | None:
+    """Why finding no regression would not mean that there is none."""
+    gated = table[table["better"].notna()]
+    if gated.empty and not (table["verdict"] == "same").all():
+        gated = table
+    if few := int((gated["doubt"] == "few").sum()):
+        return (
+            f"{counted(few, 'measurement')} had fewer than {MIN_REPEATS} repeats on a side. "
+            "Run both with repeats=5 or more, or choose deterministic metrics with --metric."
+        )
+    if unlike := int((gated["doubt"] == "unlike").sum()):
+        return f"{counted(unlike, 'measurement')} were not taken in the same way on both sides."
+    if (gated["doubt"] == "wide").sum() > (~gated["exact"]).sum() / 2:
+        return "Most intervals are too wide to rule out a change by a factor of two. Use more repeats."
+    if lost and (new.failed or new.unfinished):
+        return (
+            f"NEW has failed or unfinished jobs, and lacks {counted(lost, 'measurement')} of BASE. Resume it."
+        )
+    return None

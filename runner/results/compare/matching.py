@@ -1,0 +1,152 @@
+"""Finding the measurements that two runs share, with one value for each process."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import pandas as pd
+
+from runner.errors import InputError, suggestion
+from runner.results.display import shorten
+from runner.results.run import Run
+from runner.results.schema import format_case, parse_case
+from runner.units import parse_size
+
+KEY = ["case", "metric"]
+_CLASSIC_KEYS = ("workload", "device", "size_bytes")
+
+
+@dataclass(frozen=True)
+class Selection:
+    metrics: Sequence[str] = ()  # glob patterns
+    where: Sequence[tuple[str, str]] = ()  # a key and the value that it must have
+    ignore: Sequence[str] = ()  # glob patterns of keys that need not agree
+
+
+@dataclass(frozen=True)
+class Matched:
+    base: pd.DataFrame
+    new: pd.DataFrame
+    only_base: pd.DataFrame
+    only_new: pd.DataFrame
+    warnings: list[str]
+
+
+def match(base: Run, new: Run, selection: Selection, statistic: str) -> Matched:
+    classic = base.is_classic or new.is_classic
+    if classic and statistic == "p99":
+        raise InputError("A classic CSV has no p99. Use --statistic p50, p95 or mean.")
+    _check(selection, base, new)
+
+    def kept(key: str) -> bool:
+        ignored = any(fnmatchcase(key, pattern) for pattern in selection.ignore)
+        return not ignored and (key in _CLASSIC_KEYS or not classic)
+
+    before, after = (_by_process(_selected(run, selection), kept, statistic, run) for run in (base, new))
+    if classic:
+        after["metric"] = _respelled(after["metric"], before["metric"])
+    in_base, in_new = (pd.MultiIndex.from_frame(side[KEY]) for side in (before, after))
+    shared_base, shared_new = in_base.isin(in_new), in_new.isin(in_base)
+    if not shared_base.any():
+        raise InputError(_why_nothing_matches(before, after, base, new))
+    note = "A classic CSV has no threads, options or environment. Cases match by device, size and call."
+    return Matched(
+        base=before[shared_base],
+        new=after[shared_new],
+        only_base=before.loc[~shared_base, KEY].drop_duplicates(),
+        only_new=after.loc[~shared_new, KEY].drop_duplicates(),
+        warnings=[note] if classic else [],
+    )
+
+
+def _check(selection: Selection, base: Run, new: Run) -> None:
+    metrics = {*base.rows["metric"].unique(), *new.rows["metric"].unique()}
+    for pattern in selection.metrics:
+        if not any(_named(metric, [pattern]) for metric in metrics):
+            raise InputError(
+                f"--metric {pattern} names no metric of these runs. {suggestion(pattern, metrics)}"
+            )
+    columns = {*base.rows.columns, *new.rows.columns}
+    for key, _ in selection.where:
+        if key not in columns:
+            raise InputError(f"--where {key}: these runs have no such column. {suggestion(key, columns)}")
+
+
+def _named(metric: str, patterns: Sequence[str]) -> bool:
+    return any(metric == pattern or fnmatchcase(metric, pattern) for pattern in patterns)
+
+
+def _selected(run: Run, selection: Selection) -> pd.DataFrame:
+    rows = run.rows
+    if selection.metrics:
+        rows = rows[rows["metric"].isin([m for m in rows["metric"].unique() if _named(m, selection.metrics)])]
+    for key, text in selection.where:
+        if key in rows:
+            rows = rows[_equal(rows[key], text)]
+        elif not run.is_classic:
+            rows = rows[:0]
+    return rows
+
+
+def _equal(column: "pd.Series[str]", text: str) -> "pd.Series[bool]":
+    if text.lower() in ("null", "none") and column.isna().any():
+        return column.isna()
+    if pd.api.types.is_bool_dtype(column):
+        return column.astype(str).str.lower() == text.lower()
+    if pd.api.types.is_numeric_dtype(column):
+        for parse in (float, parse_size):
+            with suppress(ValueError):
+                return column.astype(float) == parse(text)
+    return column.astype(object) == text
+
+
+def _by_process(rows: pd.DataFrame, kept: Callable[[str], bool], statistic: str, run: Run) -> pd.DataFrame:
+    """A row for each metric, case and job."""
+    shorter: dict[str, str] = {}
+    dropped: dict[str, dict[str, str]] = {}
+    for case in rows["case"].unique():
+        pairs = parse_case(case)
+        left = {key: value for key, value in pairs.items() if kept(key)}
+        shorter[case] = case if left == pairs else format_case(left)
+        # Requests that round to one size are one case. Any other merging would pool unlike measurements.
+        rest = {key: value for key, value in pairs.items() if key not in left and key != "requested_bytes"}
+        if (first := dropped.setdefault(shorter[case], rest)) != rest:
+            key = min(key for key in first | rest if first.get(key) != rest.get(key))
+            raise InputError(
+                f"{run.path} has several values of {key} for one case, and they cannot be told apart here. "
+                f"Choose one, as in --where {key}={rest.get(key) or first[key]}."
+            )
+    values = rows[["job_id", "metric", "unit", "better", "exact", "timer"]].assign(
+        case=rows["case"].map(shorter), value=rows[statistic]
+    )
+    described = dict.fromkeys(("unit", "better", "exact", "timer"), "first")
+    return values.groupby([*KEY, "job_id"], sort=False, as_index=False).agg(described | {"value": "mean"})
+
+
+def _respelled(names: "pd.Series[str]", like: "pd.Series[str]") -> "pd.Series[str]":
+    spellings = {name.lower(): name for name in like.unique()}
+    return names.map(lambda name: spellings.get(name.lower(), name))
+
+
+def _why_nothing_matches(before: pd.DataFrame, after: pd.DataFrame, base: Run, new: Run) -> str:
+    for side, run in ((before, base), (after, new)):
+        if side.empty:
+            why = "has no results" if run.rows.empty else "has no row that the options select"
+            return f"Nothing matches: {run.path} {why}."
+    if not set(before["metric"]) & set(after["metric"]):
+        first, second = (shorten(", ".join(side["metric"].unique()), 100) for side in (before, after))
+        return f"Nothing matches: the runs share no metric.\n  BASE has {first}\n  NEW has {second}"
+    after = after[after["metric"].isin(before["metric"].unique())]
+    first = before.loc[before["metric"] == after["metric"].iloc[0], "case"].iloc[0]
+    wanted = parse_case(first)
+
+    def differing(case: str) -> list[str]:
+        return sorted({key for key, _ in parse_case(case).items() ^ wanted.items()})
+
+    second = min(after["case"].unique(), key=lambda case: len(differing(case)))
+    options = " ".join(f"--ignore {key}" for key in differing(second)[:4])
+    return (
+        f"Nothing matches: the runs share no case. For example:\n  BASE has {shorten(first, 300)}\n"
+        f"  NEW has  {shorten(second, 300)}\nTo compare across such a difference, add {options}."
+    )

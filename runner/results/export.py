@@ -1,0 +1,59 @@
+"""Tables as CSV and Markdown, in which users' text stays text."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from runner.errors import InputError
+from runner.files import replacing
+from runner.results.display import printable
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    inert = table.copy()
+    for name in table.columns:
+        if not pd.api.types.is_numeric_dtype(table[name]):
+            inert[name] = table[name].astype(object).map(_inert)
+    return inert.rename(columns=_inert).to_csv(index=False, lineterminator="\r\n")
+
+
+def to_markdown(table: pd.DataFrame) -> str:
+    def line(cells: object) -> str:
+        return f"| {cells} |\n"
+
+    rows = [tuple(table.columns), *table.itertuples(index=False, name=None)]
+    header, *body = (line(" | ".join(map(_literal, row))) for row in rows)
+    return "".join([header, line(" | ".join(["---"] * len(table.columns))), *body])
+
+
+def check_destinations(destinations: Iterable[Path | None], sources: Iterable[Path]) -> None:
+    read = {source.expanduser().resolve() for source in sources}
+    for path in filter(None, destinations):
+        if path.resolve() in read:
+            raise InputError(f"{path} is an input, and writing there would destroy it. Name another file.")
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        if path.exists() and not path.is_file():  # /dev/stdout or a pipe, which must not be replaced
+            path.write_bytes(text.encode())
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch:
+            scratch.write_bytes(text.encode())
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. Name another file.") from None
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _literal(cell: object) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(cell).split()))

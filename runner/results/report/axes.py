@@ -1,0 +1,184 @@
+"""Finding what varies in a run, with no knowledge of its workloads."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+
+from runner.results.display import printable
+from runner.results.report.summary import CONDITIONS, config_columns
+from runner.units import format_size
+
+_IDENTIFIERS = ("id", "seed", "index")
+_LAST = ("requested_bytes", "sizes", "iters", "warmup", "pin", *CONDITIONS, "case")
+_ALWAYS_APART = ("workload", "device", "workload.scenario")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A column that varies. Rows refer to its values by position."""
+
+    name: str
+    values: list[Any]  # None stands for null
+    labels: list[str]
+    is_numeric: bool
+    is_identifier: bool  # it names things, such as kernels, and is neither a quantity nor a choice
+
+    @property
+    def title(self) -> str:
+        return column_title(self.name)
+
+    def describe(self, code: int) -> str:
+        """The value, with the axis's name where it would not speak for itself."""
+        label, value = self.labels[code], self.values[code]
+        if self.name == "threads" and value is not None:
+            return f"{label} thread{'' if value == 1 else 's'}"
+        speaks = isinstance(value, str) or self.name == "size_bytes" or (self.is_identifier and ": " in label)
+        return label if speaks and value is not None else f"{self.title} {label}"
+
+
+@dataclass(frozen=True)
+class Part:
+    """Summary rows of one kind, which can share tables and charts."""
+
+    workload: str
+    title: str
+    table: pd.DataFrame
+    codes: pd.DataFrame  # for each row, its position on each axis
+    axes: dict[str, Axis]
+    fixed: dict[str, str]
+
+    def select(self, index: "pd.Index[Any]") -> Self:
+        table, codes = self.table.loc[index], self.codes.loc[index]
+        return type(self)(self.workload, self.title, table, codes, self.axes, self.fixed)
+
+    def independent_axes(self) -> list[Axis]:
+        """The fewest axes that tell the rows apart: `arch`, and not its hundred parameters."""
+        codes = self.codes.assign(metric=pd.factorize(self.table["metric"])[0])
+
+        def distinct(names: Sequence[str]) -> int:
+            return int((~codes.duplicated(["metric", *names])).sum())
+
+        chosen: list[str] = []
+        reached = distinct(chosen)
+        for name in self.axes:
+            if reached < len(codes) and (count := distinct([*chosen, name])) > reached:
+                chosen, reached = [*chosen, name], count
+        for name in list(chosen):
+            if "case" not in chosen and distinct(rest := [n for n in chosen if n != name]) == reached:
+                chosen = rest
+        return [self.axes[name] for name in chosen]
+
+    def groups(self, axes: Sequence[Axis]) -> list[tuple[str, "pd.Index[Any]"]]:
+        """The rows of each combination of these axes' values, in order, with its label."""
+        if not axes:
+            return [("", self.table.index)]
+        found = self.codes.groupby([axis.name for axis in axes]).indices
+        keyed = {key if isinstance(key, tuple) else (key,): rows for key, rows in found.items()}
+        return [(_label(axes, key), self.table.index[keyed[key]]) for key in sorted(keyed)]
+
+    def count(self, axis: Axis) -> int:
+        return int(self.codes[axis.name].nunique())
+
+    def has_nulls(self, axis: Axis) -> bool:
+        return any(axis.values[code] is None for code in self.codes[axis.name].unique())
+
+
+def column_title(name: str) -> str:
+    return name.removeprefix("workload.").removesuffix("_bytes")
+
+
+def find_parts(summary: pd.DataFrame, size_keys: Collection[str]) -> list[Part]:
+    apart = [name for name in _ALWAYS_APART if name in summary]
+    parts = []
+    for _, table in summary.groupby(apart, sort=False, dropna=False):
+        siblings = summary[summary["workload"] == table["workload"].iloc[0]]
+        words = [table[name].iloc[0] for name in apart[1:] if siblings[name].nunique() > 1]
+        for detail, rows in _by_level_of_detail(table.dropna(axis="columns", how="all")):
+            title = ", ".join(str(word) for word in [*words, *detail] if pd.notna(word))
+            parts.append(_part(table.loc[rows], title, size_keys))
+    return parts
+
+
+def _by_level_of_detail(table: pd.DataFrame) -> Iterator[tuple[list[str], "pd.Index[Any]"]]:
+    """A kernel's totals go apart from its traffic by allocation, and sized rows from those with no size."""
+    own = [name for name in config_columns(table) if "." not in name and name not in _LAST]
+    partial = [name for name in own if table[name].isna().any()]
+    whole = [
+        name
+        for name in config_columns(table)
+        if name not in partial and table[name].nunique(dropna=False) > 1
+    ]
+
+    def refines(name: str) -> bool:
+        null = table[name].isna()
+        keys = [table[other] for other in whole if other not in _LAST] or [table["workload"]]
+        return bool((null.groupby(keys, dropna=False).nunique() > 1).any())
+
+    details = [name for name in partial if name == "size_bytes" or refines(name)]
+    levels = table.groupby([table[name].notna() for name in details] or "workload").groups.values()
+    for rows in sorted(
+        levels, key=lambda rows: "size_bytes" in details and _lacks(table, rows, "size_bytes")
+    ):
+        named = [
+            column_title(name) for name in details if name != "size_bytes" and not _lacks(table, rows, name)
+        ]
+        yield [f"by {named[0]}"] if named else [], rows
+
+
+def _lacks(table: pd.DataFrame, rows: "pd.Index[Any]", name: str) -> bool:
+    return bool(pd.isna(table.loc[rows[0], name]))
+
+
+def _part(table: pd.DataFrame, title: str, size_keys: Collection[str]) -> Part:
+    names = [*config_columns(table), *(name for name in CONDITIONS if name in table), "case"]
+    axes, codes, fixed = {}, {}, {}
+    for name in sorted(names, key=_priority):
+        column = table[name]
+        if column.isna().all():
+            continue
+        is_size = name in size_keys or name.endswith("_bytes")
+        numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+        positions, uniques = pd.factorize(column, sort=numeric)
+        values = [*uniques.tolist(), *([None] if (positions < 0).any() else [])]
+        labels = _labels(values, is_size and numeric)
+        if len(values) == 1:
+            fixed[name] = labels[0]
+            continue
+        codes[name] = positions % len(values)
+        if name.endswith("_id") and name[:-3] in table:
+            called = table[name[:-3]].groupby(codes[name]).unique()
+            labels = [_named(label, found) for label, found in zip(labels, called, strict=True)]
+        identifier = name.replace(".", "_").split("_")[-1] in _IDENTIFIERS or f"{name}_id" in table
+        axes[name] = Axis(name, values, labels, numeric and not identifier, identifier)
+    return Part(table["workload"].iloc[0], title, table, pd.DataFrame(codes, index=table.index), axes, fixed)
+
+
+def _priority(name: str) -> tuple[int, bool]:
+    """Of columns that say the same, prefer the workload's own, then the shortest key."""
+    return (_LAST.index(name) + 1 if name in _LAST else 0, "." in name)
+
+
+def _named(label: str, names: Any) -> str:
+    return f"{label}: {printable(names[0])}" if len(names) == 1 and pd.notna(names[0]) else label
+
+
+def _labels(values: list[Any], is_size: bool) -> list[str]:
+    def label(value: Any, rounded: bool) -> str:
+        if value is None or isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, str):
+            return printable(value)
+        if is_size:
+            return format_size(value) if rounded else f"{value:,} B"
+        return f"{value:,}" if isinstance(value, int) or not rounded else f"{value:,.6g}"
+
+    short = [label(value, True) for value in values]
+    return short if len(set(short)) == len(short) else [label(value, False) for value in values]
+
+
+def _label(axes: Sequence[Axis], codes: tuple[Any, ...]) -> str:
+    pairs = list(zip(axes, codes, strict=True))
+    known = [(axis, code) for axis, code in pairs if axis.values[code] is not None]
+    return ", ".join(axis.describe(code) for axis, code in known or pairs)

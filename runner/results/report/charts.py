@@ -1,0 +1,96 @@
+"""What a chart shows, apart from how it is drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from runner.results.report.axes import Axis
+
+T = TypeVar("T")
+Values = NDArray[np.float64]
+
+
+@dataclass(kw_only=True)
+class Chart:
+    title: str
+    unit: str
+    better: str | None = None
+    finding: str = ""  # what it shows, in a sentence
+    omitted: str = ""
+
+    @property
+    def legend(self) -> list[str]:
+        return []
+
+
+@dataclass(kw_only=True)
+class Lines(Chart):
+    """Each series holds summary rows, with their position on the axis as `code`."""
+
+    axis: Axis
+    series: dict[str, pd.DataFrame]
+    is_overview: bool = False  # wide, and labelled at the lines' ends
+
+    @property
+    def legend(self) -> list[str]:
+        return [] if self.is_overview else [label for label in self.series if label]
+
+
+@dataclass(kw_only=True)
+class Bars(Chart):
+    """Each series holds summary rows, with the bar's name as `category`."""
+
+    categories: list[str]
+    series: dict[str, pd.DataFrame]
+
+    @property
+    def legend(self) -> list[str]:
+        return [label for label in self.series if label]
+
+
+@dataclass(kw_only=True)
+class Shares(Chart):
+    shares: pd.DataFrame  # a row for each case, which sums to 1
+
+    @property
+    def legend(self) -> list[str]:
+        return list(self.shares.columns)
+
+
+@dataclass(kw_only=True)
+class Parity(Chart):
+    labels: list[str]
+    simulated: Values
+    measured: Values
+
+
+@dataclass(kw_only=True)
+class Distributions(Chart):
+    """For each case, the quantiles of each of its processes at `levels`."""
+
+    levels: Values
+    series: dict[str, list[Values]]
+
+    @property
+    def legend(self) -> list[str]:
+        return [label for label in self.series if label]
+
+
+@dataclass
+class Gallery:
+    """Charts that share a heading and a legend."""
+
+    heading: str
+    explanation: str
+    charts: list[Chart] = field(default_factory=list)
+
+
+def spread(items: Sequence[T], limit: int) -> list[T]:
+    """At most `limit` of them, evenly spaced, with the first and the last."""
+    if len(items) <= limit:
+        return list(items)
+    return [items[round(place)] for place in np.linspace(0, len(items) - 1, limit)]

@@ -1,0 +1,77 @@
+"""Distributions from the raw samples, of which only a few jobs' files are read."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from runner.errors import InputError
+from runner.results.report.axes import Part
+from runner.results.report.charts import Distributions, Gallery, Values, spread
+from runner.results.report.planning import by_metric, marked
+
+_MIN_SAMPLES = 20
+_MAX_METRICS = 9
+_MAX_CASES = 6
+_MAX_PROCESSES = 5
+_LEVELS = np.concatenate([np.linspace(0, 0.95, 39), [0.96, 0.97, 0.98, 0.99, 0.995, 1.0]])
+_EXPLANATION = "The share of samples at or below each value. Each process has its own curve."
+
+Key = tuple[str, str]  # case and metric
+
+
+def plan_distributions(part: Part, rows: pd.DataFrame, folders: Sequence[Path]) -> list[Gallery]:
+    """`rows` are the runs' own rows. `folders` holds each row's run."""
+    table = part.table
+    sampled = part.select(
+        table.index[(table["samples"] >= _MIN_SAMPLES * table["repeats"]) & ~table["exact"]]
+    )
+    chosen = {}
+    for name, metric in list(by_metric(sampled).items())[:_MAX_METRICS]:
+        cases = metric.groups(metric.independent_axes())
+        limit = _MAX_CASES if len(cases) <= _MAX_CASES else _MAX_CASES - 2
+        labelled = {
+            marked(label, table.loc[index], metric.table): index[0] for label, index in spread(cases, limit)
+        }
+        chosen[name] = (labelled, len(cases))
+
+    wanted_rows = [row for labelled, _ in chosen.values() for row in labelled.values()]
+    processes = rows[rows["summary_row"].isin(wanted_rows)].groupby("summary_row").head(_MAX_PROCESSES)
+    curves: dict[int, list[Values]] = defaultdict(list)
+    for (_, job_id), job in processes.groupby(["run", "job_id"]):
+        keys = dict(zip(zip(job["case"], job["metric"], strict=True), job["summary_row"], strict=True))
+        for key, samples in _read(folders[job.index[0]], str(job_id), list(keys)).items():
+            curves[keys[key]].append(np.quantile(samples, _LEVELS))
+
+    gallery = Gallery("Distributions", _EXPLANATION)
+    for name, (labelled, count) in chosen.items():
+        if series := {label: curves[row] for label, row in labelled.items() if curves[row]}:
+            unit = str(table.loc[next(iter(labelled.values())), "unit"])
+            omitted = f"{len(series)} of {count:,} cases are drawn." if len(series) < count else ""
+            gallery.charts.append(
+                Distributions(title=name, unit=unit, levels=_LEVELS, series=series, omitted=omitted)
+            )
+    return [gallery] if gallery.charts else []
+
+
+def _read(folder: Path, job_id: str, keys: list[Key]) -> dict[Key, Values]:
+    """Samples are optional: people delete them to save space."""
+    path = (folder if folder.name == job_id else folder / "jobs" / job_id) / "samples.parquet"
+    if not path.is_file():
+        return {}
+    pieces: dict[Key, list[Values]] = defaultdict(list)
+    try:
+        with pq.ParquetFile(path) as file:
+            for batch in file.iter_batches(1 << 18, columns=["case", "metric", "value"], use_threads=False):
+                frame = batch.to_pandas()
+                for key in keys:
+                    chosen = (frame["case"] == key[0]) & (frame["metric"] == key[1])
+                    if chosen.any():
+                        pieces[key].append(frame["value"].to_numpy()[chosen])
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a readable Parquet file: {error}") from None
+    return {key: np.concatenate(parts) for key, parts in pieces.items()}

@@ -1,0 +1,228 @@
+"""Charts as SVG, drawn by matplotlib."""
+
+import io
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter
+
+from runner.results.display import format_value, shorten
+from runner.results.report.charts import Bars, Chart, Distributions, Lines, Parity, Shares
+from runner.results.report.scales import is_wide, set_scale
+
+# The first seven are Okabe and Ito's, which people with colour blindness can tell apart.
+PALETTE = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#e69f00",
+    "#cc79a7",
+    "#56b4e9",
+    "#333333",
+    "#8f8f8f",
+    "#6a3d9a",
+    "#8c564b",
+)
+_INK, _MUTED, _GRID = "#1f2328", "#59636e", "#e4e7eb"
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.family": "sans-serif",
+    "font.size": 8.5,
+    "text.color": _INK,
+    "axes.edgecolor": "#aab1b9",
+    "axes.labelcolor": _MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": _GRID,
+    "xtick.color": "#aab1b9",
+    "ytick.color": "#aab1b9",
+    "xtick.labelcolor": _MUTED,
+    "ytick.labelcolor": _MUTED,
+}
+_WIDTH, _WIDE = 3.9, 8.0  # inches
+_CHARACTER = 0.063  # inches, on average
+
+Colors = Mapping[str, str]
+
+
+def is_wide_chart(chart: Chart) -> bool:
+    return isinstance(chart, Shares) or (isinstance(chart, Lines) and chart.is_overview)
+
+
+def draw(chart: Chart, colors: Colors, name: str) -> str:
+    """An `<svg>` element. `name` keeps its ids apart from those of the page's other charts."""
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        mpl.rcParams.update(_STYLE | {"svg.hashsalt": name})
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser chooses the font
+        text = io.StringIO()
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        FigureCanvasSVG(_figure(chart, colors)).print_svg(text, metadata=metadata)  # type: ignore[no-untyped-call]
+    svg = text.getvalue()
+    return svg[svg.index("<svg") :].replace('<g id="', f'<g id="{name}-')
+
+
+def _figure(chart: Chart, colors: Colors) -> Figure:
+    match chart:
+        case Lines():
+            return _lines(chart, colors)
+        case Bars():
+            return _bars(chart, colors)
+        case Shares():
+            return _shares(chart, colors)
+        case Parity():
+            return _parity(chart)
+        case Distributions():
+            return _distributions(chart, colors)
+    raise TypeError(f"{type(chart).__name__} cannot be drawn")
+
+
+def _canvas(
+    width: float, height: float, left: float, right: float = 0.25, bottom: float = 0.45
+) -> tuple[Figure, Any]:
+    """Margins are in inches and fixed, so that neighbouring charts line up."""
+    figure = Figure(figsize=(width, height))
+    box = (left / width, bottom / height, 1 - (left + right) / width, 1 - (bottom + 0.08) / height)
+    return figure, figure.add_axes(box)
+
+
+def _lines(chart: Lines, colors: Colors) -> Figure:
+    figure, plot = _canvas(_WIDE, 3.7, 0.7, 2.5) if chart.is_overview else _canvas(_WIDTH, 2.5, 0.7)
+    if chart.is_overview:
+        colors = dict(zip(chart.series, PALETTE, strict=False))
+    heights = []
+    for label, rows in chart.series.items():
+        color, x = colors.get(label, PALETTE[0]), [chart.axis.values[code] for code in rows["code"]]
+        few = len(rows) <= 40
+        plot.plot(x, rows["p50"], color=color, linewidth=1.5, marker="o" if few else "", markersize=3.2)
+        heights.append(rows["p50"])
+        if not chart.is_overview:
+            if (rows["p95"] > rows["p50"]).any():
+                plot.fill_between(x, rows["p50"], rows["p95"], color=color, alpha=0.14, linewidth=0)
+            if few:
+                plot.vlines(x, rows["p50_min"], rows["p50_max"], color=color, linewidth=1, alpha=0.7)
+            heights += [rows["p95"], rows["p50_min"], rows["p50_max"]]
+    values = pd.concat(heights).dropna().to_numpy(float)
+    against_size = chart.unit == "us" and chart.axis.name.endswith("_bytes")
+    set_scale(plot, "y", values, chart.unit, is_wide(values, 0 if against_size else 12))
+    _set_swept_axis(plot, chart)
+    plot.grid(axis="y")
+    if chart.is_overview:
+        _label_ends(plot, chart, colors)
+    return figure
+
+
+def _set_swept_axis(plot: Any, chart: Lines) -> None:
+    """Ticks stand at values that were measured, as many as have room."""
+    codes = sorted({code for rows in chart.series.values() for code in rows["code"]})
+    values = np.array([chart.axis.values[code] for code in codes], float)
+    log = is_wide(values, 7.9)
+    plot.set_xscale("log" if log else "linear")
+    places = np.log(values) if log else values
+    inches = plot.get_position().width * plot.figure.get_figwidth() / 1.1
+    room = (max(len(chart.axis.labels[code]) for code in codes) + 1.5) * _CHARACTER / inches * np.ptp(places)
+    kept = [len(codes) - 1]
+    for index in reversed(range(len(codes) - 1)):
+        if places[kept[-1]] - places[index] >= room:
+            kept.append(index)
+    plot.set_xticks(values[kept], [chart.axis.labels[codes[index]] for index in kept])
+    plot.xaxis.set_minor_locator(NullLocator())
+    plot.set_xlabel(shorten(chart.axis.title, 50))
+
+
+def _label_ends(plot: Any, chart: Lines, colors: Colors) -> None:
+    to_axes = plot.transScale + plot.transLimits
+    ends = sorted((float(rows["p50"].iloc[-1]), label) for label, rows in chart.series.items())
+    places = [float(to_axes.transform((1, value))[1]) for value, _ in ends]
+    gap = 0.052
+    for index in range(1, len(places)):
+        places[index] = max(places[index], places[index - 1] + gap)
+    for index in reversed(range(len(places))):
+        places[index] = min(places[index], 0.99 - gap * (len(places) - 1 - index))
+    for place, (_, label) in zip(places, ends, strict=True):
+        plot.text(1.0, place, shorten(label, 36), color=colors[label], va="center", transform=plot.transAxes)
+
+
+def _named_rows(names: list[str], width: float, row_height: float, longest: int) -> tuple[Figure, Any]:
+    labels = [shorten(name, longest) for name in names]
+    left = 0.2 + _CHARACTER * max(map(len, labels))
+    figure, plot = _canvas(width, 0.4 + row_height * len(names), left, bottom=0.28)
+    plot.set_yticks(range(len(names)), labels, color=_INK)
+    plot.set_ylim(len(names) - 0.5, -0.5)
+    plot.tick_params(axis="y", length=0)
+    return figure, plot
+
+
+def _bars(chart: Bars, colors: Colors) -> Figure:
+    count = len(chart.series)
+    figure, plot = _named_rows(chart.categories, _WIDTH, 0.1 + 0.16 * count, 29)
+    everything = pd.concat(chart.series.values())
+    values = everything[["p50_min", "p50_max"]].to_numpy(float).ravel()
+    # A bar's length means nothing on a logarithmic scale, so there each value is a dot.
+    log = is_wide(everything["p50"].to_numpy(float), 100) and values.min() > 0
+    for number, (label, rows) in enumerate(chart.series.items()):
+        color = colors.get(label, PALETTE[0])
+        places = rows["category"].map(chart.categories.index) + (number - (count - 1) / 2) * 0.75 / count
+        if log:
+            plot.plot(rows["p50"], places, "o", color=color, markersize=6)
+        else:
+            plot.barh(places, rows["p50"], 0.68 / count, color=color)
+        plot.hlines(places, rows["p50_min"], rows["p50_max"], color=_INK, linewidth=0.9)
+        for place, value, end in zip(places, rows["p50"], rows["p50_max"], strict=True):
+            text = format_value(value, "count" if chart.unit == "cycles" else chart.unit)
+            plot.annotate(text, (max(end, 0), place), (5, 0), textcoords="offset points", va="center", size=8)
+    inches = plot.get_position().width * _WIDTH
+    set_scale(plot, "x", values, chart.unit, log, headroom=0.55 / (inches - 0.55))
+    ticks = [tick for tick in plot.get_xticks() if plot.get_xlim()[0] <= tick <= plot.get_xlim()[1]]
+    plot.set_xticks(ticks[:: math.ceil(len(ticks) * 0.62 / inches) or 1])
+    plot.grid(axis="both" if log else "x")
+    return figure
+
+
+def _shares(chart: Shares, colors: Colors) -> Figure:
+    figure, plot = _named_rows(list(chart.shares.index), _WIDE, 0.26, 50)
+    start = np.zeros(len(chart.shares))
+    for reason, shares in chart.shares.items():
+        bars = plot.barh(range(len(shares)), shares, 0.72, left=start, color=colors[str(reason)])
+        labels = [f"{share:.0%}" if share >= 0.07 else "" for share in shares]
+        plot.bar_label(bars, labels, label_type="center", color="white", size=8)
+        start = start + shares.to_numpy()
+    plot.set_xlim(0, 1)
+    plot.xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def _parity(chart: Parity) -> Figure:
+    figure, plot = _canvas(_WIDTH, 3.3, 0.85)
+    values = np.concatenate([chart.simulated, chart.measured])
+    for which in "xy":
+        set_scale(plot, which, values, chart.unit, is_wide(values, 12))
+    plot.plot(plot.get_xlim(), plot.get_xlim(), color=_MUTED, linewidth=0.8)
+    many = len(chart.labels) > 1000
+    style = {"color": PALETTE[0], "alpha": 0.75, "markersize": 4.5, "markeredgewidth": 0, "rasterized": many}
+    plot.plot(chart.measured, chart.simulated, "o", **style)
+    plot.set(xlabel="measured", ylabel="simulated")
+    plot.grid()
+    return figure
+
+
+def _distributions(chart: Distributions, colors: Colors) -> Figure:
+    figure, plot = _canvas(_WIDTH, 2.1, 0.7, bottom=0.28)
+    for label, curves in chart.series.items():
+        for curve in curves:
+            plot.plot(curve, chart.levels, color=colors.get(label, PALETTE[0]), linewidth=1, alpha=0.8)
+    values = np.concatenate([curve for curves in chart.series.values() for curve in curves])
+    set_scale(plot, "x", values, chart.unit, is_wide(values, 1))
+    plot.set_yticks([0, 0.5, 0.95], ["0", "50%", "95%"])
+    plot.set_ylim(0, 1.02)
+    plot.grid(axis="y")
+    return figure

@@ -1,0 +1,118 @@
+"""A run as `report` and `compare` see it: its rows, how its jobs ended, and the machine they ran on."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from runner.errors import InputError
+from runner.results.display import counted, shorten
+from runner.results.status import Status, job_folders, read_commands, read_status
+from runner.results.store import load
+
+# What differs from one job to the next without describing the machine.
+_MOMENTARY = ("after", "load_average", "temperature_c", "sm_clock_mhz", "gpu_processes")
+_IN_ROWS = ("gpu_name", "driver_version", "hostname", "runner_version")
+_VALUES_SHOWN = 4
+
+
+@dataclass
+class Run:
+    path: Path
+    rows: pd.DataFrame
+    statuses: list[Status] = field(default_factory=list)
+    commands: list[dict[str, Any]] = field(default_factory=list)
+    is_classic: bool = False
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    @property
+    def failed(self) -> list[Status]:
+        return [status for status in self.statuses if status.state == "failed"]
+
+    @property
+    def unfinished(self) -> int:
+        """How many of the planned jobs have not ended."""
+        planned = {job_id for command in self.commands for job_id in command.get("job_ids", ())}
+        return len(planned - {status.job_id for status in self.statuses})
+
+    def messages(self, kind: Literal["warnings", "skipped", "notes"]) -> list[str]:
+        """Each distinct message once, the most common first."""
+        counts = Counter(message for status in self.statuses for message in getattr(status, kind))
+        return [f"{message} ({counted(jobs, 'job')})" for message, jobs in counts.most_common()]
+
+    def environment(self) -> dict[str, list[str]]:
+        """Each fact about the machine, with every value that it had during the run."""
+        seen: dict[str, dict[str, None]] = defaultdict(dict)
+        for name in _IN_ROWS:
+            for value in self.rows[name].dropna().unique() if name in self.rows else ():
+                seen[name][str(value)] = None
+        lasting = (
+            {name: value for name, value in status.environment.items() if name not in _MOMENTARY}
+            for status in self.statuses
+        )
+        for distinct in dict.fromkeys(map(json.dumps, lasting)):
+            for name, value in json.loads(distinct).items():
+                for key, item in value.items() if isinstance(value, dict) else [(name, value)]:
+                    if item not in (None, "", []):
+                        seen[key][_describe(item)] = None
+        return {name: list(values) for name, values in seen.items()}
+
+    def doubts(self) -> list[str]:
+        """What a reader must know before trusting the figures."""
+        found = []
+        if self.unfinished:
+            found.append(f"The run is unfinished: {counted(self.unfinished, 'job')} had not ended.")
+        if "had_company" in self.rows:
+            measured = self.rows[self.rows["had_company"].fillna(False) & ~self.rows["exact"]]
+            if jobs := measured["job_id"].nunique():
+                found.append(
+                    f"{counted(jobs, 'job')} ran beside others, which disturbs timings. Use jobs=1 for those."
+                )
+        for name in ("gpu_name", "driver_version"):
+            if name in self.rows and len(values := self.rows[name].dropna().unique()) > 1:
+                found.append(f"The jobs differ in {name}: {join_values(list(values))}.")
+        return found + self.messages("warnings")
+
+
+def open_run(path: Path) -> Run:
+    """A run's folder, one job's folder, a results.parquet, or a classic VMM CSV."""
+    path = path.expanduser()
+    try:
+        if path.is_file() and not _is_parquet(path):
+            from runner.results.classic_reader import read_classic_csv
+
+            return Run(path, read_classic_csv(path), is_classic=True)
+        folder = path.parent if path.name == "results.parquet" and path.is_file() else path
+        if (folder / "run.json").is_file() and not (folder / "jobs").is_dir():
+            raise InputError(f"No job of {path} has ended yet.")
+        rows = load(folder if (folder / "jobs").is_dir() else path)
+        if not folder.is_dir():
+            return Run(path, rows)
+        statuses = (read_status(job) for job in job_folders(folder) or [folder])
+        return Run(folder, rows, [status for status in statuses if status], read_commands(folder))
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
+
+
+def join_values(values: list[str]) -> str:
+    shown = "; ".join(shorten(value, 80) for value in values[:_VALUES_SHOWN])
+    return shown + (f" and {len(values) - _VALUES_SHOWN:,} more" if len(values) > _VALUES_SHOWN else "")
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1" or path.suffix == ".parquet"
+
+
+def _describe(value: object) -> str:
+    if not isinstance(value, list):
+        return str(value)
+    if len(value) > 2 and isinstance(value[0], int) and value == list(range(value[0], value[0] + len(value))):
+        return f"{value[0]}-{value[-1]}"
+    return ", ".join(map(str, value))
