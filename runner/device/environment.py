@@ -3,7 +3,7 @@
 import os
 import platform
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -105,6 +105,17 @@ def gpu_state(gpu: GpuInfo) -> dict[str, Any]:
         "gpu_processes": None if processes is None else [process.pid for process in processes],
         "gpu_numa_node": int(numa_node) if numa_node.isdigit() else None,
     }
+
+
+def idle_first(gpus: Sequence[GpuInfo]) -> list[GpuInfo]:
+    """The GPUs, with those that other processes use at the end."""
+    import pynvml as nvml
+
+    ordered = sorted(gpus, key=lambda gpu: bool(gpu_state(gpu).get("gpu_processes")))
+    with suppress(nvml.NVMLError):
+        for _ in gpus:  # NVML counts its openings, and must be closed before a fork
+            nvml.nvmlShutdown()
+    return ordered
 
 
 def doubts(environment: dict[str, Any], threads: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""Prints the visible GPUs as JSON. A program of its own, since a process that has started CUDA cannot fork."""
+"""Prints the visible GPUs as JSON. A program of its own: a process that has started CUDA cannot fork."""
 
 import ctypes
 import json

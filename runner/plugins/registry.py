@@ -52,6 +52,8 @@ class Workload:
     run: Callable[[Any, "Job"], None]
     uses: frozenset[str]
     defaults: Mapping[str, object]
+    ignores: Callable[[Any], Iterable[str]]
+    selectors: frozenset[str]
     needs_gpu: Callable[[Any], bool]
     exclusive: bool
     check: Callable[[Any, Settings], None] | None
@@ -79,6 +81,8 @@ def register(
     *,
     uses: Iterable[str] = SHARED_KEYS,
     defaults: Mapping[str, object] | None = None,
+    ignores: Callable[[T], Iterable[str]] | None = None,
+    selectors: Iterable[str] = (),
     needs_gpu: bool | Callable[[T], bool] = False,
     exclusive: bool = True,
     check: Callable[[T, Settings], None] | None = None,
@@ -107,6 +111,8 @@ def register(
             run=function,
             uses=used,
             defaults=defaults or {},
+            ignores=ignores or (lambda _: ()),
+            selectors=frozenset(selectors),
             needs_gpu=needs_gpu if callable(needs_gpu) else lambda _: needs_gpu,
             exclusive=exclusive,
             check=check,

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -25,6 +27,7 @@ class Status:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     config: dict[str, Any] = field(default_factory=dict)  # every value that shaped the job, by override key
+    size_keys: list[str] = field(default_factory=list)  # those of `config` that are bytes
     environment: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> str:
@@ -59,6 +62,14 @@ def read_status(job_folder: Path) -> Status | None:
 
 def read_statuses(run: Path) -> list[Status]:
     return [status for folder in job_folders(run) if (status := read_status(folder))]
+
+
+def readable_statuses(run: Path) -> Iterator[Status]:
+    """One at a time, leaving out damaged ones."""
+    for folder in job_folders(run):
+        with suppress(InputError):
+            if status := read_status(folder):
+                yield status
 
 
 def read_commands(run: Path) -> list[dict[str, Any]]:

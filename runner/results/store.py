@@ -25,7 +25,7 @@ _TABLES_PER_BATCH = 128
 
 
 def load(path: str | os.PathLike[str], samples: bool = False) -> "pd.DataFrame":
-    """The summary rows, or the raw samples, of a run (finished or not), of one job, or of one Parquet file."""
+    """The summary rows or the raw samples of a run (finished or not), a job or a Parquet file."""
     frame: pd.DataFrame = load_table(Path(path).expanduser(), samples).to_pandas()
     return frame
 

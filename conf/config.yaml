@@ -1,0 +1,31 @@
+# docs/configuration.md explains each key.
+defaults:
+  - _self_
+  - workload: vmm
+  - preset: null
+  - cluster: null
+
+# Shared keys. A workload declares which it uses, and may have defaults of its own.
+device: auto
+sizes: [2m, 8m, 64m]
+threads: 1
+granularity: recommended
+iters: 100
+warmup: 10
+pin: false
+
+# How jobs are run. None of these is part of a job's identity.
+repeats: 1
+timeout: 21600
+output: null
+csv: null
+jobs: 1
+fail_fast: false
+dry_run: false
+wait: true
+
+hydra:
+  output_subdir: null
+  job:
+    name: runner
+    chdir: false

@@ -1,0 +1,77 @@
+"""`python -m runner list`: what can be run."""
+
+import argparse
+from collections.abc import Iterable
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from runner.cli.console import Console
+from runner.plugins.discovery import find_workload, load_plugins
+from runner.plugins.options import leaf_annotations, leaf_defaults
+from runner.plugins.registry import SHARED_KEYS, WORKLOADS, Workload
+from runner.sweep.composer import Composer, plain
+from runner.sweep.experiment import read_yaml, shipped_experiments
+from runner.sweep.overrides import as_typed
+from runner.units import Size, format_size
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python -m runner list", description="List what can be run.")
+    parser.add_argument("workload", nargs="?", help="show this workload's keys")
+    name = parser.parse_args(arguments).workload
+    console = Console()
+    for problem in load_plugins():
+        console.warn(problem)
+    composer = Composer()
+    if name:
+        workload = find_workload(name)
+        console.table(f"{name}: {workload.summary}", ["key", "default", "takes"], _keys(workload, composer))
+        return 0
+    console.table(
+        "Workloads (workload=NAME; `list NAME` shows its keys)",
+        [],
+        [(w.name, w.summary) for w in WORKLOADS.values()],
+    )
+    studies = [
+        (study, str(read_yaml(file).get("title", ""))) for study, file in shipped_experiments().items()
+    ]
+    console.table("Studies (experiment=NAME)", [], studies)
+    groups = dict.fromkeys(["preset", "cluster", *(key for w in WORKLOADS.values() for key in w.groups)])
+    console.table("Config groups (KEY=NAME)", [], [(key, ", ".join(composer.choices(key))) for key in groups])
+    return 0
+
+
+def _keys(workload: Workload, composer: Composer) -> Iterable[tuple[str, str, str]]:
+    shared = plain(composer.root([])) | dict(workload.defaults)
+    for key in SHARED_KEYS:
+        if key in workload.uses:
+            yield key, as_typed(shared[key]), "see --help"
+    defaults = leaf_defaults(workload.options, "workload")
+    for key, annotation in leaf_annotations(workload.options, "workload"):
+        yield key, _shown(defaults[key]) if key in defaults else "(required)", _takes(annotation)
+    for key, group in workload.groups.items():
+        yield key, group.default, f"{', '.join(composer.choices(key))}, or a YAML file; then {key}.*"
+
+
+def _shown(value: Any) -> str:
+    return (
+        format_size(value)
+        if isinstance(value, Size)
+        else value.name
+        if isinstance(value, Enum)
+        else as_typed(value)
+    )
+
+
+def _takes(annotation: Any) -> str:
+    origin, members = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return ", ".join(map(str, members))
+    if origin in (Union, UnionType):
+        return " | ".join(dict.fromkeys(_takes(member) for member in members))
+    if origin in (list, tuple):
+        return f"[{_takes(members[0])}, ...]"
+    if issubclass(annotation, Enum):
+        return ", ".join(annotation.__members__)
+    return "null" if annotation is NoneType else str(annotation.__name__).lower()

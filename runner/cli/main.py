@@ -1,0 +1,81 @@
+"""Chooses the verb, and turns bad input into a message and status 2."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+import runner
+from runner.errors import InputError, suggestion
+
+VERBS = {
+    "list": "listing",
+    "doctor": "doctor",
+    "report": "report",
+    "compare": "compare",
+    "trace": "trace",
+    "convert": "convert",
+    "simulate": "simulate",
+    "vmm": "classic_vmm",
+}
+
+HELP = """\
+What does this cost on my GPU, and what would it cost on another?
+
+  python -m runner workload=vmm 'sizes=[1m,64m]'            one job with two sizes
+  python -m runner workload=vmm sizes=2m..1g threads=1,4 -m  a sweep: a comma and -m make a job of each value
+  python -m runner workload=graph workload.nodes=100        a workload's own options
+  python -m runner experiment=NAME                          a shipped study, or your ./study.yaml
+
+Workloads: vmm, allocator, graph, simulation, calibration, and the plugins in RUNNER_PLUGINS=a.py:b.py
+
+  device=auto        0, 1, ..., any (a free GPU) or host      repeats=1       fresh processes for each job
+  sizes=[2m,8m,64m]  bytes; k, m, g, t are powers of 1024     output=DIR      an existing run resumes
+  threads=1          host threads; pin=true pins them         csv=FILE        also append the classic CSV
+  granularity=       recommended or minimum                   jobs=1          jobs side by side
+  iters=100          timed iterations, after warmup=10        timeout=21600   seconds for one job
+  preset=NAME        named values for the keys above          cluster=NAME    slurm_gpu or slurm_cpu
+  arch=auto          the simulated GPU; arch.l2.size=25m      dry_run=true    list the jobs and stop
+
+Verbs, each with its own --help:
+  list [WORKLOAD]    workloads, options, studies, presets     doctor          what this machine can run
+  report RUN         a summary and report.html                compare A B     slower, faster or the same?
+  trace -- PROGRAM   record a CUDA program                    simulate TRACE  replay a trace
+  convert TRACE      bring another simulator's trace to ours  vmm             the classic VMM flags
+
+Results go to outputs/<date>/<time>/results.parquet. Read them with pandas, or runner.load(folder).
+Exit status: 0 success, 1 a job failed, 2 bad input and nothing was run."""
+
+
+def main(arguments: list[str]) -> int:
+    try:
+        status = _dispatch(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else ""
+    if first in VERBS:
+        return int(import_module(f"runner.cli.{VERBS[first]}").main(arguments[1:]))
+    if first == "help" or {"-h", "--help"} & set(arguments):
+        print(HELP)
+        return 0
+    if first == "--version":
+        print(runner.__version__)
+        return 0
+    if first.isidentifier():
+        raise InputError(
+            f"{first} is not a verb. {suggestion(first, VERBS)} To run a workload: workload={first}"
+        )
+    from runner.cli import sweep
+
+    return sweep.main(arguments)

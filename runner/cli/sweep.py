@@ -1,0 +1,176 @@
+"""`python -m runner key=value ...`: plan the jobs, run the missing ones, and show the results."""
+
+import argparse
+import os
+import shlex
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NoReturn
+
+import yaml
+
+from runner.cli.console import Console
+from runner.cli.progress import Machines, SweepProgress, describe
+from runner.cli.tables import show_results
+from runner.errors import InputError
+from runner.plugins.discovery import load_plugins
+from runner.results.status import add_command, readable_statuses
+from runner.results.store import write_merged
+from runner.sweep.execute import execute, open_run
+from runner.sweep.keeper import stored_status
+from runner.sweep.overrides import override
+from runner.sweep.plan import Plan, make_plan
+from runner.sweep.spec import Run
+
+_FAILURES_LISTED = 50
+
+
+class _Stopped(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. Keys are written key=value; see `python -m runner --help`.")
+
+
+def main(arguments: list[str]) -> int:
+    parser = _Parser(allow_abbrev=False, add_help=False)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-cd", "--config-dir", action="append", type=Path, default=[])
+    parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
+    flags = parser.parse_intermixed_args(arguments)
+    console = Console()
+    for problem in load_plugins():
+        console.warn(problem)
+    plan = make_plan(flags.overrides, flags.multirun, flags.config_dir)
+    if flags.cfg:
+        _show_config(plan, flags.cfg)
+        return 0
+    for line in filter(None, [plan.title, *plan.notices]):
+        console.say(line)
+    if plan.options.dry_run:
+        _list_jobs(console, plan)
+        return 0
+    return _run(console, plan, open_run(plan), arguments)
+
+
+def _run(console: Console, plan: Plan, run: Run, arguments: list[str]) -> int:
+    command = _command_line([argument for argument in arguments if not argument.startswith("output=")])
+    resume = f"{command} {shlex.quote(_output_override(run.folder))}"
+    entry = {"command": command, "title": plan.title, "started_at": datetime.now(UTC).isoformat()}
+    try:
+        add_command(run.folder, entry | {"job_ids": [spec.id for spec in plan.jobs]})
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to output={run.folder}: {error.strerror}. Name another folder."
+        ) from None
+    missing = [spec for spec in plan.jobs if not spec.is_settled_by(stored_status(run.folder, spec))]
+    if len(missing) < len(plan.jobs):
+        console.say(f"Resuming: {len(plan.jobs) - len(missing)} of {len(plan.jobs)} jobs are already done.")
+    if len(missing) > 1:  # now, since a killed process cannot say it later
+        console.say(f"Running {len(missing)} jobs. If they are cut short, resume with:\n  {resume}")
+
+    progress = SweepProgress(console, len(missing), Machines(readable_statuses(run.folder)))
+    stopped_by = None
+    try:
+        with _stopping_on_signals(), progress:
+            execute(run, missing, plan, progress)
+    except _Stopped as stop:
+        stopped_by = stop.number
+    if not plan.options.wait and missing and not stopped_by:
+        console.say(
+            f"Not waiting. Results will appear in {run.folder}. Later, to finish what is missing:\n  {resume}"
+        )
+        return 0
+
+    merged = _merge_and_show(console, plan, run, show=not stopped_by)
+    not_run = len(missing) - len(progress.ended_ids)
+    _list_failures(console, run, progress)
+    if not_run:
+        console.say(
+            f"\n{'Interrupted' if stopped_by else 'Stopped'} with {not_run} of {len(plan.jobs)} jobs not run."
+        )
+    if merged and not (progress.failures or not_run):
+        return 0
+    console.say(f"Resume with:\n  {resume}")
+    return 128 + stopped_by if stopped_by else 1
+
+
+def _merge_and_show(console: Console, plan: Plan, run: Run, show: bool) -> bool:
+    try:
+        table = write_merged(run.folder)
+    except (OSError, InputError) as error:
+        console.say(
+            f"Could not write {run.folder / 'results.parquet'}: {error}. The jobs' own files are kept.", "red"
+        )
+        return False
+    if show:
+        size_keys = {key for spec in plan.jobs for key in spec.size_keys}
+        show_results(console, table, [spec.id for spec in plan.jobs], size_keys)
+    console.say(f"\nResults: {run.folder / 'results.parquet'}")
+    return True
+
+
+def _list_failures(console: Console, run: Run, progress: SweepProgress) -> None:
+    if progress.failures:
+        console.say(f"\n{len(progress.failures)} job(s) failed:", "red")
+    for spec, reason in progress.failures[:_FAILURES_LISTED]:
+        log = run.job_folder(spec) / "job.log"
+        console.say(f"  {describe(spec)}: {reason}" + (f"\n    log: {log}" if log.exists() else ""))
+    if len(progress.failures) > _FAILURES_LISTED:
+        console.say(f"  ... and {len(progress.failures) - _FAILURES_LISTED} more; the report lists them all.")
+
+
+def _list_jobs(console: Console, plan: Plan) -> None:
+    output = plan.options.output
+    for spec in plan.jobs:
+        done = output and spec.is_settled_by(stored_status(output, spec))
+        console.say(f"{spec.id}  {describe(spec)}{'  (done)' if done else ''}")
+    console.say(f"{len(plan.jobs)} job(s). This was a dry run: nothing was run.")
+
+
+def _show_config(plan: Plan, part: str) -> None:
+    from omegaconf import OmegaConf
+
+    if part != "job":
+        print(OmegaConf.to_yaml({"hydra": plan.hydra_config.hydra}), end="")
+    if part != "hydra":
+        configs = [spec.config for spec in plan.jobs if spec.repeat == 0]
+        print(yaml.safe_dump_all(configs, sort_keys=False), end="")
+
+
+def _output_override(folder: Path) -> str:
+    return override("output", str(folder)) if "${" in str(folder) else f"output={folder}"
+
+
+def _command_line(arguments: list[str]) -> str:
+    python = "python" if shutil.which("python") == sys.executable else sys.executable
+    variables = [name for name in ("RUNNER_PLUGINS", "CUDA_VISIBLE_DEVICES") if name in os.environ]
+    assignments = [f"{name}={shlex.quote(os.environ[name])}" for name in variables]
+    return " ".join([*assignments, shlex.join([python, "-m", "runner", *arguments])])
+
+
+@contextmanager
+def _stopping_on_signals() -> Iterator[None]:
+    def stop(number: int, _: object) -> None:
+        for other in numbers:  # a second Ctrl-C must not cut the clean-up short
+            signal.signal(other, signal.SIG_IGN)
+        raise _Stopped(number)
+
+    numbers = [
+        n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN
+    ]
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

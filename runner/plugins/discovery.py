@@ -1,0 +1,73 @@
+"""Finding workloads: the built-in ones, installed entry points, and the files in RUNNER_PLUGINS."""
+
+import hashlib
+import os
+import pkgutil
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib import import_module, metadata
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
+from pathlib import Path
+
+import runner.workloads
+from runner.errors import InputError, suggestion
+from runner.plugins.registry import WORKLOADS, Workload
+
+_problems: dict[str, str | None] = {}
+
+
+def plugin_files() -> tuple[Path, ...]:
+    names = os.environ.get("RUNNER_PLUGINS", "").split(":")
+    return tuple(Path(name).expanduser().resolve() for name in names if name.strip())
+
+
+def load_plugins(files: Iterable[Path] | None = None) -> list[str]:
+    """Import each plugin once. Returns a message for each broken one; the others still work."""
+    for module in pkgutil.iter_modules(runner.workloads.__path__, "runner.workloads."):
+        _load(module.name, partial(import_module, module.name))
+    _load("the installed entry points", _load_entry_points)
+    for file in plugin_files() if files is None else files:
+        _load(str(file), partial(_import_file, file))
+    return [
+        f"The plugin {source} did not load: {problem}" for source, problem in _problems.items() if problem
+    ]
+
+
+def find_workload(name: str) -> Workload:
+    if name not in WORKLOADS:
+        raise InputError(f"There is no workload {name!r}. {suggestion(name, WORKLOADS)}")
+    return WORKLOADS[name]
+
+
+def _load_entry_points() -> None:
+    for entry in metadata.entry_points(group="runner.workloads"):
+        _load(f"{entry.name} ({entry.value})", entry.load)
+
+
+def _load(source: str, importer: Callable[[], object]) -> None:
+    if source in _problems:
+        return
+    _problems[source] = None
+    before = set(WORKLOADS)
+    try:
+        importer()
+    except (Exception, SystemExit) as error:
+        for name in WORKLOADS.keys() - before:
+            del WORKLOADS[name]
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source]
+        _problems[source] = f"{type(error).__name__}: {error}" + (
+            f" (line {frames[-1].lineno})" if frames else ""
+        )
+
+
+def _import_file(file: Path) -> None:
+    name = f"runner_plugin_{file.stem}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}".replace(".", "_")
+    loader = SourceFileLoader(name, str(file))
+    spec = spec_from_loader(name, loader)
+    assert spec is not None
+    sys.modules[name] = module_from_spec(spec)
+    sys.path.append(str(file.parent))  # so that it can import the files beside it, as a script can
+    loader.exec_module(sys.modules[name])

@@ -1,0 +1,71 @@
+"""Appending to the classic VMM CSV."""
+
+import codecs
+import fcntl
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from runner.errors import InputError
+from runner.results.parquet import read_table
+
+HEADER = "device,size_bytes,api,avg_us,p50_us,p95_us"
+
+
+def check(path: Path) -> None:
+    """Refuse a file that appending would spoil, or that cannot be written."""
+    existing = next(place for place in (path, *path.parents) if os.path.exists(place))  # noqa: PTH110
+    usable = existing.is_file() if existing == path else existing.is_dir()
+    if not (usable and os.access(existing, os.W_OK)):
+        raise InputError(
+            f"Cannot write to csv={path}: {existing} is in the way or read-only. Name another file."
+        )
+    if existing == path:
+        with path.open("rb") as file:
+            _check_header(file.readline(4096), path)
+
+
+def lines_of(results: Path, api_metrics: Collection[str]) -> dict[tuple[str, str], list[str]]:
+    """A job's CSV lines, by case and metric."""
+    rows = read_table(results).to_pylist() if results.exists() else []
+    return {
+        (row["case"], row["metric"]): [
+            (row["device"] or "").removeprefix("cuda:"),
+            "" if row["size_bytes"] is None else str(row["size_bytes"]),
+            row["metric"],
+            *(f"{row[statistic]:.3f}" for statistic in ("mean", "p50", "p95")),
+        ]
+        for row in rows
+        if row["metric"] in api_metrics
+    }
+
+
+def append(path: Path, lines: Iterable[list[str]]) -> None:
+    """All of the lines or none, with the header if the file is new. Safe beside other writers."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b", buffering=0) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size = os.fstat(file.fileno()).st_size
+        start = os.pread(file.fileno(), 4096, 0).removeprefix(codecs.BOM_UTF8)
+        _check_header(start, path)
+        newline = "\r\n" if b"\r\n" in start else "\n"
+        text = "".join(",".join(line) + newline for line in lines)
+        if not start:
+            text = HEADER + newline + text
+        elif os.pread(file.fileno(), 1, size - 1) != b"\n":
+            text = newline + text
+        try:
+            if file.write(text.encode()) != len(text.encode()):
+                raise OSError("the disk is full")
+        except OSError:
+            file.truncate(size)
+            raise
+
+
+def _check_header(start: bytes, path: Path) -> None:
+    text = start.decode("utf-8-sig", "replace")
+    first = text.split("\n")[0].strip()
+    if text and [name.strip(' "').lower() for name in first.split(",")] != HEADER.split(","):
+        raise InputError(
+            f"csv={path} starts with {first[:80]!r}, not the header {HEADER}. Name another file."
+        )

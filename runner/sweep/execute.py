@@ -1,0 +1,77 @@
+"""Preparing a run's folder, and handing its missing jobs to the chosen launcher."""
+
+import os
+import tempfile
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from runner.errors import InputError
+from runner.plugins.discovery import plugin_files
+from runner.results import classic_csv
+from runner.results.status import read_commands
+from runner.sweep.events import Listener
+from runner.sweep.local import run_locally
+from runner.sweep.plan import Plan, is_slurm
+from runner.sweep.spec import JobSpec, Run
+
+
+def open_run(plan: Plan) -> Run:
+    """The last checks, and then the folder. Nothing is created for input that is refused."""
+    options, on_cluster = plan.options, is_slurm(plan.hydra_config)
+    if on_cluster:
+        from runner.sweep.slurm import check_slurm
+
+        check_slurm()
+    elif not options.wait:
+        raise InputError(
+            "wait=false needs a cluster to leave the jobs with. Add cluster=slurm_gpu or slurm_cpu."
+        )
+    if options.csv:
+        classic_csv.check(options.csv)
+    try:
+        folder = options.output or _new_dated_folder()
+        _refuse_foreign(folder)
+        (folder / "jobs").mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder / "jobs").close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to output={options.output or 'outputs/'}: {error.strerror}. Name another folder."
+        ) from None
+    return Run(folder, options.csv, options.jobs, Path.cwd(), plugin_files(), on_cluster)
+
+
+def execute(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> None:
+    if not specs:
+        return
+    if run.on_cluster:
+        from runner.sweep.slurm import run_on_slurm
+
+        run_on_slurm(run, specs, plan, listener)
+    elif str(plan.hydra_config.hydra.launcher._target_).endswith(".BasicLauncher"):
+        run_locally(run, specs, listener, plan.options.fail_fast)
+    else:
+        from runner.sweep.launchers import run_with_launcher
+
+        run_with_launcher(run, specs, plan, listener)
+
+
+def _refuse_foreign(folder: Path) -> None:
+    if os.path.lexists(folder / "results.parquet") and not (folder / "jobs").is_dir():
+        raise InputError(
+            f"output={folder} has a results.parquet but no jobs/ to resume. Name another folder."
+        )
+    read_commands(folder)  # refuses another tool's run.json, and a newer release's
+
+
+def _new_dated_folder() -> Path:
+    stem = Path("outputs", datetime.now().strftime("%Y-%m-%d/%H-%M-%S")).absolute()
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    for attempt in count(1):
+        folder = stem if attempt == 1 else Path(f"{stem}-{attempt}")
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return folder

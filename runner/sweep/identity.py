@@ -1,0 +1,54 @@
+"""What makes two jobs the same job. Changing any of this breaks resuming stored runs."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from enum import Enum
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from runner.errors import InputError
+from runner.results.schema import Scalar
+
+
+def job_id(identity: Mapping[str, Any], repeat: int) -> str:
+    return hashlib.sha256(json.dumps([identity, repeat], sort_keys=True).encode()).hexdigest()[:16]
+
+
+def normalised(value: Any) -> Any:
+    """An option's value as JSON holds it."""
+    if isinstance(value, list | tuple):
+        return [normalised(item) for item in value]
+    if isinstance(value, Enum | Path):
+        return value.name if isinstance(value, Enum) else str(value)
+    return int(value) if isinstance(value, int) and not isinstance(value, bool) else value
+
+
+def as_cell(value: Any) -> Scalar:
+    """A normalised value as one cell of a table. A list becomes text."""
+    if not isinstance(value, list):
+        return value  # type: ignore[no-any-return]
+    simple = all(not isinstance(item, list) and "," not in str(item) for item in value)
+    return ",".join(map(str, value)) if simple and value else json.dumps(value)
+
+
+@cache
+def content_digest(path: Path) -> str:
+    """Of a file's bytes, or of the names and bytes of the files in a folder, hidden ones aside."""
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        if not path.is_dir():
+            raise InputError(f"{path} is not a regular file or a folder. Save the input to a file first.")
+        digest = hashlib.sha256()
+        for folder, subfolders, names in os.walk(path):
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__pycache__")))
+            for member in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
+                if member.is_file():
+                    digest.update(bytes(member.relative_to(path)) + b"\0" + content_digest(member).encode())
+        return digest.hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None

@@ -1,0 +1,109 @@
+"""Running jobs through a Hydra launcher. Each task starts a keeper, so isolation is the same as locally."""
+
+import os
+import pickle
+import signal
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig
+
+from runner.plugins.discovery import load_plugins
+from runner.results.status import Status
+from runner.sweep import processes
+from runner.sweep.events import Listener
+from runner.sweep.local import run_locally
+from runner.sweep.plan import Plan
+from runner.sweep.spec import JobSpec, Run
+
+
+class _TaskListener:
+    """Keeps the status of a launcher task's one job."""
+
+    status: Status
+
+    def ended(self, spec: JobSpec, status: Status) -> None:
+        self.status = status
+
+    def waiting(self, spec: JobSpec, reason: str) -> None:
+        pass
+
+    def progressed(self, spec: JobSpec, fraction: float, doing: str) -> None:
+        pass
+
+    def tick(self) -> None:
+        pass
+
+    def say(self, message: str) -> None:
+        pass
+
+
+def run_one(run: Run, spec: JobSpec) -> Status:
+    """Run a job from a launcher's process, which may be new and on another machine."""
+    broken = load_plugins(run.plugin_files)
+    listener = _TaskListener()
+    run_locally(run, [spec], listener)
+    if listener.status.state == "failed":
+        listener.status.warnings += broken
+    return listener.status
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Hydra's task function. It finds its job in a file, since launchers copy it for every task."""
+
+    run: Run
+    folder: Path
+    sweep_pid: int
+    fail_fast: bool
+
+    def __call__(self, config: DictConfig) -> None:
+        if os.getppid() == self.sweep_pid:
+            processes.die_with(self.sweep_pid, signal.SIGKILL)
+        if (self.folder / "stop").exists():
+            return
+        spec = pickle.loads((self.folder / f"{config.job_index}.job").read_bytes())
+        status = run_one(self.run, spec)
+        if self.fail_fast and status.state == "failed":
+            (self.folder / "stop").touch()
+        scratch = self.folder / f"{config.job_index}.tmp"
+        scratch.write_text(status.to_json())
+        scratch.rename(scratch.with_suffix(".status"))
+
+
+def run_with_launcher(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> None:
+    """The launcher blocks until all tasks have ended, so it gets a process, and this one reports."""
+    with tempfile.TemporaryDirectory(prefix=".launch-", dir=run.folder, ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        for index, spec in enumerate(specs):
+            (folder / f"{index}.job").write_bytes(pickle.dumps(spec))
+        launcher = processes.fork(lambda: _launch(run, len(specs), plan, folder), signal.SIGKILL)
+        ended = False
+        try:
+            while not ended:
+                time.sleep(0.1)
+                ended = os.waitpid(launcher, os.WNOHANG)[0] != 0
+                for file in sorted(folder.glob("*.status")):
+                    listener.ended(specs[int(file.stem)], Status.from_json(file.read_bytes(), file))
+                    file.unlink()
+                listener.tick()
+        finally:
+            if not ended:
+                os.kill(launcher, signal.SIGKILL)
+                os.waitpid(launcher, 0)
+
+
+def _launch(run: Run, count: int, plan: Plan, folder: Path) -> None:
+    os.environ["RUNNER_LAUNCH_FOLDER"] = str(folder)  # spares the path Hydra's quoting rules
+    own = ["hydra.sweep.dir=${oc.env:RUNNER_LAUNCH_FOLDER}", "hydra.hydra_logging.root.level=WARNING"]
+    config = plan.composer.root([*plan.hydra_config.hydra.overrides.hydra, *own])
+    task = _Task(run, folder, os.getpid(), plan.options.fail_fast)
+    context = HydraContext(plan.composer.loader, Callbacks(config))
+    launcher = Plugins.instance().instantiate_launcher(context, task, config)
+    for result in launcher.launch([[f"+job_index={index}"] for index in range(count)], 0):
+        _ = result.return_value  # raises what the task raised

@@ -1,0 +1,43 @@
+"""Deciding whether a job runs on the host or on a GPU, and checking that it can."""
+
+from dataclasses import replace
+from typing import Any
+
+from runner.device.inventory import GpuInfo, candidates, driver_installed, parse_device
+from runner.errors import InputError
+from runner.plugins.registry import Settings, Workload
+
+
+def resolve_device(value: object, cluster_has_gpu: bool | None) -> tuple[int | str, str | None]:
+    """An ordinal, `any` or `host`, with a notice if `auto` fell back. `cluster_has_gpu` is None locally."""
+    device = parse_device(value)
+    if device != "auto":
+        return device, None
+    if driver_installed() if cluster_has_gpu is None else cluster_has_gpu:
+        return 0, None
+    cause = "No NVIDIA driver is installed" if cluster_has_gpu is None else "The cluster tasks ask for no GPU"
+    return "host", f"{cause}, so this runs on the host (device=host). These are not GPU figures."
+
+
+def eligible_gpus(workload: Workload, options: Any, device: int | str | None) -> tuple[GpuInfo, ...]:
+    """The GPUs of this machine of which the job must hold one. Empty if it needs none."""
+    if device == "host" or (device is None and not workload.needs_gpu(options)):
+        return ()
+    try:
+        return candidates(device or 0)
+    except InputError as error:
+        if device is None:
+            raise InputError(f"{workload.name} needs a GPU for this job. {error}") from None
+        raise
+
+
+def run_check(workload: Workload, options: Any, settings: Settings, gpu: GpuInfo | None) -> None:
+    if not workload.check:
+        return
+    try:
+        workload.check(options, replace(settings, gpu=gpu))
+    except InputError:
+        raise
+    except Exception as error:
+        kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
+        raise InputError(f"{workload.name} refused this job: {kind}{error}") from error

@@ -1,0 +1,189 @@
+"""From a command line's overrides to the list of jobs, all validated before the first starts."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
+
+from omegaconf import DictConfig, OmegaConf
+
+from runner.errors import InputError, suggestion
+from runner.plugins.options import leaf_annotations
+from runner.plugins.registry import WORKLOADS, Workload
+from runner.sweep.composer import Composer, interpolated, is_file_choice, plain
+from runner.sweep.experiment import Experiment, load_experiment
+from runner.sweep.identity import job_id
+from runner.sweep.overrides import MAX_JOBS, Grid, as_typed, flattened, parse_overrides, too_many_jobs
+from runner.sweep.resolver import Resolved, Resolver, accepts, keys_of
+from runner.sweep.shared_keys import RUN_KEYS, RunOptions, repeats, run_options
+from runner.sweep.spec import JobSpec
+from runner.units import InputPath
+
+_SINGLE_KEYS = (*RUN_KEYS, "experiment", "cluster")
+
+
+@dataclass(frozen=True)
+class Plan:
+    jobs: list[JobSpec]
+    options: RunOptions
+    title: str | None
+    notices: list[str]
+    hydra_config: DictConfig
+    composer: Composer
+
+
+def make_plan(lines: Sequence[str], multirun: bool = True, config_folders: Sequence[Path] = ()) -> Plan:
+    given, for_hydra = parse_overrides(lines)
+    single = _take_single_values(given)
+    experiment = load_experiment(single["experiment"]) if single.get("experiment") else Experiment()
+    single = {key: experiment.values.pop(key) for key in _SINGLE_KEYS if key in experiment.values} | single
+    for key, values in given.items():
+        if len(values) > 1 and not (multirun or experiment.folder):
+            raise InputError(f"{key} has {len(values)} values, which is a sweep: add -m. A list is [a,b].")
+
+    composer = Composer(config_folders)
+    cluster = [f"cluster={single['cluster']}"] if single.get("cluster") else []
+    root = composer.root([*cluster, *experiment.for_hydra, *for_hydra])
+    base = flattened({key: value for key, value in plain(root).items() if key != "workload"})
+    base |= {key: root.hydra.runtime.choices[key] for key in ("workload", "preset")}
+    options = run_options(interpolated(base | single))
+
+    command_line = Grid([[{key: value} for value in values] for key, values in given.items()])
+    defaults = Grid([[{key: value}] for key, value in experiment.values.items()])
+    own_grids = [_anchored(defaults.overridden_by(grid), experiment.folder) for grid in experiment.grids]
+    grids = [grid.overridden_by(command_line) for grid in own_grids]
+    _refuse_large(grids, base)
+
+    resolver = Resolver(composer, base, _cluster_has_gpu(root), experiment.folder)
+    chosen = [{w.name: w for w in _workloads(grid, resolver)}.values() for grid in grids]
+    everyone = {workload.name: workload for workloads in chosen for workload in workloads}.values()
+    _refuse_unused(given, everyone)
+    if "workload" not in given:  # choosing other workloads leaves some of a study's keys without one
+        _refuse_unused(experiment.values, everyone)
+        for grid, workloads in zip(experiment.grids, chosen, strict=True):
+            _refuse_unused(grid.keys(), workloads)
+    if options.csv and not any(workload.api_metrics for workload in everyone):
+        raise InputError("csv is set, but no chosen workload writes the classic CSV. Remove it.")
+
+    points = [point for grid in grids for point in grid.points()]
+    resolved = [resolver.resolve(point) for point in points]
+    _refuse_ignored(given, resolved)
+    jobs = _numbered(resolved, points)
+    return Plan(jobs, options, experiment.title, list(resolver.notices), root, composer)
+
+
+def is_slurm(config: DictConfig) -> bool:
+    return str(config.hydra.launcher._target_).endswith(".SlurmLauncher")
+
+
+def _cluster_has_gpu(config: DictConfig) -> bool | None:
+    if not is_slurm(config):
+        return None
+    launcher: Any = OmegaConf.to_container(config.hydra.launcher)
+    asked = flattened(launcher).items()
+    return any(value and ("gpus" in key or ("gres" in key and "gpu" in str(value))) for key, value in asked)
+
+
+def _take_single_values(given: dict[str, list[Any]]) -> dict[str, Any]:
+    for key in _SINGLE_KEYS:
+        if len(given.get(key, ())) > 1:
+            raise InputError(f"{key} applies to the whole run and cannot be swept. Give it one value.")
+    return {key: given.pop(key)[0] for key in _SINGLE_KEYS if key in given}
+
+
+def _anchored(grid: Grid, folder: Path | None) -> Grid:
+    """An experiment's relative input paths are taken from its own folder, where they exist there."""
+    if folder is None:
+        return grid
+    options = [
+        pair for workload in WORKLOADS.values() for pair in leaf_annotations(workload.options, "workload")
+    ]
+    inputs = {key for key, annotation in options if _mentions(annotation, InputPath)}
+    groups = {"preset", "workload"}.union(*(workload.groups for workload in WORKLOADS.values()))
+
+    def anchor(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchor(key, item) for item in value]
+        is_path = isinstance(value, str) and (key in inputs or (key in groups and is_file_choice(value)))
+        return str(folder / value) if is_path and (folder / value).exists() else value
+
+    return Grid(
+        [[{key: anchor(key, value) for key, value in point.items()} for point in axis] for axis in grid.axes]
+    )
+
+
+def _mentions(annotation: Any, kind: type) -> bool:
+    return annotation is kind or any(_mentions(member, kind) for member in get_args(annotation))
+
+
+def _values_of(grid: Grid, key: str) -> list[dict[str, Any]]:
+    return next((axis for axis in grid.axes if key in axis[0]), [{}])
+
+
+def _workloads(grid: Grid, resolver: Resolver) -> list[Workload]:
+    return [resolver.workload_of(point)[0] for point in _values_of(grid, "workload")]
+
+
+def _refuse_large(grids: list[Grid], base: dict[str, Any]) -> None:
+    count = 0
+    for grid in grids:
+        axis = _values_of(grid, "repeats")
+        count += grid.size() // len(axis) * sum(repeats(interpolated(base | point)) for point in axis)
+    if count > MAX_JOBS:
+        raise too_many_jobs(f"{count:,}")
+
+
+def _refuse_unused(keys: Iterable[str], workloads: Iterable[Workload]) -> None:
+    chosen = list(workloads)
+    for key in keys:
+        if any(accepts(workload, key) for workload in chosen):
+            continue
+        names = ", ".join(workload.name for workload in chosen)
+        if key in _SINGLE_KEYS:
+            raise InputError(
+                f"{key} applies to the whole run. Move it out of the grid, to the file's top level."
+            )
+        if users := [workload.name for workload in WORKLOADS.values() if accepts(workload, key)]:
+            raise InputError(
+                f"{key} is set, but {names} does not use it ({', '.join(users)} would). Remove it."
+            )
+        known = set(_SINGLE_KEYS).union(*map(keys_of, chosen))
+        hint = f"Did you mean workload.{key}?" if f"workload.{key}" in known else suggestion(key, known)
+        raise InputError(f"Unknown key {key} for {names}. {hint}")
+
+
+def _refuse_ignored(keys: Iterable[str], resolved: list[Resolved]) -> None:
+    for key in keys:
+        if not any(_shapes(key, job) for job in resolved):
+            raise InputError(f"{key} is set, but with these options no job uses it. Remove it.")
+
+
+def _shapes(key: str, job: Resolved) -> bool:
+    return accepts(WORKLOADS[job.spec.workload], key) and key not in job.ignored
+
+
+def _numbered(resolved: list[Resolved], points: list[dict[str, Any]]) -> list[JobSpec]:
+    """Collapse equal jobs, label them, and interleave their repeats so that drift hits all alike."""
+    ordinals = {job.spec.device for job in resolved if isinstance(job.spec.device, int)}
+    seen: dict[str, set[str]] = {}
+    for point in points:
+        for key, value in point.items():
+            seen.setdefault(key, set()).add(str(value))
+    unique: dict[str, tuple[Resolved, str]] = {}
+    for job, point in zip(resolved, points, strict=True):
+        if len(ordinals) > 1 and job.spec.device in ordinals - {0}:
+            job.identity["ordinal"] = job.spec.device  # `device=0,1` asks for each
+        key = job_id(job.identity, 0)
+        if key not in unique or job.repeats > unique[key][0].repeats:
+            unique[key] = job, _label(job, point, seen)
+    return [
+        replace(job.spec, id=job_id(job.identity, repeat), repeat=repeat, label=label)
+        for repeat in range(max(job.repeats for job in resolved))
+        for job, label in unique.values()
+        if repeat < job.repeats
+    ]
+
+
+def _label(job: Resolved, point: dict[str, Any], seen: dict[str, set[str]]) -> str:
+    shown = [key for key in point if len(seen[key]) > 1 and key != "workload" and _shapes(key, job)]
+    return " ".join([f"workload={job.spec.workload}", *(f"{key}={as_typed(point[key])}" for key in shown)])

@@ -1,0 +1,123 @@
+"""Validating the keys that workloads share, and the keys of the run itself."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from runner.errors import InputError
+from runner.plugins.options import convert
+from runner.plugins.registry import SHARED_KEYS, Workload
+from runner.sweep.overrides import MAX_JOBS
+from runner.units import parse_sizes
+
+MAX_THREADS = 1024
+MAX_SAMPLES = 100_000_000
+_MAX_CPU = 1023  # what a cpu_set_t holds
+
+JOB_KEYS = (*SHARED_KEYS, "pin", "repeats", "timeout")
+RUN_KEYS = ("output", "csv", "jobs", "fail_fast", "dry_run", "wait")
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    output: Path | None
+    csv: Path | None
+    jobs: int
+    fail_fast: bool
+    dry_run: bool
+    wait: bool
+
+
+def run_options(values: Mapping[str, Any]) -> RunOptions:
+    for key in ("output", "csv"):
+        if values[key] is not None and not str(values[key]).strip():
+            raise InputError(f"{key}= is empty. Name a path, or leave the key out.")
+    return RunOptions(
+        output=convert(values["output"], Path | None, "output"),
+        csv=convert(values["csv"], Path | None, "csv"),
+        jobs=_integer(values, "jobs", 1, MAX_THREADS),
+        fail_fast=convert(values["fail_fast"], bool, "fail_fast"),
+        dry_run=convert(values["dry_run"], bool, "dry_run"),
+        wait=convert(values["wait"], bool, "wait"),
+    )
+
+
+def keys_used(workload: Workload) -> set[str]:
+    """Pinning is for timed loops, so it comes with `iters`."""
+    return {*workload.uses, *(["pin"] if "iters" in workload.uses else [])}
+
+
+def shared_values(used: Collection[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The normalised values of the shared keys in use, but for `device` and `pin`."""
+    readers = {
+        "sizes": lambda: _sizes(values["sizes"]),
+        "threads": lambda: _integer(values, "threads", 1, MAX_THREADS),
+        "granularity": lambda: convert(
+            values["granularity"], Literal["recommended", "minimum"], "granularity"
+        ),
+        "iters": lambda: _integer(values, "iters", 1, MAX_SAMPLES),
+        "warmup": lambda: _integer(values, "warmup", 0, MAX_SAMPLES),
+    }
+    shared: dict[str, Any] = {key: read() for key, read in readers.items() if key in used}
+    samples = shared.get("iters", 1) * shared.get("threads", 1) * len(shared.get("sizes", [0]))
+    if samples > MAX_SAMPLES:
+        raise InputError(
+            f"iters times threads times sizes is {samples:,} samples of each metric, and the limit is "
+            f"{MAX_SAMPLES:,}. Lower iters, and use repeats for more evidence."
+        )
+    return shared
+
+
+def repeats(values: Mapping[str, Any]) -> int:
+    return _integer(values, "repeats", 1, MAX_JOBS)
+
+
+def timeout(values: Mapping[str, Any]) -> float | None:
+    seconds: float | None = convert(values["timeout"], float | None, "timeout")
+    if seconds is not None and seconds <= 0:
+        raise InputError(f"timeout={values['timeout']} must be above 0 seconds, or null for no limit.")
+    return seconds
+
+
+def parse_pin(value: Any) -> bool | tuple[int, ...]:
+    """`true`, `false`, or CPUs as `3`, `[2,3]` or `2-5`."""
+    if value is None or str(value).lower() in ("true", "false"):
+        return str(value).lower() == "true"
+    cpus: list[int] = []
+    for item in value if isinstance(value, list) else str(value).split(","):
+        match = re.fullmatch(r"([0-9]{1,4})(?:-([0-9]{1,4}))?", str(item).strip())
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not span or span[-1] > _MAX_CPU:
+            raise InputError(f"pin={value} names no CPUs. Use true, false, a list such as [2,3], or 2-5.")
+        cpus += span
+    return tuple(dict.fromkeys(cpus)) or False
+
+
+def pinned_cpus(pin: bool | tuple[int, ...], threads: int) -> tuple[int, ...]:
+    allowed = sorted(os.sched_getaffinity(0))
+    if isinstance(pin, bool):
+        # The last ones, because the first CPU serves most interrupts.
+        return tuple(allowed[-threads:]) if pin else ()
+    if refused := [cpu for cpu in pin if cpu not in allowed]:
+        raise InputError(f"pin names CPU {refused[0]}, which this process may not use. It may use {allowed}.")
+    return pin
+
+
+def _sizes(value: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(dict.fromkeys(parse_sizes(value)))
+    except InputError as error:
+        raise InputError(f"sizes: {error}") from None
+    if not sizes or 0 in sizes:
+        raise InputError(f"sizes={value}: give at least one size, each above 0, as in sizes=64m.")
+    return sizes
+
+
+def _integer(values: Mapping[str, Any], key: str, lowest: int, highest: int) -> int:
+    number: int = convert(values[key], int, key)
+    if not lowest <= number <= highest:
+        raise InputError(f"{key}={values[key]} is out of range. Use {lowest} to {highest:,}.")
+    return number

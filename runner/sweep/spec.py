@@ -1,0 +1,54 @@
+"""A validated job and its run, as plain data that can travel to another machine."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from runner.plugins.registry import Settings
+from runner.results.recorder import JobColumns
+from runner.results.status import Status
+
+
+@dataclass(frozen=True, slots=True)
+class JobSpec:
+    id: str
+    repeat: int
+    label: str
+    workload: str
+    options: dict[str, Any]  # as configured; each process builds its own dataclass
+    groups: dict[str, dict[str, Any]]  # likewise
+    settings: Settings
+    device: int | str | None  # an ordinal, "any", "host", or None if the workload uses none
+    pin: bool | tuple[int, ...]
+    timeout: float | None
+    config: dict[str, Any]  # every value that shapes the job, normalised, by override key
+    input_keys: frozenset[str]  # those of `config` that are paths, and count only by their content
+    size_keys: tuple[str, ...]
+    columns: JobColumns
+
+    def new_status(self, *errors: str) -> Status:
+        status = Status(self.id, self.workload, self.label, self.repeat, errors=list(errors))
+        return replace(status, config=self.config, size_keys=list(self.size_keys))
+
+    def is_settled_by(self, status: Status | None) -> bool:
+        """Defaults are no part of the identity, so a stored job may have run with ones changed since."""
+        if status is None or status.state == "failed":
+            return False
+        shared = (status.config.keys() & self.config.keys()) - self.input_keys - {"device"}
+        return all(status.config[key] == self.config[key] for key in shared)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    csv: Path | None
+    jobs: int
+    working_folder: Path
+    plugin_files: tuple[Path, ...]
+    on_cluster: bool
+
+    def job_folder(self, spec: JobSpec) -> Path:
+        return self.folder / "jobs" / spec.id
+
+    def staging_folder(self, spec: JobSpec) -> Path:
+        return self.folder / ".running" / spec.id
