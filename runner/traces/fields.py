@@ -36,6 +36,8 @@ def wrong(name: str, value: object, expected: str) -> ValueError:
 
 
 def integer(name: str, value: object, low: int = 0, high: int = 2**64 - 1) -> int:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)  # Some JSON tools write every number with a point.
     if not isinstance(value, int) or isinstance(value, bool) or not low <= value <= high:
         raise wrong(name, value, f"a whole number from {low} to {high}")
     return value

@@ -1,6 +1,5 @@
 """kernel-<ID>.msgpack: a header, compressed chunks of blocks, and an end mark."""
 
-import math
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -146,6 +145,12 @@ class KernelFile:
         if blocks != self.totals.blocks:
             raise InputError(f"{self.path}: holds {blocks} blocks, but its header says {self.totals.blocks}")
 
+    def verify(self) -> None:
+        """Raise InputError if the file is cut short or fails a checksum."""
+        _ = self.instructions
+        for _chunk in self.chunks():
+            pass
+
     def blocks(self) -> Iterator[Block]:
         """Every block as Python objects: convenient, and far slower than `chunks`."""
         for number, (_, data) in enumerate(self.chunks()):
@@ -180,7 +185,7 @@ def _totals_from(header: dict[Any, Any], kernel: Kernel) -> Totals:
     warp_instructions = total("warp_instructions", 2**56)
     inferred = total("inferred_instructions", warp_instructions)
     return Totals(
-        total("blocks", math.prod(kernel.grid)),
+        total("blocks", kernel.block_count),
         warp_instructions,
         total("thread_instructions", 32 * warp_instructions),
         inferred,

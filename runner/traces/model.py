@@ -139,6 +139,10 @@ class Kernel:
     memory_only: bool = False
 
     @property
+    def block_count(self) -> int:
+        return math.prod(self.grid)
+
+    @property
     def warps_per_block(self) -> int:
         return -(-math.prod(self.block) // WARP_SIZE)
 

@@ -1,7 +1,6 @@
 """Opens a trace of any format. Other simulators' traces are converted, once, into the cache."""
 
 import hashlib
-import math
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -18,7 +17,7 @@ from runner.traces.model import Device, Launch
 # Called with the blocks converted so far, and those to convert in all.
 ConversionProgress = Callable[[int, int], object]
 
-_INDEX_NAMES = (INDEX_NAME, accelsim.INDEX_NAME)
+INDEX_NAMES = (INDEX_NAME, accelsim.INDEX_NAME)
 _KERNEL_SUFFIXES = {".traceg", ".trace", ".msgpack"}
 
 
@@ -63,6 +62,14 @@ def convert_trace(source: Path, folder: Path, progress: ConversionProgress | Non
             raise
 
 
+def trace_files(path: Path) -> list[Path]:
+    """The index, and the kernel files that it names."""
+    trace = _read(index := find_index(path))
+    if isinstance(trace, Trace):
+        return [index, *(trace.folder / launch.file_name for launch in trace.launches)]
+    return [index, *(kernel.source for kernel in trace.kernels.values())]
+
+
 def find_index(path: Path) -> Path:
     path = path.expanduser()
     with fields.located(path):
@@ -72,12 +79,12 @@ def find_index(path: Path) -> Path:
             return path
         if not path.is_dir():
             raise InputError(f"{path}: there is no such trace folder or index file")
-        for name in _INDEX_NAMES:
+        for name in INDEX_NAMES:
             if (path / name).is_file():
                 return path / name
-        nested = sorted(str(found.parent) for name in _INDEX_NAMES for found in path.glob(f"*/{name}"))
+        nested = sorted(str(found.parent) for name in INDEX_NAMES for found in path.glob(f"*/{name}"))
     hint = f" Traces inside it: {', '.join(nested[:10])}" if nested else ""
-    raise InputError(f"{path} is not a trace: it has neither {' nor '.join(_INDEX_NAMES)}.{hint}")
+    raise InputError(f"{path} is not a trace: it has neither {' nor '.join(INDEX_NAMES)}.{hint}")
 
 
 def _read(index: Path) -> Trace | ForeignTrace:
@@ -101,7 +108,7 @@ def _convert(
 ) -> Trace:
     launches = [command for command in trace.commands if isinstance(command, Launch)]
     missing = [launch for launch in launches if wanted(launch) and not (folder / launch.file_name).exists()]
-    done, total = 0, sum(math.prod(trace.kernels[launch.id].header.grid) for launch in missing)
+    done, total = 0, sum(trace.kernels[launch.id].header.block_count for launch in missing)
 
     def advance(blocks: int) -> None:
         nonlocal done

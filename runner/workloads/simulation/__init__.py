@@ -1,0 +1,115 @@
+"""`workload=simulation`: replays a trace on a model of a GPU. See docs/simulation.md."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import runner
+from runner.simulator import METRICS, Arch, KernelResult, Simulator
+from runner.traces import Allocate, Command, Copy, Launch, Memset
+from runner.workloads.simulation import planning, validation
+from runner.workloads.simulation.caveats import KernelCaveats, describe_setup
+from runner.workloads.simulation.options import Options
+
+_BY_ALLOCATION = (
+    "l1_read_sectors",
+    "l1_read_hits",
+    "l2_read_sectors",
+    "l2_read_hits",
+    "l2_write_sectors",
+    "dram_read_bytes",
+    "dram_write_bytes",
+)
+
+
+@runner.register(
+    "simulation",
+    Options,
+    uses=["threads"],
+    needs_gpu=planning.needs_gpu,
+    exclusive=False,
+    check=planning.check,
+    groups={"arch": runner.ConfigGroup(Arch, default="auto", choose=planning.choose_arch)},
+    inputs=planning.input_files,
+    device_label="simulated",
+    selectors=["workload.validate"],
+)
+def simulation(options: Options, job: runner.Job) -> None:
+    """Replay a program's trace on a cycle-level model of a GPU."""
+    app, arch = options.program, job.groups["arch"]
+    path = app.trace(report=lambda message: _tracing(job, message)) if app else options.stored_trace
+    assert path is not None
+    trace, launches = planning.open_selected(path, options.selection)
+    describe_setup(job, options, arch, trace, launches)
+    hardware = validation.hardware_counters(options, trace, job) if options.validate else None
+
+    simulator = Simulator(arch, job.threads, options.run_ahead, options.memory_only)
+    sizes = {launch: trace.kernel(launch).totals.warp_instructions for launch in launches}
+    done, total, caveats = 0, sum(sizes.values()), KernelCaveats()
+    for command in trace.commands[: trace.commands.index(launches[-1]) + 1]:
+        if not isinstance(command, Launch):
+            _apply(simulator, command)
+        elif command in sizes:
+            if options.flush_caches:
+                simulator.flush()
+            started = time.perf_counter()
+            kernel = trace.kernel(command)
+            result = simulator.run(kernel, _progress(job, command, done, sizes[command], total))
+            microseconds = (time.perf_counter() - started) * 1e6
+            done += sizes[command]
+
+            case: dict[str, Any] = {"kernel_id": command.id, "kernel": kernel.header.name}
+            case["approximate"] = True if options.run_ahead else None
+            _record(job, result, not options.run_ahead, case)
+            job.record("exact_share", kernel.totals.exact_share, unit="ratio", exact=True, **case)
+            job.record("simulation_time", microseconds, unit="us", better=None, **case)
+            if hardware:
+                measured = hardware.of(command.id, kernel.header)
+                validation.record_hardware(job, measured, result.metrics["cycles"], case)
+            caveats.add(command, kernel, result.unknown_opcodes)
+    caveats.report(job)
+
+
+def _apply(simulator: Simulator, command: Command) -> None:
+    match command:
+        case Allocate(address, size):
+            simulator.allocate(address, size)
+        case Memset(address, size):
+            simulator.copy_to_device(address, size)
+        case Copy(direction, destination, source, size):
+            if direction != "host_to_device":
+                simulator.read_from_device(source, size)
+            if direction != "device_to_host":
+                simulator.copy_to_device(destination, size)
+
+
+def _record(job: runner.Job, result: KernelResult, exact: bool, case: dict[str, Any]) -> None:
+    for name, value in result.metrics.items():
+        unit, better = METRICS[name]
+        job.record(name, value, unit=unit, better=better, exact=exact, **case)
+    # Under other names, so that summing a metric over a run counts nothing twice.
+    for allocation, traffic in sorted(result.allocations.items()):
+        for name in _BY_ALLOCATION:
+            job.record(
+                f"allocation_{name}",
+                traffic[name],
+                unit=METRICS[name][0],
+                exact=exact,
+                allocation=allocation,
+                **case,
+            )
+
+
+def _progress(
+    job: runner.Job, launch: Launch, done: int, size: int, total: int
+) -> Callable[[int, int], None]:
+    def report(blocks: int, all_blocks: int) -> None:
+        job.progress(done + size * blocks / max(all_blocks, 1), total, f"kernel {launch.id}")
+
+    report(0, 1)
+    return report
+
+
+def _tracing(job: runner.Job, message: str) -> None:
+    job.progress(0, 1, "tracing")
+    job.note(message)

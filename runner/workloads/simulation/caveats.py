@@ -1,0 +1,79 @@
+"""What a user should know before trusting a simulation's figures."""
+
+from collections import Counter
+
+from runner import Job
+from runner.simulator import Arch
+from runner.traces import KernelFile, Launch, Trace
+from runner.workloads.simulation.options import DEFAULT_TRACE, Options
+
+_LISTED = 10
+
+
+def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launches: list[Launch]) -> None:
+    if options.app is not None:
+        job.note(f"The trace of workload.app is kept in {trace.folder}. Delete it to record it again.")
+    elif options.trace is None:
+        job.note(
+            f"No trace was named, so this is the shipped {DEFAULT_TRACE}. Set workload.trace or workload.app."
+        )
+    capability = trace.device.compute_capability
+    origin = trace.device.name or (
+        f"a GPU that runs sm_{capability} code" if capability else "an unknown GPU"
+    )
+    state = "validated" if arch.validated else "not validated"
+    job.note(
+        f"The trace is from {origin}. The model is of {arch.name}, a preset that is {state} on hardware."
+    )
+    for note in trace.notes:
+        job.warn(note)
+    if options.run_ahead:
+        job.warn(f"workload.run_ahead={options.run_ahead} makes these rows approximate.")
+    if options.memory_only:
+        job.warn("With workload.memory_only, cycles and instruction counts leave out the arithmetic.")
+    if len({launch.stream for launch in launches}) > 1:
+        job.note("The kernels were launched on several streams. They are simulated one after another.")
+    # Gaps in a recording's ids are launches that were not traced.
+    earlier = (
+        sum(launch.id <= launches[-1].id for launch in trace.launches)
+        if trace.source
+        else launches[-1].id + 1
+    )
+    if earlier > len(launches) and not options.flush_caches:
+        job.note("Launches that are not simulated leave nothing in the caches for those that are.")
+
+
+class KernelCaveats:
+    """Gathered over the launches, so that each is said once."""
+
+    def __init__(self) -> None:
+        self._unknown_opcodes: Counter[str] = Counter()
+        self._launches: dict[str, list[int]] = {}
+
+    def add(self, launch: Launch, kernel: KernelFile, unknown_opcodes: dict[str, int]) -> None:
+        self._unknown_opcodes.update(unknown_opcodes)
+        header, totals = kernel.header, kernel.totals
+        caveats = {
+            "Only memory instructions were recorded, so cycles leave out the arithmetic": header.memory_only,
+            "Blocks are missing from the trace, so the figures cover a part of the grid": (
+                totals.blocks < header.block_count
+            ),
+            "Some paths were inferred from execution counts; see exact_share": totals.inferred_instructions,
+            "Some paths were guessed with no execution counts, so cycles may be far off; see exact_share": (
+                totals.guessed_instructions
+            ),
+        }
+        for message, applies in caveats.items():
+            if applies:
+                self._launches.setdefault(message, []).append(launch.id)
+
+    def report(self, job: Job) -> None:
+        for message, ids in self._launches.items():
+            job.warn(f"{message} (kernel_id {_some([str(number) for number in ids])}).")
+        if self._unknown_opcodes:
+            counts = [f"{opcode} ({count:,} times)" for opcode, count in self._unknown_opcodes.most_common()]
+            job.warn(f"Unknown opcodes were given a default cost: {', '.join(counts)}.")
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED} more" if len(items) > _LISTED else "")

@@ -1,0 +1,60 @@
+"""The options of `workload=simulation`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from runner import InputError, InputPath
+from runner.paths import EXPERIMENTS
+from runner.simulator.simulator import MAX_RUN_AHEAD
+from runner.traces.opening import INDEX_NAMES, find_index
+from runner.workloads.simulation.app import App
+from runner.workloads.simulation.selection import Selection
+
+ShippedTrace = Literal["vector_add", "matmul", "transpose", "reduction", "divergence"]
+DEFAULT_TRACE: ShippedTrace = "matmul"
+
+
+@dataclass
+class Options:
+    trace: InputPath | ShippedTrace | None = None
+    app: str | None = None
+    kernels: list[str] | None = None
+    memory_only: bool = False
+    flush_caches: bool = False
+    run_ahead: int = 0
+    validate: bool = False
+
+    def __post_init__(self) -> None:
+        if self.trace is not None and self.app is not None:
+            raise InputError("workload.trace and workload.app both name what to simulate. Set only one.")
+        if not 0 <= self.run_ahead <= MAX_RUN_AHEAD:
+            raise InputError(
+                f"workload.run_ahead={self.run_ahead}: it must be from 0 to {MAX_RUN_AHEAD:,} cycles."
+            )
+        if self.validate and self.memory_only:
+            raise InputError("workload.validate compares whole kernels. Leave out workload.memory_only.")
+        # A folder and its index are one input, whose identity must cover the kernel files too.
+        if (
+            isinstance(self.trace, Path)
+            and self.trace.name in INDEX_NAMES
+            and find_index(self.trace.parent) == self.trace
+        ):
+            self.trace = InputPath(self.trace.parent)
+
+    @property
+    def selection(self) -> Selection:
+        return Selection.parse(self.kernels)
+
+    @property
+    def program(self) -> App | None:
+        return None if self.app is None else App.parse(self.app, self.selection)
+
+    @property
+    def stored_trace(self) -> Path | None:
+        """Where the trace is. None while the app has yet to be recorded."""
+        if app := self.program:
+            return app.cached_trace()
+        if isinstance(self.trace, Path):
+            return self.trace
+        return EXPERIMENTS / "traces" / (self.trace or DEFAULT_TRACE)

@@ -1,0 +1,103 @@
+"""What is decided and checked before any job starts."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from runner import InputError, Settings
+from runner.device.inventory import visible_gpus
+from runner.simulator import check_fit, choose_preset
+from runner.simulator.simulator import MAX_THREADS
+from runner.tracer import counters
+from runner.traces import Device, Kernel, KernelFile, Launch, Trace, open_trace
+from runner.traces.opening import find_index, trace_files
+from runner.traces.progress import conversion_progress
+from runner.workloads.simulation import validation
+from runner.workloads.simulation.options import Options
+from runner.workloads.simulation.selection import Selection
+
+
+@dataclass(frozen=True)
+class _Survey:
+    device: Device
+    headers: dict[int, Kernel]  # of the selected launches, by id
+    examples: list[KernelFile]  # one for each different header
+
+
+def open_selected(path: Path, selection: Selection) -> tuple[Trace, list[Launch]]:
+    with conversion_progress() as progress:
+        trace = open_trace(path, selection.includes, progress)
+    if not trace.launches:
+        raise InputError(f"{path} holds no kernel launch, so there is nothing to simulate.")
+    return trace, selection.of(trace.launches)
+
+
+def choose_arch(options: Options) -> str:
+    if path := options.stored_trace:
+        survey = _survey(path, options.selection)
+        newest_code = max(header.compute_capability for header in survey.headers.values())
+        device = survey.device
+        return choose_preset(device.compute_capability or newest_code, device.name, device.sm_count)
+    try:
+        gpu = visible_gpus()[0]
+    except InputError as error:
+        cause = str(error).split(". ")[0].rstrip(".")
+        raise InputError(
+            f"workload.app has to be traced on a GPU. {cause}. Record it elsewhere with `python -m runner "
+            "trace` and set workload.trace; on a cluster, name the arch."
+        ) from None
+    return choose_preset(gpu.compute_capability, gpu.name, gpu.sm_count)
+
+
+def needs_gpu(options: Options) -> bool:
+    if options.app is None:
+        return False
+    path = options.stored_trace
+    return path is None or (options.validate and counters.load(path, options.flush_caches) is None)
+
+
+def input_files(options: Options) -> list[Path]:
+    if app := options.program:
+        return app.files()
+    path = options.stored_trace
+    assert path is not None
+    return [path] if path.is_dir() else trace_files(path)
+
+
+def check(options: Options, settings: Settings) -> None:
+    arch = settings.groups["arch"]
+    if (settings.threads or 1) > MAX_THREADS:
+        raise InputError(f"threads={settings.threads}: the simulator takes at most {MAX_THREADS:,}.")
+    if settings.gpu:
+        _check_tools(options)
+    if path := options.stored_trace:
+        survey = _survey(path, options.selection)
+        for kernel in survey.examples:
+            check_fit(kernel, arch)
+        if options.validate and not needs_gpu(options):
+            stored = validation.stored_counters(find_index(path).parent, options.flush_caches)
+            for launch_id, header in survey.headers.items():
+                stored.of(launch_id, header)
+
+
+def _check_tools(options: Options) -> None:
+    from runner import tracer
+
+    if options.stored_trace is None and (missing := tracer.missing_tools()):
+        raise InputError(f"workload.app has to be traced. {' '.join(missing)}")
+    if options.validate:
+        counters.find_ncu()
+
+
+@lru_cache(maxsize=64)  # A sweep asks about the same trace for every job.
+def _survey(path: Path, selection: Selection) -> _Survey:
+    """Reads every chunk, at a small fraction of the cost of simulating it, so that damage shows at once."""
+    trace, launches = open_selected(path, selection)
+    headers: dict[int, Kernel] = {}
+    examples: dict[Kernel, KernelFile] = {}
+    for launch in launches:
+        kernel = trace.kernel(launch)
+        kernel.verify()
+        headers[launch.id] = kernel.header
+        examples.setdefault(kernel.header, kernel)
+    return _Survey(trace.device, headers, list(examples.values()))

@@ -1,0 +1,80 @@
+"""`workload.kernels`: which launches to simulate."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Self
+
+from runner import InputError
+from runner.traces import Launch
+
+_NUMBERS = re.compile(r"[-0-9][-0-9,. ]*")
+_RANGE = re.compile(r"([0-9]{1,18})(?:\s*(-|\.\.)\s*([0-9]{1,18})?)?")
+_LAST_ID = 2**63 - 1
+_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The launches in any of the ranges, and those with any of the names. Empty selects all."""
+
+    ranges: tuple[tuple[int, int], ...] = ()
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, items: Sequence[str] | None) -> Self:
+        if items is None or list(items) == ["all"]:
+            return cls()
+        ranges, names = [], []
+        for item in map(str.strip, items or [""]):
+            if not item:
+                raise InputError("workload.kernels is empty. Give ids or names, or leave it out to run all.")
+            if _NUMBERS.fullmatch(item):
+                ranges += [_parse_range(part.strip()) for part in item.split(",")]
+            else:
+                names.append(item)
+        return cls(tuple(ranges), tuple(names))
+
+    def __bool__(self) -> bool:
+        return bool(self.ranges or self.names)
+
+    def includes(self, launch: Launch) -> bool:
+        in_range = any(first <= launch.id <= last for first, last in self.ranges)
+        return not self or in_range or any(_is_called(launch.name, name) for name in self.names)
+
+    def of(self, launches: Sequence[Launch]) -> list[Launch]:
+        """A part that selects nothing is refused, since it is most likely a slip."""
+        parts = [(str(span[0]), Selection(ranges=(span,))) for span in self.ranges]
+        parts += [(name, Selection(names=(name,))) for name in self.names]
+        for label, part in parts:
+            if not any(map(part.includes, launches)):
+                names = list(dict.fromkeys(launch.name[:80] for launch in launches))
+                ids = [launch.id for launch in launches]
+                raise InputError(
+                    f"workload.kernels: there is no launch {label}. The trace has {len(ids)}, with ids from "
+                    f"{min(ids)} to {max(ids)}, of: {'; '.join(names[:_LISTED])}"
+                    + ("; ..." if len(names) > _LISTED else "")
+                )
+        return list(filter(self.includes, launches))
+
+
+def _parse_range(text: str) -> tuple[int, int]:
+    if match := _RANGE.fullmatch(text):
+        first = int(match[1])
+        last = int(match[3] or _LAST_ID) if match[2] else first
+        if first <= last:
+            return first, last
+    raise InputError(f"workload.kernels: {text!r} is not an id or a range. Write 3, 0-3 or 10-.")
+
+
+def _is_called(kernel: str, pattern: str) -> bool:
+    return kernel == pattern or any(fnmatchcase(name, pattern) for name in (kernel, _bare_name(kernel)))
+
+
+def _bare_name(kernel: str) -> str:
+    """`add` of `void ns::add<float>(float*)`, and of the mangled `_Z3addPf`."""
+    if mangled := re.match(r"_Z([0-9]{1,4})(.*)", kernel):
+        return mangled[2][: int(mangled[1])]
+    head = re.split(r"[<(]", kernel.replace("(anonymous namespace)", ""), maxsplit=1)[0]
+    return re.split(r"[ :]", head.strip())[-1]

@@ -1,0 +1,49 @@
+"""`workload.validate`: hardware counters beside the simulated figures."""
+
+from pathlib import Path
+from typing import Any
+
+from runner import InputError, Job
+from runner.simulator import METRICS
+from runner.tracer import counters
+from runner.tracer.counters import Counters, KernelCounters
+from runner.traces import Trace
+from runner.workloads.simulation.options import Options
+
+
+def stored_counters(folder: Path, flush_caches: bool) -> Counters:
+    if stored := counters.load(folder, flush_caches):
+        return stored
+    if counters.load(folder, not flush_caches):
+        remedy = f"It has some for workload.flush_caches={str(not flush_caches).lower()}."
+    else:
+        remedy = "Measure them on a GPU with workload.app='./app' in place of workload.trace."
+    raise InputError(f"workload.validate: {folder} holds no hardware counters to compare with. {remedy}")
+
+
+def hardware_counters(options: Options, trace: Trace, job: Job) -> Counters:
+    """Those stored with the trace. An app's are measured and stored first, if need be."""
+    folder = trace.source or trace.folder
+    if app := options.program:
+        with app.running(folder):
+            if counters.load(folder, options.flush_caches) is None:
+                job.progress(0, 1, "reading the hardware counters")
+                launches = max(launch.id for launch in trace.launches) + 1
+                counters.measure(app.command, flush_caches=options.flush_caches, launches=launches).save(
+                    folder
+                )
+    hardware = stored_counters(folder, options.flush_caches)
+    job.note(
+        f"The hardware_* metrics are from {hardware.gpu}; cycles are the median of {hardware.runs} runs."
+    )
+    if trace.device.name not in ("", hardware.gpu):
+        job.warn(f"The trace is from {trace.device.name}, but its counters are from {hardware.gpu}.")
+    return hardware
+
+
+def record_hardware(job: Job, measured: KernelCounters, cycles: float, case: dict[str, Any]) -> None:
+    metrics = measured.metrics() | {"kernel_time": measured.microseconds}
+    # One measurement serves every repeat, so a comparison of runs must not judge these.
+    for name, value in metrics.items():
+        job.record(f"hardware_{name}", value, unit=METRICS[name][0], better=None, **case)
+    job.record("cycles_error", cycles / metrics["cycles"] - 1, unit="ratio", **case)
