@@ -1,6 +1,6 @@
 # The A100 with 80 GB. Not validated on hardware. Sources:
 #   [accel]  Accel-Sim's tested configuration SM80_A100 (github.com/accel-sim/gpgpu-sim_distribution)
-#   [cuda]   NVIDIA's cuda_occupancy.h and CCCL's architecture traits, for compute capability 8.0
+#   [cuda]   NVIDIA's cuda_occupancy.h, for compute capability 8.0
 #   [guess]  no source: an estimate in line with the other presets
 # What is not listed here is taken over from the V100.
 defaults: [v100, _self_]
@@ -16,7 +16,7 @@ pipelines:
   tensor: {latency: 17, fma_per_cycle: 256, warpgroup_fma_per_cycle: 256}  # latency [accel], rates [guess]
 shared:
   carve_outs: 0 8 16 32 64 100 132 164  # [cuda]
-  reserved_per_block: 1k           # [cuda]
+  reserved_per_block: 1k           # [guess]
   latency: 23                      # [guess]
 l1:
   size: 192k                       # [accel]

@@ -1,6 +1,6 @@
 # Not validated on hardware. Sources:
 #   [accel]  Accel-Sim's tested configuration SM86_RTX3070 (github.com/accel-sim/gpgpu-sim_distribution)
-#   [cuda]   NVIDIA's cuda_occupancy.h and CCCL's architecture traits, for compute capability 8.6
+#   [cuda]   NVIDIA's cuda_occupancy.h, for compute capability 8.6
 #   [guess]  no source: an estimate in line with the other presets
 # What is not listed here is taken over from the V100.
 defaults: [v100, _self_]
@@ -19,7 +19,7 @@ pipelines:
   tensor: {latency: 17}            # [guess]
 shared:
   carve_outs: 0 8 16 32 64 100     # [accel]
-  reserved_per_block: 1k           # [cuda]
+  reserved_per_block: 1k           # [guess]
   latency: 29                      # [accel]
 l1:
   latency: 39                      # [accel]

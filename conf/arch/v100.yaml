@@ -1,6 +1,6 @@
 # Not validated on hardware. Sources:
 #   [accel]  Accel-Sim's tested configuration SM7_QV100 (github.com/accel-sim/gpgpu-sim_distribution)
-#   [cuda]   NVIDIA's cuda_occupancy.h and CCCL's architecture traits, for compute capability 7.0
+#   [cuda]   NVIDIA's cuda_occupancy.h, for compute capability 7.0
 #   [guess]  no source: an estimate in line with the other presets
 name: V100
 validated: false
@@ -38,7 +38,7 @@ pipelines:
   tensor: {latency: 10, fma_per_cycle: 128, warpgroup_fma_per_cycle: 128, warpgroup_latency: 60}  # [guess]
 shared:
   carve_outs: 0 8 16 32 64 96      # [accel]
-  reserved_per_block: 0            # [cuda]
+  reserved_per_block: 0            # [guess]
   banks: 32                        # [accel]
   latency: 20                      # [accel]
   atomic_interval: 2               # [guess]

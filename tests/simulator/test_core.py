@@ -1,0 +1,166 @@
+"""The SM, on kernels whose cycles can be worked out on paper."""
+
+import pytest
+
+from runner.errors import InputError
+from runner.traces import Control
+from support.simulate import L1_LATENCY, build, paper_arch, replay, run
+
+
+def repeat(count, opcode, dependent, **details):
+    def program(warp):
+        for index in range(count):
+            register = "R1" if dependent else f"R{1 + index % 32}"
+            warp.op(opcode, register, register, **details)
+
+    return program
+
+
+def cycles_each(opcode, dependent, block=32, arch=None, **details):
+    """What one more instruction in each warp costs."""
+    short, long = (run(repeat(n, opcode, dependent, **details), block=block, arch=arch) for n in (64, 128))
+    return (long["cycles"] - short["cycles"]) / 64
+
+
+@pytest.mark.parametrize(
+    ("opcode", "latency", "interval"),
+    [
+        ("FFMA", 4, 2),
+        ("IADD3", 4, 2),
+        ("IMAD", 5, 2),
+        ("DFMA", 8, 4),
+        ("MUFU.SIN", 18, 8),
+        ("HMMA.1688.F32", 18, 8),
+    ],
+)
+def test_a_chain_pays_the_latency_and_independent_work_the_interval(opcode, latency, interval):
+    assert cycles_each(opcode, dependent=True) == latency
+    assert cycles_each(opcode, dependent=False) == interval
+
+
+def test_a_swept_latency_takes_effect():
+    assert cycles_each("FFMA", dependent=True, arch={"pipelines.fp32.latency": 11}) == 11
+
+
+@pytest.mark.parametrize(("warps", "cycles"), [(4, 4), (8, 4), (16, 8), (32, 16)])
+def test_warps_hide_latency_until_the_four_units_are_full(warps, cycles):
+    assert cycles_each("FFMA", dependent=True, block=32 * warps, arch={"sm.scheduler": "lrr"}) == cycles
+
+
+def test_two_units_together_issue_every_cycle():
+    def program(warp):
+        for index in range(100):
+            warp.op("FFMA", f"R{index % 8}")
+            warp.op("IADD3", f"R{8 + index % 8}")
+
+    metrics = run(program)
+    assert (metrics["cycles"], metrics["ipc"]) == (200, 1)
+
+
+@pytest.mark.parametrize(("scheduler", "first_warp_ends"), [("gto", 100), ("lrr", 200)])
+def test_greedy_runs_one_warp_to_its_end_and_round_robin_alternates(scheduler, first_warp_ends):
+    arch = {"sm.scheduler": scheduler, "sm.sub_cores": 1, "pipelines.fp32.interval": 1}
+    metrics = run(repeat(100, "FFMA", dependent=False), block=64, arch=arch)
+    assert metrics["cycles"] == 200
+    assert metrics["occupancy"] * 64 * 200 == pytest.approx(first_warp_ends + 200, abs=1)
+
+
+def test_stall_counts_replace_the_scoreboard_unless_it_is_asked_for():
+    control = Control(stall=7)
+    assert cycles_each("FFMA", dependent=True, control=control) == 7
+    assert cycles_each("FFMA", dependent=True, control=control, arch={"sm.dependencies": "scoreboard"}) == 4
+
+
+@pytest.mark.parametrize(("wait_mask", "cycles"), [(0b100, 18 + 1), (0b010, 2)])
+def test_only_the_barrier_that_a_result_sets_holds_its_consumer(wait_mask, cycles):
+    def program(warp):
+        warp.op("MUFU.RCP", "R1", control=Control(write_barrier=2))
+        warp.op("FADD", "R2", "R1", control=Control(wait_mask=wait_mask))
+
+    assert run(program)["cycles"] == cycles
+
+
+def test_a_taken_branch_costs_its_latency():
+    def loop(warp):
+        for _ in range(10):
+            warp.op("NOP")
+            warp.op("BRA")
+
+    cycles = [run(loop, arch={"sm.branch_latency": latency})["cycles"] for latency in (0, 5)]
+    assert cycles == [20, 20 + 10 * 5]
+
+
+def test_cold_code_and_constants_miss_once():
+    def program(warp):
+        for _ in range(3):
+            for index in range(16):  # two lines of code
+                warp.op("NOP", f"R{index}", constant=(0, 0x210))
+
+    cold = {"instruction_cache.miss_latency": 100, "instruction_cache.prefetch_lines": 0}
+    assert run(program, arch=cold)["cycles"] == 48 + 2 * 100 - 1
+    assert run(program, arch={"constant_cache.miss_latency": 70})["cycles"] == 48 + 70
+
+
+@pytest.mark.parametrize(
+    ("resources", "blocks"),
+    [
+        ({"block": 32}, 32),
+        ({"block": 256}, 8),
+        ({"block": 256, "registers": 64}, 4),
+        ({"block": 256, "registers": 65}, 3),
+        ({"block": 32, "shared_bytes": 40 << 10}, 2),
+    ],
+)
+def test_occupancy_limits(resources, blocks):
+    assert run(lambda warp: warp.op("EXIT"), **resources)["blocks_per_sm"] == blocks
+
+
+@pytest.mark.parametrize(("grid", "waves"), [(4, 1), (5, 2), (12, 3)])
+def test_blocks_that_do_not_fit_at_once_run_in_waves(grid, waves):
+    one_wave = run(repeat(50, "FFMA", dependent=True))["cycles"]
+    metrics = run(repeat(50, "FFMA", dependent=True), grid=grid, shared_bytes=64 << 10)
+    assert metrics["cycles"] == waves * one_wave + (waves - 1) * 200
+    assert metrics["occupancy"] == 1 / 64
+
+
+@pytest.mark.parametrize(
+    ("resources", "arch", "key"),
+    [
+        ({"block": 1024}, {"sm.max_threads": 512}, "arch.sm.max_threads"),
+        ({"block": 1024, "registers": 128}, {}, "arch.sm.registers"),
+        ({"shared_bytes": 100 << 10}, {}, "arch.shared.carve_outs"),
+        ({"grid": 8, "cluster": (8, 1, 1), "shared_bytes": 64 << 10}, {}, "arch.sm.gpcs"),
+    ],
+)
+def test_a_kernel_that_cannot_fit_names_the_file_and_the_key(resources, arch, key):
+    with pytest.raises(InputError, match=rf"kernel-0.msgpack.*does not fit.*{key}"):
+        run(lambda warp: warp.op("EXIT"), arch=arch, **resources)
+
+
+def test_stalls_are_put_down_to_their_cause():
+    def shared_chain(warp):
+        for _ in range(50):
+            warp.op("LDS", "R1", "R1", address=0)
+
+    assert run(repeat(100, "FFMA", dependent=True))["stall_dependency"] == pytest.approx(3 / 4, abs=0.01)
+    assert run(repeat(100, "DFMA", dependent=False))["stall_busy"] == pytest.approx(3 / 4, abs=0.01)
+    assert run(shared_chain)["stall_shared_memory"] == pytest.approx(19 / 20, abs=0.01)
+
+
+def test_an_unknown_opcode_costs_an_integer_instruction_and_is_counted(tmp_path):
+    [result] = replay(build(tmp_path, repeat(10, "NEWOP.X", dependent=True), block=64), paper_arch())
+    assert result.unknown_opcodes == {"NEWOP.X": 20}
+    assert result.metrics["cycles"] == run(repeat(10, "IADD3", dependent=True), block=64)["cycles"]
+
+
+def test_memory_only_drops_the_arithmetic_but_not_the_dependencies(tmp_path):
+    def program(warp):
+        for _ in range(5):
+            warp.op("LDG.E", "R1", "R2", address=0x1000)
+            repeat(20, "FFMA", dependent=True)(warp)
+
+    trace = build(tmp_path, program)
+    [full], [lean] = (replay(trace, paper_arch(), memory_only=choice) for choice in (False, True))
+    assert (full.metrics["warp_instructions"], lean.metrics["warp_instructions"]) == (105, 5)
+    assert lean.metrics["l1_read_hits"] == full.metrics["l1_read_hits"] == 16
+    assert 4 * L1_LATENCY < lean.metrics["cycles"] <= full.metrics["cycles"] - 4 * 20 * 4

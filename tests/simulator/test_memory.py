@@ -1,0 +1,234 @@
+"""Caches, banks and DRAM, on kernels whose cycles and hits can be worked out on paper."""
+
+import pytest
+
+from runner.simulator import Simulator
+from runner.traces import Allocate, Memset
+from support.simulate import DRAM_LATENCY, L1_LATENCY, L2_LATENCY, build, paper_arch, replay, run
+
+BASE = 0x7F00_0000_0000
+SMALL_L1 = {"l1.size": "16k"}
+NO_L1 = {"l1.cache_global": False}
+
+
+def chase(lines, laps=1):
+    """One lane loads from each of `lines` in turn, and every load waits for the one before."""
+
+    def program(warp):
+        for line in list(lines) * laps:
+            warp.op("LDG.E", "R1", "R1", address=BASE + 128 * line, mask=1)
+
+    return program
+
+
+def stream(opcode, lines_each, warps=8):
+    def program(warp):
+        first = (warp.block * warps + warp.index) * lines_each
+        for line in range(0, lines_each, 4):
+            loaded = f"R{line % 64}" if opcode.startswith("LD") else ""
+            warp.op(f"{opcode}.E.128", loaded, address=BASE + 128 * (first + line))
+
+    return program
+
+
+def test_each_level_has_its_latency():
+    assert run(chase(range(20)))["cycles"] == 20 * DRAM_LATENCY
+    assert run(chase(range(20)), before=[Memset(BASE, 4096)])["cycles"] == 20 * L2_LATENCY
+    assert run(chase([0], laps=21))["cycles"] == DRAM_LATENCY + 20 * L1_LATENCY
+
+
+@pytest.mark.parametrize("set_hash", ["linear", "scrambled"])
+@pytest.mark.parametrize(("lines", "hit_rate"), [(128, 0.5), (256, 0)])
+def test_l1_holds_its_size_and_no_more(set_hash, lines, hit_rate):
+    metrics = run(chase(range(lines), laps=2), arch=SMALL_L1 | {"l1.set_hash": set_hash})
+    assert metrics["l1_hit_rate"] == hit_rate
+
+
+@pytest.mark.parametrize(("lines", "hit_rate"), [(2048, 0.5), (4096, 0)])
+def test_l2_holds_its_size_and_no_more(lines, hit_rate):
+    metrics = run(chase(range(lines), laps=2), arch=NO_L1)
+    assert metrics["l2_hit_rate"] == hit_rate
+    assert metrics["dram_read_bytes"] == 32 * metrics["l2_read_misses"]
+
+
+def test_shared_memory_is_carved_out_of_l1():
+    program = chase(range(512), laps=2)  # 64 KiB
+    assert run(program)["l1_hit_rate"] == 0.5
+    assert run(program, shared_bytes=96 << 10)["l1_hit_rate"] == 0
+
+
+def test_scrambling_spreads_a_stride_that_would_fill_one_set():
+    program = chase(range(0, 32 * 8, 8), laps=2)  # 8 sets of 16 ways
+    assert run(program, arch=SMALL_L1 | {"l1.set_hash": "linear"})["l1_hit_rate"] == 0
+    assert run(program, arch=SMALL_L1 | {"l1.set_hash": "scrambled"})["l1_hit_rate"] == 0.5
+
+
+def test_replacement_policies():
+    def hits(policy, lines, laps=1):
+        return run(chase(lines, laps), arch={"l1.size": 256, "l1.ways": 2, "l1.replacement": policy})[
+            "l1_read_hits"
+        ]
+
+    assert hits("lru", [0, 1, 0, 2, 0]) == 2
+    assert hits("fifo", [0, 1, 0, 2, 0]) == 1
+    assert hits("lru", [0, 1, 2], laps=100) == 0
+    assert 70 < hits("random", [0, 1, 2], laps=100) < 130  # a third of 300
+
+
+@pytest.mark.parametrize(
+    ("opcode", "offset", "stride", "sectors"),
+    [
+        ("LDG.E", 0, 4, 4),
+        ("LDG.E", 4, 4, 5),
+        ("LDG.E", 0, 0, 1),
+        ("LDG.E", 0, 8, 8),
+        ("LDG.E", 0, 4096, 32),
+        ("LDG.E", 124, -4, 4),
+        ("LDG.E.U8", 0, 1, 1),
+        ("LDG.E.128", 0, 16, 16),
+        ("LDL", 0, 0, 4),
+        ("LDL.128", 0, 0, 16),
+        ("LDL", 0, 4, 32),
+    ],
+)
+def test_coalescing(opcode, offset, stride, sectors):
+    address = offset if opcode.startswith("LDL") else BASE + offset
+    metrics = run(lambda warp: warp.op(opcode, "R1", address=address, stride=stride))
+    assert metrics["l1_read_sectors"] == metrics["l2_read_sectors"] == sectors
+    assert metrics["global_load_requests"] == opcode.startswith("LDG")
+
+
+def test_warps_have_their_own_local_memory():
+    assert run(lambda warp: warp.op("LDL", "R1", address=0, stride=0), block=128)["l1_read_misses"] == 16
+
+
+def test_a_load_of_a_sector_on_its_way_waits_for_it_and_sends_nothing():
+    def program(warp):
+        warp.op("LDG.E", "R1", address=BASE)
+        warp.op("LDG.E", "R2", address=BASE)
+        warp.op("LDG.E", "R3", "R2", address=BASE)
+
+    metrics = run(program)
+    assert (metrics["cycles"], metrics["l2_read_sectors"]) == (DRAM_LATENCY + L1_LATENCY, 4)
+
+
+@pytest.mark.parametrize(
+    ("opcode", "stride", "wavefronts"),
+    [
+        ("LDS", 4, 1),
+        ("LDS", 0, 1),
+        ("LDS", 8, 2),
+        ("LDS", 12, 1),
+        ("LDS", 128, 32),
+        ("LDS", 132, 1),
+        ("LDS.U8", 1, 1),
+        ("LDS.64", 8, 2),
+        ("LDS.64", 0, 1),
+        ("LDS.128", 16, 4),
+        ("LDS.128", 0, 2),
+        ("LDS.128", 128, 32),
+        ("LDSM.16.M88.4", 16, 4),
+        ("LDSM.16.M88.2", 16, 2),
+    ],
+)
+def test_bank_conflicts(opcode, stride, wavefronts):
+    def program(warp):
+        for _ in range(10):
+            warp.op(opcode, "R1", "R1", address=0, stride=stride)
+
+    metrics = run(program)
+    assert metrics["shared_wavefronts"] == 10 * wavefronts
+    assert metrics["cycles"] == 10 * (20 + wavefronts - 1)
+
+
+def test_conflicts_hold_the_banks_against_other_warps():
+    metrics = run(lambda warp: [warp.op("STS", address=0, stride=128) for _ in range(20)], block=256)
+    assert metrics["cycles"] == pytest.approx(8 * 20 * 32, abs=25)
+
+
+@pytest.mark.parametrize("gb_per_second", [16, 32])
+def test_a_stream_runs_at_the_bandwidth_of_dram(gb_per_second):
+    metrics = run(stream("LDG", 256), grid=4, block=256, arch={"dram.gb_per_second": gb_per_second})
+    assert metrics["dram_read_bytes"] == 1 << 20
+    assert metrics["cycles"] == pytest.approx((1 << 20) / gb_per_second, rel=0.03)  # at 1 GHz
+
+
+@pytest.mark.parametrize(
+    ("key", "units"), [("l2.bytes_per_cycle", 4), ("interconnect.reply_bytes_per_cycle", 4)]
+)
+def test_hits_in_l2_run_at_the_narrowest_port(key, units):
+    metrics = run(stream("LDG", 64), grid=4, block=256, arch={key: 4}, before=[Memset(BASE, 256 << 10)])
+    assert metrics["l2_hit_rate"] == 1
+    assert metrics["cycles"] == pytest.approx((256 << 10) / 4 / units, rel=0.03)
+
+
+@pytest.mark.parametrize(("level", "latency"), [("l1", DRAM_LATENCY - L1_LATENCY), ("l2", 200)])
+def test_a_miss_queue_of_one_lets_one_line_through_at_a_time(level, latency):
+    arch = {f"{level}.miss_queue": 1, "l2.slices": 1, "dram.channels": 1}
+    assert run(stream("LDG", 128), arch=arch)["cycles"] == pytest.approx(128 * latency, rel=0.02)
+
+
+def test_a_closed_row_costs_its_activation():
+    arch = {"dram.row_miss_latency": 40, "dram.channels": 1, "dram.banks": 1}
+    assert run(chase(range(16)), arch=arch)["cycles"] == 16 * DRAM_LATENCY + 40  # a row is 16 lines
+    metrics = run(chase(range(0, 256, 16)), arch=arch)
+    assert (metrics["cycles"], metrics["dram_row_hit_rate"]) == (16 * (DRAM_LATENCY + 40), 0)
+
+
+def test_a_miss_fetches_whole_fetch_units():
+    assert run(chase(range(10)), arch={"l2.fetch_size": 64})["dram_read_bytes"] == 640
+
+
+@pytest.mark.parametrize(("policy", "written"), [("write_back", 768 << 10), ("write_through", 1 << 20)])
+def test_write_back_keeps_the_last_of_the_stores(policy, written):
+    metrics = run(stream("STG", 256), grid=4, block=256, arch={"l2.write_policy": policy})
+    assert (metrics["dram_write_bytes"], metrics["dram_read_bytes"]) == (written, 0)
+
+
+@pytest.mark.parametrize(("policy", "hits"), [("allocate", 8), ("no_allocate", 4), ("evict", 0)])
+def test_what_a_store_leaves_in_l1(policy, hits):
+    def program(warp):
+        warp.op("LDG.E", "R1", address=BASE)
+        for line in range(2):
+            warp.op("STG.E", "", "R1", address=BASE + 128 * line)
+            warp.op("LDG.E", "R1", address=BASE + 128 * line)
+
+    assert run(program, arch={"l1.write_policy": policy})["l1_read_hits"] == hits
+
+
+@pytest.mark.parametrize(("stride", "passes"), [(0, 32), (4, 4)])
+def test_atomics_on_one_word_take_turns(stride, passes):
+    def program(warp):
+        for _ in range(200):
+            warp.op("RED.E.ADD", address=BASE, stride=stride)
+
+    metrics = run(program, arch={"l2.atomic_interval": 10}, before=[Memset(BASE, 128)])
+    assert metrics["cycles"] == pytest.approx(200 * passes * 10, rel=0.03)
+
+
+def test_half_of_the_lines_are_in_the_other_partition_and_are_then_copied():
+    arch = NO_L1 | {"l2.partitions": 2, "l2.remote_latency": 100}
+    metrics = run(chase(range(64), laps=2), arch=arch, before=[Memset(BASE, 8192)])
+    assert metrics["cycles"] == 128 * L2_LATENCY + 32 * 100
+    assert (metrics["l2_remote_sectors"], metrics["dram_read_bytes"]) == (32, 0)
+
+
+def test_l2_carries_over_between_kernels_until_it_is_flushed(tmp_path):
+    trace = build(tmp_path, chase(range(8)))
+    kernel, simulator = trace.kernel(trace.launches[0]), Simulator(paper_arch())
+    assert [simulator.run(kernel).metrics["cycles"] for _ in range(2)] == [8 * DRAM_LATENCY, 8 * L2_LATENCY]
+    simulator.flush()
+    assert simulator.run(kernel).metrics["l2_hit_rate"] == 0
+
+
+def test_of_a_long_copy_only_the_end_stays_in_l2():
+    copy = [Memset(BASE, 1 << 45)]
+    assert run(chase(range(8)), before=copy)["l2_hit_rate"] == 0
+    assert run(chase(range((1 << 38) - 8, 1 << 38)), before=copy)["l2_hit_rate"] == 1
+
+
+def test_traffic_is_counted_by_allocation(tmp_path):
+    freed, first, second = Allocate(BASE, 1 << 20), Allocate(BASE, 256), Allocate(BASE + 512, 1024)
+    [result] = replay(build(tmp_path, chase(range(7)), before=[freed, first, second]), paper_arch())
+    assert {index: values["l1_read_sectors"] for index, values in result.allocations.items()} == {1: 2, 2: 3}
+    assert result.metrics["l1_read_sectors"] == 7

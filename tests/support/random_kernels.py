@@ -1,0 +1,104 @@
+"""Random kernels that use every kind of instruction and never deadlock, on small random GPUs."""
+
+import random
+
+from hypothesis import strategies as st
+
+from runner.traces import (
+    Access,
+    AsyncCopy,
+    BarrierAction,
+    Box,
+    BulkAction,
+    BulkCopy,
+    Control,
+    MemoryBarrier,
+    Space,
+)
+from support.simulate import build, paper_arch
+
+BASE = 0x7F00_0000_0000
+ARITHMETIC = ["FFMA", "IMAD", "DADD", "MUFU.EX2", "HMMA.16816.F32", "S2R", "SHFL.IDX", "BRA", "MEMBAR.SC.GPU"]
+ACCESSES = [
+    "LDG.E",
+    "LDG.E.128",
+    "STG.E",
+    "STG.E.U8",
+    "ATOMG.E.ADD",
+    "RED.E.ADD",
+    "LDS.64",
+    "ATOMS.ADD",
+    "LDL",
+]
+TOGETHER = ["barrier", "async copy", "bulk copy", "cluster barrier", "warpgroup"]
+
+arches = st.fixed_dictionaries(
+    {
+        "sm.count": st.sampled_from([8, 11]),
+        "sm.max_blocks": st.sampled_from([1, 3]),
+        "sm.scheduler": st.sampled_from(["gto", "lrr"]),
+        "l1.size": st.sampled_from(["2k", "32k"]),
+        "l1.queue": st.sampled_from([1, 8]),
+        "l1.miss_queue": st.sampled_from([2, 512]),
+        "l1.replacement": st.sampled_from(["lru", "fifo", "random"]),
+        "l1.write_policy": st.sampled_from(["allocate", "no_allocate", "evict"]),
+        "l2.size": st.sampled_from(["16k", "256k"]),
+        "l2.partitions": st.sampled_from([1, 2]),
+        "l2.replacement": st.sampled_from(["lru", "random"]),
+        "l2.write_policy": st.sampled_from(["write_back", "write_through"]),
+        "dram.channels": st.sampled_from([2, 4]),
+    }
+).map(paper_arch)
+
+
+def build_random(folder, seed, blocks=16, steps=16):
+    script = random.Random(seed)
+    kinds = script.choices(ARITHMETIC + 2 * ACCESSES + TOGETHER, k=steps)
+    with_control, cluster = script.random() < 0.5, script.choice([1, 2])
+
+    def program(warp):
+        chance = random.Random(f"{seed} {warp.block} {warp.index}")
+
+        def op(opcode, *registers, **details):
+            barriers = chance.choice([(0, 7, 1), (1, 2, 4), (7, 7, 3)])
+            control = Control(2, 1, *barriers) if with_control else None
+            warp.op(opcode, *registers, control=control, **details)
+
+        def mbarrier(action, count, size=0):
+            op("SYNCS", event=MemoryBarrier(action, 8 * warp.index, count, size))
+
+        for kind in kinds:
+            mask = chance.choice([0xFFFFFFFF, 0xFFFFFFFF, chance.getrandbits(32), 0])
+            registers = f"R{chance.randrange(4)}", f"R{chance.randrange(4)}"
+            start = BASE + 16 * chance.randrange(4096)
+            if kind in ARITHMETIC:
+                op(kind, *registers, mask=mask)
+            elif kind in ACCESSES:
+                scattered = [BASE + 16 * chance.randrange(4096) for _ in range(mask.bit_count())]
+                op(kind, *registers, mask=mask, address=chance.choice([start, scattered]))
+            elif kind == "barrier":
+                op("BAR.SYNC")
+            elif kind == "async copy":
+                lanes = [
+                    Access(space, tuple(range(start, start + 128, 4)))
+                    for space in (Space.GLOBAL, Space.SHARED)
+                ]
+                op("LDGSTS.E", event=AsyncCopy(*lanes))
+                op("LDGDEPBAR")
+                op("DEPBAR.LE", immediates=[0, chance.randrange(2)])
+            elif kind == "bulk copy":
+                mbarrier(BarrierAction.INITIALISE, 1)
+                mbarrier(BarrierAction.ARRIVE, 1, 800)
+                op(
+                    "UTMALDG",
+                    event=BulkCopy(BulkAction.LOAD, 800, (Box(start, 200, 4, 512),), 0, 8 * warp.index),
+                )
+                mbarrier(BarrierAction.WAIT, 1)
+            elif kind == "cluster barrier":
+                op("UCGABAR_ARV")
+                op("UCGABAR_WAIT")
+            else:
+                op("HGMMA.64x64x16.F32", "R8", immediates=[1, 0, 0])
+                op("WARPGROUP.DEPBAR.LE", immediates=[0, 0])
+
+    return build(folder, program, grid=blocks, block=script.choice([32, 96]), cluster=(cluster, 1, 1))
