@@ -184,7 +184,10 @@ def _nsight_compute() -> Finding:
 def _counter_permission(gpus: tuple[GpuInfo, ...]) -> Finding:
     if not gpus:
         return Finding("missing", "It needs a working driver and a GPU.")
-    remedy = "Run as root (in a container, with SYS_ADMIN), or load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0."
+    remedy = (
+        "Run as root (in a container, with SYS_ADMIN), "
+        "or load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0."
+    )
     restricted = _field(DRIVER_PARAMETERS, "RmProfilingAdminOnly")
     if restricted == "0":
         return Finding("ok", "Every user may read the GPU's counters.")

@@ -5,6 +5,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -45,13 +46,15 @@ def read_classic_csv(path: Path) -> pd.DataFrame:
         raise InputError(f"{path} has a header but no rows.")
     point = _decimal_point(rows, delimiter, path)
     records = []
+    spellings: dict[str, str] = {}
     for line, cells in rows:
         where = f"{path}, line {line}"
         device, size = _device(cells["device"]), _size(cells["size_bytes"], where)
         case = {"workload": "vmm", "device": device.partition(":")[0], "size_bytes": size}
         times = {name: _time(cells[column], point, f"{where}: {column}") for column, name in _TIMES.items()}
         labels = {"job_id": f"line {line}", "device": device, "case": format_case(case)}
-        records.append(case | labels | times | {"metric": cells["api"]})
+        api = cells["api"].rstrip(".")
+        records.append(case | labels | times | {"metric": spellings.setdefault(api.lower(), api)})
     frame = pd.DataFrame(records).assign(unit="us", better="lower", exact=False, timer=None)
     return frame.assign(**dict.fromkeys(("count", "p99"), math.nan))
 
@@ -71,12 +74,12 @@ def _decode(path: Path) -> str:
             text = data.decode()
         except UnicodeDecodeError:
             text = data.decode("cp1252", "replace")
-    return re.sub("[\ufeff\u200b\x1a]", "", text)
+    return re.sub("[\ufeff\u200b\x1a]", "", unicodedata.normalize("NFKC", text))
 
 
 def _column_name(cell: str) -> str:
     """`Avg (µs)` is avg_us."""
-    return "_".join(re.findall(r"[a-z0-9]+", re.sub("[µμ]", "u", cell.lower())))
+    return "_".join(re.findall(r"[a-z0-9]+", cell.lower().replace("μ", "u")))
 
 
 def _find_delimiter(text: str, path: Path) -> str:
@@ -113,10 +116,10 @@ def _rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
 
 
 def _named(cells: list[str], header: list[str], where: str) -> dict[str, str] | None:
-    """None for a line that holds no measurement: a blank, a remark or a total."""
+    """None for a line that holds no measurement: a blank, a remark, units or a total."""
     named = dict.fromkeys(COLUMNS, "") | dict(zip(header, cells, strict=False))
     filled = [cell for cell in cells if cell]
-    if not filled or filled[0].startswith("#") or re.match(r"(?i)(grand |sub)?totals?\b|sum\b", filled[0]):
+    if not re.search(r"\d", "".join(filled)) or re.match(r"(?i)#|(grand |sub)?totals?\b|sum\b", filled[0]):
         return None
     if len(filled) == 1 and " " in filled[0] and not re.search(r"\d[,;\t|]", filled[0]):
         return None

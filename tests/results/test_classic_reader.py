@@ -32,6 +32,7 @@ SAVED = {
     "title, blanks and a remark": "Driver 580,,,,,\n\n"
     + PLAIN.replace("2.5\n", "2.5\n,,,,,\n")
     + "Saved on Monday\n",
+    "a row of units": PLAIN.replace("p95_us\n", "p95_us\n,B,,us,us,us\n"),
     "joined files": PLAIN.replace("2.5\n", f"2.5\n\ufeff{HEADER}\n"),
     "retyped header": PLAIN.replace(HEADER, "Device, Size Bytes, API, Avg (µs), P50 (µs), P95 (µs)").encode(
         "cp1252"

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self
 
 import pandas as pd
@@ -101,7 +102,7 @@ def find_parts(summary: pd.DataFrame, size_keys: Collection[str]) -> list[Part]:
     return parts
 
 
-def _by_level_of_detail(table: pd.DataFrame) -> Iterator[tuple[list[str], "pd.Index[Any]"]]:
+def _by_level_of_detail(table: pd.DataFrame) -> Iterator[tuple[list[str], list[int]]]:
     """A kernel's totals go apart from its traffic by allocation, and sized rows from those with no size."""
     own = [name for name in config_columns(table) if "." not in name and name not in _LAST]
     partial = [name for name in own if table[name].isna().any()]
@@ -117,18 +118,12 @@ def _by_level_of_detail(table: pd.DataFrame) -> Iterator[tuple[list[str], "pd.In
         return bool((null.groupby(keys, dropna=False).nunique() > 1).any())
 
     details = [name for name in partial if name == "size_bytes" or refines(name)]
-    levels = table.groupby([table[name].notna() for name in details] or "workload").groups.values()
-    for rows in sorted(
-        levels, key=lambda rows: "size_bytes" in details and _lacks(table, rows, "size_bytes")
-    ):
-        named = [
-            column_title(name) for name in details if name != "size_bytes" and not _lacks(table, rows, name)
-        ]
-        yield [f"by {named[0]}"] if named else [], rows
-
-
-def _lacks(table: pd.DataFrame, rows: "pd.Index[Any]", name: str) -> bool:
-    return bool(pd.isna(table.loc[rows[0], name]))
+    levels: dict[tuple[str, ...], list[int]] = {}
+    for row, present in zip(table.index, table[details].notna().to_numpy().tolist(), strict=True):
+        levels.setdefault(tuple(compress(details, present)), []).append(row)
+    for level in sorted(levels, key=lambda level: ("size_bytes" not in level, len(level))):
+        named = [column_title(name) for name in level if name != "size_bytes"]
+        yield [f"by {' and '.join(named)}"] if named else [], levels[level]
 
 
 def _part(table: pd.DataFrame, title: str, size_keys: Collection[str]) -> Part:

@@ -18,8 +18,8 @@ _MIN_SAMPLES = 20
 _MAX_METRICS = 9
 _MAX_CASES = 6
 _MAX_PROCESSES = 5
-_LEVELS = np.concatenate([np.linspace(0, 0.95, 39), [0.96, 0.97, 0.98, 0.99, 0.995, 1.0]])
-_EXPLANATION = "The share of samples at or below each value. Each process has its own curve."
+_LEVELS = np.concatenate([np.linspace(0, 0.95, 39), [0.96, 0.97, 0.98, 0.99]])
+_EXPLANATION = "The share of samples at or below each value, up to p99. Each process has its own curve."
 
 Key = tuple[str, str]  # case and metric
 
@@ -55,6 +55,10 @@ def plan_distributions(part: Part, rows: pd.DataFrame, folders: Sequence[Path]) 
             gallery.charts.append(
                 Distributions(title=name, unit=unit, levels=_LEVELS, series=series, omitted=omitted)
             )
+    if len({chart.omitted for chart in gallery.charts}) == 1:
+        gallery.explanation += f" {gallery.charts[0].omitted}"
+        for chart in gallery.charts:
+            chart.omitted = ""
     return [gallery] if gallery.charts else []
 
 

@@ -20,7 +20,7 @@ def ranking(rows: pd.DataFrame) -> str:
     if best.p50 == worst.p50:
         return f"All are {format_value(best.p50, best.unit)}."
     first, last = ("Lowest", "Highest") if ascending else ("Highest", "Lowest")
-    close = [row for row in ranked[1:] if row.p50_min <= best.p50_max and best.p50_min <= row.p50_max]
+    close = [row for row in ranked[1:] if _overlap(row, best)]
     names = (
         ", ".join(shorten(row.category, 40) for row in close) if len(close) < 3 else f"{len(close)} others"
     )
@@ -36,7 +36,8 @@ def trend(rows: pd.DataFrame, axis: Axis) -> str:
     def at(point: Any) -> str:
         return f"{format_value(point.p50, point.unit)} at {axis.describe(point.code)}"
 
-    sentence = f"{at(first)}, {at(last)}{_factor(last.p50, first.p50)}."
+    change = " (level)" if _overlap(first, last) else _factor(last.p50, first.p50)
+    sentence = f"{at(first)}, {at(last)}{change}."
     if first.better == "lower":
         best = min(points, key=lambda point: point.p50)
         clear = best.p50_max < min(first.p50_min, last.p50_min)
@@ -60,6 +61,11 @@ def error(labels: list[str], simulated: Values, measured: Values, unit: str) -> 
     return f"Mean absolute error {np.abs(errors).mean():.1f}{suffix}" + (
         f" over {scope}. Worst: {name}, {errors[worst]:+.1f}{suffix}." if len(labels) > 1 else "."
     )
+
+
+def _overlap(one: Any, other: Any) -> bool:
+    """Whether the ranges of their processes' medians meet."""
+    return bool(one.p50_min <= other.p50_max and other.p50_min <= one.p50_max)
 
 
 def _named(row: Any) -> str:

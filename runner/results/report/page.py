@@ -60,7 +60,7 @@ def _section(section: Section, name: str, max_rows: int) -> dict[str, Any]:
 
 
 def _gallery(gallery: Gallery, name: str) -> dict[str, Any]:
-    """One legend serves the gallery, unless its charts have more series between them than there are colours."""
+    """One legend serves the gallery, unless its charts have more series in all than there are colours."""
     labels = list(dict.fromkeys(label for chart in gallery.charts for label in chart.legend))
     shared = len(labels) <= len(PALETTE)
     figures = []

@@ -1,0 +1,191 @@
+"""Which charts a run gets, and what they say."""
+
+import itertools
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runner.results.display import format_value
+from runner.results.report import MAX_CHARTS, Report, tables
+from runner.results.report.charts import Bars, Distributions, Lines, Parity, Shares
+from runner.results.report.drawing import draw
+from runner.results.report.page import render
+from runner.results.run import open_run
+from support.generated_runs import write_job, write_timings
+
+MIB = 1 << 20
+
+
+def charts(run, kind):
+    found = [
+        chart
+        for section in Report([open_run(run)]).sections
+        for gallery in section.galleries
+        for chart in gallery.charts
+        if isinstance(chart, kind)
+    ]
+    assert found, f"no {kind.__name__}"
+    return found
+
+
+def texts(chart):
+    colors = dict.fromkeys(chart.legend, "#000000")
+    return {text.strip() for text in ElementTree.fromstring(draw(chart, colors, "c")).itertext()}
+
+
+def test_a_summary_row_is_the_median_over_processes(tmp_path):
+    for repeat, samples in enumerate([[1, 2, 3], [10, 20, 30], [4] * 100]):
+        write_job(tmp_path, [("call", samples, {})], repeat=repeat)
+    (row,) = Report([open_run(tmp_path)]).summary.itertuples()
+    assert (row.p50, row.p50_min, row.p50_max, row.repeats, row.samples) == (4, 2, 20, 3, 106)
+
+
+def test_latency_against_size_has_a_line_for_each_thread_count(tmp_path):
+    for threads in (1, 4):
+        medians = {size * MIB: size * threads for size in (2, 16, 128)}
+        write_timings(tmp_path, medians, repeats=2, noise=0, config={"threads": threads})
+    (chart,) = charts(tmp_path, Lines)
+    assert (chart.axis.name, chart.legend) == ("size_bytes", ["1 thread", "4 threads"])
+    np.testing.assert_allclose(chart.series["4 threads"]["p50"], [8, 64, 512], rtol=0.01)
+    assert {"2 MiB", "128 MiB", "10 µs", "100 µs"} <= texts(chart)
+
+
+def test_distributions_keep_processes_apart_and_need_no_samples(tmp_path):
+    for repeat, median in enumerate([16, 39]):
+        write_job(tmp_path, [("call", np.linspace(-1, 1, 101) + median, {})], repeat=repeat)
+    (chart,) = charts(tmp_path, Distributions)
+    assert sorted(np.interp(0.5, chart.levels, curve) for curve in chart.series[""]) == pytest.approx(
+        [16, 39]
+    )
+    for path in tmp_path.glob("jobs/*/samples.parquet"):
+        path.unlink()
+    assert "27.5 µs" in render(Report([open_run(tmp_path)]))
+
+
+def test_choices_get_bars_and_a_winner(tmp_path):
+    for repeat in range(2):
+        timed = [
+            ("allocate", [300], {"allocator": "malloc"}),
+            ("allocate", [2 + repeat], {"allocator": "pool", "release_threshold": 0}),
+            ("allocate", [6], {"allocator": "cupy", "timer": "python"}),
+        ]
+        rates = [
+            ("rate", [value], {"allocator": name, "unit": "1/s"})
+            for name, value in (("malloc", 5), ("cupy", 50))
+        ]
+        write_job(tmp_path, timed + rates, repeat=repeat)
+    times, rate = charts(tmp_path, Bars)
+    assert times.categories == ["malloc", "pool", "cupy †"]
+    assert times.finding.startswith("Lowest: pool, 2.5 µs. Highest: malloc, 300 µs (120")
+    assert rate.finding.startswith("Highest: cupy, 50/s")
+    assert "Timed through Python" in Report([open_run(tmp_path)]).markdown()
+
+
+def test_a_win_within_the_spread_of_processes_is_called_level(tmp_path):
+    for repeat, (first, second) in enumerate([(10, 11), (14, 15)]):
+        write_job(
+            tmp_path, [("call", [first], {"way": "a"}), ("call", [second], {"way": "b"})], repeat=repeat
+        )
+    assert "(level with b)" in charts(tmp_path, Bars)[0].finding
+
+
+def test_the_best_point_inside_a_sweep_is_named_and_sizes_are_told_from_counts(tmp_path):
+    for chunk, cost in ((2, 9), (8, 3), (32, 7)):
+        job = {"config": {"workload.chunk": chunk * MIB}, "size_keys": ["workload.chunk"]}
+        write_job(tmp_path / "sizes", [("build", [cost], {})], **job)
+        write_job(tmp_path / "counts", [("build", [cost], {})], config={"workload.batch_size": chunk * MIB})
+    assert charts(tmp_path / "sizes", Lines)[0].finding.endswith("Best: 3 µs at chunk 8 MiB.")
+    assert charts(tmp_path / "counts", Lines)[0].finding.endswith("at batch_size 8,388,608.")
+
+
+@pytest.fixture
+def simulated(tmp_path):
+    for name, parameters in (("h100", 132), ("a100", 108)):
+        records = []
+        for number, (kernel, cycles) in enumerate([("copy", 1000), ("copy", 4000), ("sum", 2000)]):
+            case = {"kernel_id": number, "kernel": kernel, "exact": True}
+            values = {"cycles": cycles * 1.1, "hardware_cycles": cycles, "stall_memory": 30, "stall_math": 10}
+            records += [(metric, [value], case | {"unit": "cycles"}) for metric, value in values.items()]
+            records += [
+                ("sectors", [n + 1], case | {"unit": "count", "allocation": f"#{n}"}) for n in range(2)
+            ]
+        config = {"device": "simulated", "arch": name, "arch.sms": parameters, "arch.l2.size": parameters * 7}
+        write_job(tmp_path, records, config=config)
+    return tmp_path
+
+
+def test_a_preset_is_one_axis_and_detail_rows_go_apart(simulated):
+    totals, detail = Report([open_run(simulated)]).parts
+    assert [axis.name for axis in totals.independent_axes()] == ["kernel_id", "arch"]
+    assert (detail.title, set(detail.table["metric"])) == ("by allocation", {"sectors"})
+    bars = charts(simulated, Bars)[0]
+    assert (bars.categories, sorted(bars.legend)) == (["0: copy", "1: copy", "2: sum"], ["a100", "h100"])
+    assert "4,400" in texts(bars)
+
+
+def test_simulated_against_measured(simulated):
+    (chart,) = charts(simulated, Parity)
+    assert chart.finding.startswith("Mean absolute error 10.0% over 6.")
+    np.testing.assert_allclose(chart.simulated, chart.measured * 1.1)
+    assert {"simulated", "measured"} <= texts(chart)
+
+
+def test_stalls_are_shares(simulated):
+    (chart,) = charts(simulated, Shares)
+    assert chart.shares.drop_duplicates().to_dict("records") == [{"memory": 0.75, "math": 0.25}]
+    assert "75%" in texts(chart)
+
+
+@pytest.mark.parametrize("change", [{"gpu_name": "Other"}, {"driver_version": "2"}, {"had_company": True}])
+def test_unlike_conditions_are_never_pooled(tmp_path, change):
+    write_job(tmp_path, [("call", [1], {})])
+    write_job(tmp_path, [("call", [9], {})], repeat=1, provenance=change)
+    report = Report([run := open_run(tmp_path)])
+    assert list(report.summary["p50"]) == [1, 9] and run.doubts()
+    assert [axis.name for axis in report.parts[0].independent_axes()] == list(change)
+
+
+def test_several_runs_stand_side_by_side(tmp_path):
+    old = write_timings(tmp_path / "old", {MIB: 1, 2 * MIB: 2, 4 * MIB: 3}, repeats=1)
+    new = shutil.copytree(old, tmp_path / "new")
+    assert Report([open_run(old), open_run(new)]).sections[0].galleries[0].charts[0].legend == ["old", "new"]
+
+
+def test_a_wide_sweep_stays_within_the_pages_limits_and_says_so(tmp_path):
+    grid = itertools.product(range(14), range(3), range(9), range(7))
+    write_job(
+        tmp_path,
+        [(f"m{m}", [1 + x + y], {"x": x + 1, "way": f"w{y}", "kind": f"k{z}"}) for m, x, y, z in grid],
+    )
+    (section,) = Report([open_run(tmp_path)]).sections
+    assert sum(len(gallery.charts) for gallery in section.galleries) == MAX_CHARTS and section.charts_left_out
+    assert "6 of 7" in section.galleries[0].explanation
+    assert section.galleries[0].charts[0].omitted == "8 of 9 are drawn."
+
+
+cells = st.one_of(st.none(), st.integers(-2, 3), st.sampled_from([0.5, 1e-9, 1 << 40]))
+names = st.one_of(st.none(), st.text(max_size=3))
+records = st.tuples(
+    st.sampled_from(
+        [("call", "us"), ("hardware_call", "us"), ("stall_a", "ratio"), ("stall_b", "ratio"), ("n", "B")]
+    ),
+    st.lists(st.sampled_from([0, -3, 1e-7, 1, 1.0001, 5e12]), min_size=1, max_size=2),
+    st.fixed_dictionaries({"x": cells, "name": names, "size_bytes": st.sampled_from([None, 0, 4096, 4097])}),
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(records, min_size=1, max_size=8))
+def test_whatever_a_plugin_records_is_drawn_and_tabulated(tmp_path_factory, recorded):
+    run = tmp_path_factory.mktemp("run")
+    write_job(
+        run, [(metric, values * 20, case | {"unit": unit}) for (metric, unit), values, case in recorded]
+    )
+    report = Report([opened := open_run(run)])
+    page = render(report)
+    assert sum(len(tables.details(part)[0]) for part in report.parts) == len(opened.rows)
+    assert all(format_value(row.p50, row.unit) in page for row in opened.rows.itertuples())
