@@ -1,0 +1,108 @@
+import pytest
+
+from runner import traces as t
+from runner.errors import InputError
+from runner.simulator import load_arch
+from runner.workloads.simulation.planning import choose_arch
+from support.foreign_traces import gpucachesim_record, write_accelsim, write_gpucachesim
+from support.simulation_job import A, B, made_up_counters, options, simulate, write_three_reads
+from support.trace_samples import SHARED_TOTALS
+
+
+@pytest.fixture
+def trace(tmp_path):
+    return write_three_reads(tmp_path).folder
+
+
+@pytest.mark.parametrize(("name", "expected"), SHARED_TOTALS.items())
+def test_third_party_traces_give_their_known_totals(shared_data, name, expected):
+    folder = shared_data / "traces" / name
+    outcome = simulate(load_arch(choose_arch(options(trace=folder))), trace=folder)
+    metrics = ("warp_instructions", "thread_instructions", "global_load_requests", "global_store_requests")
+    assert (len(outcome["cycles"]), *(sum(outcome[metric].values()) for metric in metrics)) == expected
+
+
+def test_the_l2_carries_over_unless_it_is_flushed(trace):
+    assert simulate(trace=trace)["l2_hit_rate"] == {0: 0, 1: 1, 2: 0}
+    assert simulate(trace=trace, flush_caches=True)["l2_hit_rate"] == {0: 0, 1: 0, 2: 0}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [t.Copy("host_to_device", B, A, 4096), t.Memset(B, 4096), t.Copy("device_to_device", B, 2 * B, 4096)],
+)
+def test_what_is_written_from_outside_warms_the_l2(tmp_path, command):
+    write_three_reads(tmp_path, command)
+    assert simulate(trace=tmp_path)["l2_hit_rate"] == {0: 0, 1: 1, 2: 1}
+    assert simulate(trace=tmp_path, flush_caches=True)["l2_hit_rate"][2] == 0
+
+
+def test_traffic_is_named_by_allocation(trace):
+    outcome = simulate(trace=trace)
+    assert outcome["allocation_l2_read_sectors"] == {(0, 0): 128, (1, 0): 128, (2, 1): 128}
+    assert outcome["allocation_dram_read_bytes"] == {(0, 0): 4096, (1, 0): 0, (2, 1): 4096}
+
+
+def test_a_launch_that_is_left_out_warms_nothing_and_that_is_said(trace):
+    outcome = simulate(trace=trace, kernels="again")
+    assert outcome["l2_hit_rate"] == {1: 0}
+    assert "leave nothing in the caches" in outcome.said
+    assert "leave nothing in the caches" not in simulate(trace=trace, kernels="0-1").said
+
+
+def test_memory_only_skips_the_arithmetic(trace):
+    whole, part = simulate(trace=trace), simulate(trace=trace, memory_only=True)
+    assert part["l2_read_sectors"] == whole["l2_read_sectors"]
+    assert part["warp_instructions"][0] < whole["warp_instructions"][0] == 96
+    assert "leave out the arithmetic" in part.said
+    assert not whole.status.warnings
+
+
+def test_progress_only_grows(trace):
+    progress = simulate(trace=trace).progress
+    assert progress == sorted(progress)
+    assert progress[0] == 0 < progress[-1] <= 1
+
+
+def test_an_unknown_opcode_gets_one_warning_with_its_count(tmp_path):
+    write_accelsim(tmp_path, ["0000 ffffffff 1 R1 FUTURE.X 0 0"], blocks=3)
+    (tmp_path / "kernelslist.g").write_text("kernel-1.traceg\n" * 2)
+    assert simulate(trace=tmp_path).status.warnings == [
+        "Unknown opcodes were given a default cost: FUTURE.X (6 times)."
+    ]
+
+
+def test_a_partial_recording_of_memory_instructions_says_so(tmp_path):
+    said = simulate(trace=write_gpucachesim(tmp_path, [gpucachesim_record("EXIT")], blocks=2)).said
+    assert "Only memory instructions were recorded" in said
+    assert "Blocks are missing" in said
+
+
+def test_guessed_paths_are_never_silent(tmp_path):
+    warp = t.WarpEncoder()
+    warp.execute(0, 1, count=4)
+    table = [t.Instruction(16 * index, "NOP") for index in range(4)]
+    with t.KernelWriter(tmp_path / "kernel-7.msgpack", t.Kernel("k", (1, 1, 1), (32, 1, 1)), table) as writer:
+        writer.add_blocks(t.encode_block((0, 0, 0), [warp]))
+        writer.totals.guessed_instructions = 3
+    t.write_index(tmp_path, [t.Launch(7)], t.Device(), notes=["Stopped at the size limit."])
+    outcome = simulate(trace=tmp_path)
+    assert outcome["exact_share"] == {7: 0.25}
+    assert outcome.status.warnings[0] == "Stopped at the size limit."
+    assert "guessed" in outcome.status.warnings[1]
+
+
+def test_stored_counters_stand_beside_the_simulated_figures(trace):
+    made_up_counters().save(trace)
+    outcome = simulate(trace=trace, validate=True, kernels=0)
+    assert outcome["hardware_cycles"] == {0: 1000}
+    assert outcome["hardware_kernel_time"] == {0: 0.7}
+    assert outcome["hardware_dram_read_bytes"] == {0: 4608}
+    assert outcome["cycles_error"] == {0: pytest.approx(outcome["cycles"][0] / 1000 - 1)}
+    assert "are from Tesla V100-SXM2" in outcome.said
+
+
+def test_counters_of_another_cache_state_are_not_used(trace):
+    made_up_counters(flush_caches=True).save(trace)
+    with pytest.raises(InputError, match=r"It has some for workload\.flush_caches=true"):
+        simulate(trace=trace, validate=True)
