@@ -250,6 +250,8 @@ def _stream_handle(stream: Any) -> int:
     for attribute in ("cuda_stream", "ptr"):  # PyTorch and CuPy, before they had the protocol
         if hasattr(stream, attribute) and "Stream" in type(stream).__name__:
             return int(getattr(stream, attribute))
-    if (isinstance(stream, int | np.integer) or type(stream).__name__ in _BINDINGS_STREAMS) and int(stream) >= 0:
+    if (isinstance(stream, int | np.integer) or type(stream).__name__ in _BINDINGS_STREAMS) and int(
+        stream
+    ) >= 0:
         return int(stream)
     raise TypeError(f"stream must be a CUDA stream or its handle, not {stream!r}")

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -120,3 +121,11 @@ def pinned_bytes(size: int) -> Iterator[NDArray[np.uint8]]:
         yield np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
     finally:
         call(cu.cuMemFreeHost, address)
+
+
+def host_has_room(size: int) -> bool:
+    """Linux promises more memory than it has, and kills the process that then writes to it."""
+    for line in Path("/proc/meminfo").read_text().splitlines():
+        if line.startswith("MemAvailable:"):
+            return size <= int(line.split()[1]) << 10
+    return True

@@ -80,7 +80,8 @@ class View:
             else self._unchecked_array().__dlpack__()
         )
         name = _capsule_name(capsule)
-        (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, name) + _DEVICE_OFFSETS[name])[:] = device
+        field = (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, name) + _DEVICE_OFFSETS[name])
+        field[0], field[1] = device
         return capsule
 
     def _unchecked_array(self) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from runner.units import MAX_SIZE, format_size
 
-MAX_EVENTS = 20_000_000
+MAX_EVENTS = 10_000_000
 MAX_STREAMS = 4096
 
 
@@ -17,14 +17,15 @@ MAX_STREAMS = 4096
 class AllocationLog:
     """Events in order, an array for each field. Blocks and streams are numbered from 0.
 
-    The first `inherited` events were not recorded: they allocate what was live when the recording began.
+    The first `prelude` events are not timed or counted. They allocate what was live when the recording
+    began, or warm the allocator up.
     """
 
     allocates: NDArray[np.bool_]  # False for a free
     blocks: NDArray[np.int64]
     sizes: NDArray[np.int64]
     streams: NDArray[np.int64]
-    inherited: int = 0
+    prelude: int = 0
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -32,11 +33,11 @@ class AllocationLog:
 
     @property
     def allocations(self) -> int:
-        return int(self.allocates.sum()) - self.inherited
+        return int(self.allocates[self.prelude :].sum())
 
     @property
     def frees(self) -> int:
-        return len(self) - int(self.allocates.sum())
+        return len(self) - self.prelude - self.allocations
 
     @property
     def block_count(self) -> int:
@@ -58,9 +59,9 @@ class AllocationLog:
     def describe(self, event: int) -> str:
         size = int(self.sizes[event])
         where = (
-            f"event {event - self.inherited + 1} of {len(self) - self.inherited}"
-            if event >= self.inherited
-            else "a block older than the recording"
+            f"event {event - self.prelude + 1} of {len(self) - self.prelude}"
+            if event >= self.prelude
+            else "a step before the first timed event"
         )
         live = format_size(int(self.live_bytes[event]) - size)
         return f"{where}, which allocates {size} bytes ({format_size(size)}) with {live} live"
@@ -98,7 +99,9 @@ class LogBuilder:
                 self.leave_out("frees of blocks that it does not list")
                 return
             if address in self._seen:
-                raise ValueError(f"{address:#x} is freed again with no allocation between. Are events missing?")
+                raise ValueError(
+                    f"{address:#x} is freed again with no allocation between. Are events missing?"
+                )
             self._add_block(self._inherited, address, size, stream)
         self._events.extend((False, *self._live.pop(address), self._stream(stream)))
 

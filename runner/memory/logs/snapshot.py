@@ -63,7 +63,9 @@ def _parts(snapshot: object) -> tuple[list[Any], list[list[Any]]]:
     if isinstance(snapshot, list) and all(isinstance(item, dict) and "blocks" in item for item in snapshot):
         return snapshot, []  # torch.cuda.memory_snapshot() gives only the segments
     if not (isinstance(snapshot, dict) and snapshot.keys() & {"segments", "device_traces"}):
-        raise ValueError(f"this pickle is not a PyTorch memory snapshot: it has no segments. {_HOW_TO_RECORD}")
+        raise ValueError(
+            f"this pickle is not a PyTorch memory snapshot: it has no segments. {_HOW_TO_RECORD}"
+        )
     traces = _field(snapshot, "device_traces", list, [])
     if not all(isinstance(trace, list) for trace in traces):
         raise ValueError("device_traces is not a list for each device")

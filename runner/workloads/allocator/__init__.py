@@ -1,0 +1,19 @@
+"""Which allocator should a program use on this GPU? docs/allocator.md describes the scenarios."""
+
+from importlib import import_module
+
+import runner
+from runner.workloads.allocator.options import Options, check, ignored_keys
+
+
+@runner.register(
+    "allocator",
+    Options,
+    uses=["device", "sizes", "threads", "iters", "warmup"],
+    ignores=ignored_keys,
+    selectors=["workload.allocator", "workload.release_threshold", "workload.backend"],
+    check=check,
+)
+def allocator(options: Options, job: "runner.Job") -> None:
+    """Allocators compared: a block's lifecycle, a growing buffer, a random mix or a real program's log."""
+    import_module(f"{__name__}.{options.scenario}").run(options, job)
