@@ -45,3 +45,13 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the third-party sample data in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def fake_driver(tmp_path_factory):
+    """Variables under which a subprocess finds support/fake_driver.cpp as its CUDA driver."""
+    folder = tmp_path_factory.mktemp("fake_driver")
+    flags = ["-std=c++17", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
+    source = ROOT / "tests/support/fake_driver.cpp"
+    subprocess.run(["c++", *flags, source, "-o", folder / "libcuda.so.1", "-ldl"], check=True)
+    return {"LD_LIBRARY_PATH": folder}

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -30,3 +31,40 @@ def run_runner(*arguments, cwd, status=0, timeout=300, **variables):
     assert done.returncode == status, f"status {done.returncode}, not {status}:\n{done.stdout}"
     assert status != 2 or "Traceback" not in done.stdout, done.stdout
     return done.stdout
+
+
+TESTING_PLUGIN = ROOT / "tests/support/plugins/testing.py"
+
+
+def start_runner(*arguments, cwd, **variables):
+    """Start `python -m runner ...` in a process group of its own, as a shell would."""
+    return subprocess.Popen(
+        command(*arguments),
+        cwd=cwd,
+        env=environment(**variables),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return result
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def take_turns(rows):
+    """Whether the testing plugin's jobs ran one after another."""
+    intervals = rows[rows.metric == "interval"].sort_values("min")
+    return (intervals["min"].to_numpy()[1:] >= intervals["max"].to_numpy()[:-1]).all()

@@ -1,0 +1,11 @@
+workload: vmm
+device: host
+sizes: [1048576]
+threads: 2
+granularity: recommended
+iters: 3
+warmup: 10
+workload.chunk: null
+workload.live_mappings: 0
+workload.context_per_thread: false
+workload.busy: false
