@@ -63,6 +63,10 @@ def read_index(path: Path) -> ForeignTrace:
                     name, *arguments = (part.strip() for part in entry.rstrip(",").split(","))
                     if not _add_call(trace, name, arguments):
                         ignored[name] += 1
+                elif not trace.commands:
+                    raise ValueError(
+                        f"this is not a trace's index; name a {INDEX_NAME}, a commands.json or their folder"
+                    )
                 else:
                     raise fields.wrong("the line", entry, "MemcpyHtoD,ADDRESS,BYTES or a .traceg file's name")
     trace.notes += [f"{path.name}: ignored {count} {name} line(s)" for name, count in ignored.items()]
@@ -95,9 +99,12 @@ def _add_call(trace: ForeignTrace, name: str, arguments: list[str]) -> bool:
 
 def _number(name: str, word: str | None, base: int = 10) -> int:
     try:
-        return fields.integer(name, int(word or "", base))
+        number = int(word or "", base)
     except ValueError:
-        raise fields.wrong(name, word, "a hex number" if base == 16 else "a whole number") from None
+        number = -1
+    if not 0 <= number <= ADDRESS_MASK:
+        raise fields.wrong(name, word, "a hex number" if base == 16 else "a whole number")
+    return number
 
 
 def _triple(name: str, words: str | None, low: int) -> Dim3:
@@ -164,11 +171,10 @@ def _convert(source: Path, header: _Header, destination: Path, progress: Progres
                 raise ValueError(f"line {parser.line_number}: {error}") from None
 
 
-class _Prefix(NamedTuple):
-    """An instruction's line up to its first address."""
+class _Form(NamedTuple):
+    """What a line says besides its mask and addresses."""
 
     instruction: int
-    mask: int
     mode: int | None
     space: Space
 
@@ -181,7 +187,8 @@ class _Parser:
         self._lines = islice(file, header.lines, None)
         # Most lines recur, whole or up to their addresses, so each is parsed once.
         self._plain: dict[str, tuple[int, int]] = {}
-        self._prefixes: dict[str, _Prefix] = {}
+        self._forms: dict[tuple[str, str], _Form] = {}
+        self._masks: dict[str, int] = {}
 
     def blocks(self) -> Iterator[bytes]:
         grid = self._header.kernel.grid
@@ -212,9 +219,9 @@ class _Parser:
             if warps[index].runs:
                 raise ValueError(f"warp {index} appears twice in its block")
             self._read_warp(warps[index], _number("insts", _value_of("insts", self._next_line())))
-            if len(self._plain) + len(self._prefixes) > _MAX_REMEMBERED_LINES:
-                self._plain.clear()
-                self._prefixes.clear()
+            for remembered in (self._plain, self._forms, self._masks):
+                if len(remembered) > _MAX_REMEMBERED_LINES:
+                    remembered.clear()
         return warps
 
     def _read_warp(self, warp: WarpEncoder, remaining: int) -> None:
@@ -233,31 +240,44 @@ class _Parser:
             remaining -= self.line_number - before
 
     def _read_instruction(self, warp: WarpEncoder, line: str) -> None:
-        text, has_addresses, tail = line.partition("0x")
-        prefix = self._prefixes.get(text) if has_addresses else None
-        if prefix is None:
-            words = line.split()
-            try:
-                prefix, rest = self._parse_prefix(words[self._header.leading_fields :])
-            except IndexError:
-                raise fields.wrong("the line", line.strip(), "a whole instruction") from None
-            if has_addresses and len(text.split()) + len(rest) == len(words):
-                self._prefixes[text] = prefix
+        try:
+            pc, mask_word, rest = line.split(None, self._header.leading_fields + 2)[
+                self._header.leading_fields :
+            ]
+        except ValueError:
+            raise self._not_an_instruction(line) from None
+        text, _, addresses = rest.partition(" 0x")
+        if form := self._forms.get((pc, text)):
+            words = addresses.split()
         else:
-            rest = tail.split()
-        index, mask, mode, space = prefix
+            try:
+                form, words = self._parse_form(pc, rest.split())
+            except IndexError:
+                raise self._not_an_instruction(line) from None
+            if form.mode is None or len(words) == len(addresses.split()):
+                self._forms[pc, text] = form
+        if (mask := self._masks.get(mask_word)) is None:
+            mask = fields.integer("the mask", _number("the mask", mask_word, 16), high=ALL_LANES)
+            self._masks[mask_word] = mask
+        index, mode, space = form
         warp.execute(index, mask)
         if mode is None or not mask:
             self._plain[line] = index, mask
         else:
-            self._read_addresses(warp, index, mask, mode, space, rest)
+            self._read_addresses(warp, index, mask, mode, space, words)
 
-    def _parse_prefix(self, words: list[str]) -> tuple[_Prefix, list[str]]:
-        if words[0] in ("warp", "#END_TB", "#BEGIN_TB"):
-            raise ValueError("the warp has fewer instructions than its insts line says")
-        pc = _number("the pc", words[0], 16)
-        mask = fields.integer("the mask", _number("the mask", words[1], 16), high=ALL_LANES)
-        opcode_at = 3 + _number("the number of destinations", words[2])
+    @staticmethod
+    def _not_an_instruction(line: str) -> ValueError:
+        if line.lstrip().startswith(("warp", "#")):
+            return ValueError("the warp has fewer instructions than its insts line says")
+        return fields.wrong("the line", line.strip(), "a whole instruction")
+
+    def _parse_form(self, pc_word: str, words: list[str]) -> tuple[_Form, list[str]]:
+        """`words` follow the mask. Also returns those from the first address on."""
+        if pc_word == "warp":
+            raise IndexError
+        pc = _number("the pc", pc_word, 16)
+        opcode_at = 1 + _number("the number of destinations", words[0])
         width_at = opcode_at + 2 + _number("the number of sources", words[opcode_at + 1])
         opcode, width = words[opcode_at], _number("the width", words[width_at])
         mode = (
@@ -271,9 +291,9 @@ class _Parser:
         # This immediate is how many groups of async copies may stay pending.
         immediates = (0, _number("the immediate", rest[0])) if rest and opcode.startswith("DEPBAR") else ()
         index = self.table.index(
-            pc, opcode, words[3:opcode_at], words[opcode_at + 2 : width_at], width, immediates=immediates
+            pc, opcode, words[1:opcode_at], words[opcode_at + 2 : width_at], width, immediates=immediates
         )
-        return _Prefix(index, mask, mode, self.table.instructions[index].space), rest
+        return _Form(index, mode, self.table.instructions[index].space), rest
 
     def _read_addresses(
         self, warp: WarpEncoder, index: int, mask: int, mode: int, space: Space, words: list[str]
@@ -287,8 +307,8 @@ class _Parser:
         base = _number("the address", words[0], 16)
         space = self._header.windows.space_of(space, base)
         try:
-            if mode == _STRIDE:
-                stride = int(words[1])
+            if mode == _STRIDE or lanes == 1:
+                stride = int(words[1]) if mode == _STRIDE else 0
                 is_contiguous = not mask & (mask + (mask & -mask))
                 if is_contiguous and -(2**31) <= stride < 2**31:
                     warp.add_strided(index, space, within(space, base), stride)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -29,6 +29,7 @@ class Trace:
     program: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     source: Path | None = None  # the other simulator's folder that this one was converted from
+    origins: Mapping[int, Path] = dataclasses.field(default_factory=dict)  # its kernel files, by launch id
 
     @property
     def launches(self) -> list[Launch]:
@@ -39,7 +40,7 @@ class Trace:
         return [command for command in self.commands if isinstance(command, Allocate)]
 
     def kernel(self, launch: Launch) -> KernelFile:
-        return KernelFile(self.folder / launch.file_name)
+        return KernelFile(self.folder / launch.file_name, self.origins.get(launch.id))
 
 
 def write_index(

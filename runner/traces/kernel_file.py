@@ -112,8 +112,9 @@ class KernelWriter:
 class KernelFile:
     """Reads one launch. Opening reads the header alone; the rest is streamed on demand."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, origin: Path | None = None) -> None:
         self.path = path
+        self.origin = origin or path  # the file that the user knows: what this one was converted from
         with self._values() as values, fields.located(f"{path}: header"):
             header = _next_value(values)
             if not isinstance(header, dict) or header.get("format") != FORMAT:

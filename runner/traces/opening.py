@@ -42,7 +42,9 @@ def open_trace(
                 if stale != folder:
                     shutil.rmtree(stale, ignore_errors=True)
             folder.mkdir(exist_ok=True)
-            return replace(_convert(trace, folder, wanted, progress), source=index.parent)
+            converted = _convert(trace, folder, wanted, progress)
+    origins = {launch_id: kernel.source for launch_id, kernel in trace.kernels.items()}
+    return replace(converted, source=index.parent, origins=origins)
 
 
 def convert_trace(source: Path, folder: Path, progress: ConversionProgress | None = None) -> Trace:

@@ -158,7 +158,8 @@ def test_a_bad_kernel_file_names_the_line(tmp_path, old, new, message):
         ("\nkernel-1.trace", "line 2: .*post-traces-processing"),
         ("MemcpyHtoD,0x10", "line 1: what follows the name"),
         ("MemcpyHtoD,0x10,-4", "line 1: the size is '-4'"),
-        ("Dear reader", "line 1: the line is 'Dear reader'"),
+        ("Dear reader", "line 1: this is not a trace's index"),
+        ("kernel-1.traceg\nDear reader", "line 2: the line is 'Dear reader'"),
     ],
 )
 def test_a_bad_index_names_the_line(tmp_path, content, message):

@@ -21,10 +21,8 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
     origin = trace.device.name or (
         f"a GPU that runs sm_{capability} code" if capability else "an unknown GPU"
     )
-    state = "validated" if arch.validated else "not validated"
-    job.note(
-        f"The trace is from {origin}. The model is of {arch.name}, a preset that is {state} on hardware."
-    )
+    state = "has been" if arch.validated else "has not been"
+    job.note(f"The trace is from {origin}. The arch starts from {arch.name}, which {state} validated.")
     for note in trace.notes:
         job.warn(note)
     if options.run_ahead:

@@ -34,13 +34,12 @@ class Options:
             )
         if self.validate and self.memory_only:
             raise InputError("workload.validate compares whole kernels. Leave out workload.memory_only.")
-        # A folder and its index are one input, whose identity must cover the kernel files too.
-        if (
-            isinstance(self.trace, Path)
-            and self.trace.name in INDEX_NAMES
-            and find_index(self.trace.parent) == self.trace
-        ):
-            self.trace = InputPath(self.trace.parent)
+        if isinstance(self.trace, Path):
+            # Now, since the identity of a job hashes the whole folder, and a wrong one may be huge.
+            index = find_index(self.trace)
+            # A folder and its index are one input, whose identity must cover the kernel files too.
+            if index.name in INDEX_NAMES and find_index(index.parent) == index:
+                self.trace = InputPath(index.parent)
 
     @property
     def selection(self) -> Selection:
