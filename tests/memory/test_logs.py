@@ -77,6 +77,7 @@ def test_shipped_logs(name):
     [
         RMM,
         RMM.rstrip(),
+        RMM.replace("101,", "#N/A,") + "# the end\n",
         gzip.compress(RMM.encode()),
         "\ufeff" + RMM.replace("\n", "\r\n"),
         RMM.replace("\n", "\r"),
@@ -88,11 +89,15 @@ def test_shipped_logs(name):
         RMM.replace("1048576", '"1,048,576.00"').replace(",256,", ",256.0,"),
         RMM.replace(",", ";").replace("1048576", "1.048.576").replace("4096", "4\u00a0096"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_an_rmm_log_reads_the_same_however_it_was_saved(read, content):
     log = read(content)
     assert events(log) == RMM_EVENTS and len(log.notes) == 2
+
+
+def test_thousands_are_told_from_decimals_by_the_other_sizes(read):
+    assert read("Action;Pointer;Size\nallocate;0x10;512.000\nallocate;0x20;8").sizes.tolist() == [512_000, 8]
 
 
 programs = st.lists(st.tuples(st.integers(1, 6), st.integers(1, 1 << 40), st.integers(0, 2)), min_size=1)
@@ -163,7 +168,8 @@ REFUSED = [
     (gzip.compress(RMM.encode())[:-20], "gzip file is truncated"),
     (RMM.replace("1048576", "1.05E+06"), "line 2: Size is '1.05E"),
     (RMM.replace("1048576", "1,048,576"), "line 2: it has more fields"),
-    (RMM.replace(",256,", ",256.000,"), "line 3: .*two readings"),
+    ("Action,Pointer,Size\nallocate,0x10,256.000\nallocate,0x20,4096.000", "'256.000' has two readings"),
+    (RMM.replace("Size", "Bytes"), "line 1: the header has no Size column"),
     (RMM.replace(",256,", ",-256,"), "line 3: Size"),
     (RMM.replace(",256,", f",{1 << 70},"), "line 3: the size"),
     (RMM.replace("0x7f10a000", "0x7f00a000"), "line 3: 0x7f00a000 is allocated again"),

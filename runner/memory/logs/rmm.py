@@ -13,6 +13,7 @@ _NEEDED = ("action", "pointer", "size")
 _TITLE_LINES = 50
 _LONGEST_LINE = 1 << 16
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?")
+_TWO_READINGS = re.compile(r"[1-9]\d{0,2}[.,]000")
 _WHOLE = re.compile(r"\+?(\d+)(?:[.,]0+)?")
 
 
@@ -23,10 +24,12 @@ def read_rmm_log(file: IO[str]) -> AllocationLog:
     stream_at = header.index("stream") if "stream" in header else None
     width = max(action_at, pointer_at, size_at, stream_at or 0) + 1
     builder = LogBuilder()
+    # 4,000 is four thousand, unless the whole column was saved with three decimals.
+    may_have_decimals, doubtful = True, None
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for row in rows:
-            if not "".join(row).strip() or row[0].startswith("#"):
+            if not "".join(row).strip() or (len(row) < width and row[0].startswith("#")):
                 continue
             if len(row) < width:
                 raise ValueError(f"it has {len(row)} of the header's {width} fields. Is the file truncated?")
@@ -36,13 +39,18 @@ def read_rmm_log(file: IO[str]) -> AllocationLog:
             if action in ("allocate", "free"):
                 stream = 0 if stream_at is None else _hexadecimal("Stream", row[stream_at])
                 add = builder.allocate if action == "allocate" else builder.free
-                add(_hexadecimal("Pointer", row[pointer_at]), _size(row[size_at]), stream)
+                add(_hexadecimal("Pointer", row[pointer_at]), _size(size := row[size_at].strip()), stream)
+                if may_have_decimals:
+                    may_have_decimals = size.endswith((".000", ",000"))
+                    doubtful = size if _TWO_READINGS.fullmatch(size) else doubtful
             elif action == "allocate failure":
                 builder.leave_out("requests that failed when it was recorded")
             elif action != "action":  # logs that were joined repeat the header
                 raise ValueError(f"Action is {row[action_at][:40]!r}, not allocate, free or allocate failure")
     except (ValueError, csv.Error) as error:
         raise ValueError(f"line {header_line + rows.line_num}: {error}") from None
+    if may_have_decimals and doubtful:
+        raise ValueError(f"the Size {doubtful!r} has two readings. Save the column as plain whole numbers")
     return builder.finish()
 
 
@@ -52,6 +60,7 @@ def _lines(file: IO[str]) -> Iterator[str]:
 
 
 def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
+    lacking = None
     for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
         if "RMM LOG BEGIN" in line:
             raise ValueError(
@@ -60,12 +69,16 @@ def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
             )
         for delimiter in ",;\t|":
             names = [name.strip().strip("\"'").strip().lower() for name in line.split(delimiter)]
-            if all(name in names for name in _NEEDED):
+            missing = [name.title() for name in _NEEDED if name not in names]
+            if len(missing) == 1:
+                lacking = f"line {number}: the header has no {missing[0]} column. RMM writes {HEADER}"
+            if not missing:
                 if twice := [name for name in (*_NEEDED, "stream") if names.count(name) > 1]:
                     raise ValueError(f"line {number}: two columns are named {twice[0]}")
                 return number, delimiter, names
     raise ValueError(
-        f"this is not a PyTorch memory snapshot (a pickle), an RMM log (a CSV with the header {HEADER}) "
+        lacking
+        or f"this is not a PyTorch memory snapshot (a pickle), an RMM log (a CSV with the header {HEADER}) "
         "or a folder that the tracer wrote"
     )
 
@@ -80,12 +93,9 @@ def _hexadecimal(column: str, cell: str) -> int:
         raise ValueError(f"{column} is {cell[:40]!r}, not a hexadecimal number{hint}") from None
 
 
-def _size(cell: str) -> int:
-    text = cell.strip()
+def _size(text: str) -> int:
     if text.isdecimal():
         return int(text)
-    if re.fullmatch(r"[1-9]\d{0,2}[.,]000", text):
-        raise ValueError(f"Size is {text!r}, which has two readings. Save the column as plain whole numbers")
     if grouped := _GROUPED.fullmatch(text):
         return int(re.split(r"[.,]", text.replace(grouped[1], ""))[0])
     if whole := _WHOLE.fullmatch(text):
