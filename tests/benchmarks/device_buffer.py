@@ -47,11 +47,12 @@ def growth_with_no_room_for_a_copy(gpu):
 def pinned_copies(gpu, size):
     with DeviceBuffer("u1", 0) as buffer, pinned_bytes(size) as host:
         buffer.malloc(size)
+        host[:] = 1
         for method, ends in ((buffer.copy_from, (buffer.ptr, host)), (buffer.copy_to, (host, buffer.ptr))):
             program = CallProgram(gpu)
             program.call(driver("cuMemcpy")(*ends, size), timed="bare")
             bare, ours = [], []
-            for _ in range(3):
+            for _ in range(6):
                 bare += program.run(iters=5, warmup=1)["bare"][0].tolist()
                 ours += [microseconds(method, host) for _ in range(6)][1:]
             print(
@@ -64,10 +65,10 @@ def main():
     gpu = open_operations("0").device
     print(f"{gpu.name}. Targets: malloc at least 50 x vmm; copies at least 95%.")
     with gpu.current():
-        growth()
-        growth_with_no_room_for_a_copy(gpu)
         for size in (2 * MIB, 16 * MIB, 64 * MIB, 256 * MIB):
             pinned_copies(gpu, size)
+        growth()
+        growth_with_no_room_for_a_copy(gpu)
 
 
 if __name__ == "__main__":
