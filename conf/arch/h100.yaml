@@ -34,6 +34,7 @@ pipelines:
   tensor: {latency: 26, fma_per_cycle: 330, warpgroup_fma_per_cycle: 512, warpgroup_latency: 60}
 shared:
   carve_outs: 0 8 16 32 64 100 132 164 196 228
+  headroom: true
   reserved_per_block: 1k
   banks: 32
   latency: 23
@@ -57,6 +58,7 @@ interconnect:
   latency: 80
   request_bytes_per_cycle: 32
   reply_bytes_per_cycle: 64
+  merge_cycles: 20
 l2:
   size: 50m
   slices: 80
@@ -73,7 +75,7 @@ l2:
   replacement: lru
   set_hash: scrambled
   write_policy: write_back
-  copies_stay_dirty: true
+  host_copies: evict_first
 dram:
   channels: 80
   gb_per_second: 3352

@@ -38,6 +38,7 @@ pipelines:
   tensor: {latency: 10, fma_per_cycle: 128, warpgroup_fma_per_cycle: 128, warpgroup_latency: 60}  # [guess]
 shared:
   carve_outs: 0 8 16 32 64 96      # [accel]
+  headroom: false                  # [accel]
   reserved_per_block: 0            # [guess]
   banks: 32                        # [accel]
   latency: 20                      # [accel]
@@ -61,6 +62,7 @@ interconnect:
   latency: 60                      # [accel] twice this and l2.latency are its 160, and [guess] 10 for queues
   request_bytes_per_cycle: 32      # [accel]
   reply_bytes_per_cycle: 32        # [accel]
+  merge_cycles: 0                  # [accel]
 l2:
   size: 6m                         # [accel]
   slices: 64                       # [accel]
@@ -77,7 +79,7 @@ l2:
   replacement: lru                 # [accel]
   set_hash: scrambled              # [accel] hashes too, in another way
   write_policy: write_back         # [accel]
-  copies_stay_dirty: false         # [accel]
+  host_copies: clean               # [accel]
 dram:                              # times are [accel]'s at 850 MHz, in SM cycles
   channels: 32                     # [accel]
   gb_per_second: 870               # [accel]

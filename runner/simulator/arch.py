@@ -30,7 +30,7 @@ def _cycles(low: int = 0) -> Any:
     return _between(low, 1_000_000)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Launch:
     latency: int = _cycles()  # the fixed cost of a kernel
     block_interval: float = _cycles()  # between two blocks, over the whole GPU
@@ -38,7 +38,7 @@ class Launch:
     warp_interval: float = _cycles()  # between the starts of two warps on one SM
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sm:
     count: int = _between(1, 1024)
     sub_cores: int = _between(1, 16)
@@ -55,13 +55,13 @@ class Sm:
     cluster_latency: int = _cycles(1)  # to another SM of the cluster and back
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Pipeline:
     latency: int = _cycles(1)
     interval: int = _cycles(1)  # between two warp instructions on one sub-core
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Tensor:
     latency: int = _cycles(1)  # beyond the cycles for which the instruction holds the unit
     fma_per_cycle: float = _between(1, 1 << 20)  # 16-bit, on one sub-core, for mma.sync
@@ -69,7 +69,7 @@ class Tensor:
     warpgroup_latency: int = _cycles(1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Pipelines:
     integer: Pipeline
     integer_multiply: Pipeline  # also takes an issue slot of fp32
@@ -83,9 +83,10 @@ class Pipelines:
     tensor: Tensor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Shared:
     carve_outs: str  # the KiB of l1.size that can become shared memory, as in "0 8 16"
+    headroom: bool  # the driver carves out more than the resident blocks need
     reserved_per_block: Size = _between(0, 1 << 20)
     banks: int = _between(1, 64)
     latency: int = _cycles(1)
@@ -101,7 +102,7 @@ class Shared:
         return sorted(int(word) << 10 for word in words)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class L1:
     size: Size = _between(LINE_BYTES, 1 << 23)
     unified: bool  # shared memory is carved out of `size`
@@ -116,7 +117,7 @@ class L1:
     write_policy: Literal["allocate", "no_allocate", "evict"]  # every store also goes to L2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FetchCache:
     size: Size = _between(LINE_BYTES, 1 << 30)
     miss_latency: int = _cycles()
@@ -124,14 +125,15 @@ class FetchCache:
     line_interval: int = _cycles()  # between two prefetched lines
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Interconnect:
     latency: int = _cycles(1)  # one way
     request_bytes_per_cycle: float = _between(0.01, 1 << 20)  # out of one SM
     reply_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into one SM
+    merge_cycles: int = _cycles()  # reads of one GPC share a reply for this long after it leaves L2; 0 never
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class L2:
     size: Size = _between(LINE_BYTES, 1 << 30)
     slices: int = _between(1, 1024)
@@ -148,10 +150,10 @@ class L2:
     replacement: Replacement
     set_hash: SetHash
     write_policy: Literal["write_back", "write_through"]
-    copies_stay_dirty: bool  # what a copy or memset leaves in L2 has yet to reach DRAM
+    host_copies: Literal["clean", "evict_first"]  # kept as normal clean lines, or dirty and first to go
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Dram:
     channels: int = _between(1, 1024)
     gb_per_second: float = _between(0.1, 1e6)  # at the pins, all channels together
@@ -166,7 +168,7 @@ class Dram:
     write_batch: int = _between(1, 4096)  # lines written for each turn
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CopyEngine:
     """Hopper's tensor memory accelerator."""
 
@@ -174,7 +176,7 @@ class CopyEngine:
     bytes_per_cycle: float = _between(0.01, 1 << 20)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Arch:
     name: str
     validated: bool  # against hardware counters

@@ -46,8 +46,11 @@ def residency(kernel: Kernel, arch: Arch) -> Residency:
         raise _does_not_fit(f"a cluster has {cluster} blocks", f"the limit is {MAX_CLUSTER_BLOCKS}")
 
     blocks = min(sm.max_blocks, by_threads, by_registers, by_shared)
-    # Like the driver, take the smallest carve-out that costs no occupancy.
-    carve_out = next(size for size in carve_outs if size >= blocks * shared)
+    wanted = blocks * shared
+    if arch.shared.headroom:  # the rule fits what Nsight Compute reports on an H100 with driver 580
+        factor, limit = (2, 132 << 10) if kernel.shared_bytes else (4, 32 << 10)
+        wanted = max(wanted, min(factor * wanted, limit, carve_outs[-1]))
+    carve_out = next(size for size in carve_outs if size >= wanted)
     return Residency(warps, blocks, cluster, arch.l1.size - carve_out * arch.l1.unified)
 
 

@@ -38,12 +38,16 @@ class Simulator:
         return self._gpu.allocate(address, size) - 1
 
     def copy_to_device(self, address: int, size: int) -> None:
-        """The destination of a copy or a memset, which passes through L2."""
-        self._gpu.copy(address, size, True)
+        """The destination of a copy from the host, which passes through L2."""
+        self._gpu.copy(address, size, _engine.CopyKind.FROM_HOST)
+
+    def write_on_device(self, address: int, size: int) -> None:
+        """The destination of a memset, or of a copy within the device."""
+        self._gpu.copy(address, size, _engine.CopyKind.WRITE)
 
     def read_from_device(self, address: int, size: int) -> None:
         """The source of a copy."""
-        self._gpu.copy(address, size, False)
+        self._gpu.copy(address, size, _engine.CopyKind.READ)
 
     def flush(self) -> None:
         self._gpu.flush()

@@ -12,7 +12,7 @@ _COUNTS = """
     warp_instructions thread_instructions global_load_requests global_store_requests global_atomic_requests
     shared_requests shared_wavefronts l1_read_sectors l1_read_hits l1_read_misses l1_write_sectors
     l2_read_sectors l2_read_hits l2_read_misses l2_write_sectors l2_atomic_sectors l2_remote_sectors
-    blocks_per_sm"""
+    merged_read_sectors blocks_per_sm"""
 
 # Each metric's unit, and which direction is better.
 METRICS: dict[str, tuple[str, Literal["lower", "higher"] | None]] = {

@@ -3,7 +3,7 @@
 import pytest
 
 from runner.simulator import Simulator
-from runner.traces import Allocate, Memset
+from runner.traces import Allocate, Copy, Memset
 from support.simulate import DRAM_LATENCY, L1_LATENCY, L2_LATENCY, build, paper_arch, replay, run
 
 BASE = 0x7F00_0000_0000
@@ -208,7 +208,7 @@ def test_atomics_on_one_word_take_turns(stride, passes):
 
 def test_half_of_the_lines_are_in_the_other_partition_and_are_then_copied():
     arch = NO_L1 | {"l2.partitions": 2, "l2.remote_latency": 100}
-    metrics = run(chase(range(64), laps=2), arch=arch, before=[Memset(BASE, 8192)])
+    metrics = run(chase(range(64), laps=2), arch=arch, before=[Copy("host_to_device", BASE, 0, 8192)])
     assert metrics["cycles"] == 128 * L2_LATENCY + 32 * 100
     assert (metrics["l2_remote_sectors"], metrics["dram_read_bytes"]) == (32, 0)
 

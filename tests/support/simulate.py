@@ -52,9 +52,12 @@ def replay(trace, arch, **options):
             case Allocate():
                 simulator.allocate(command.address, command.size)
             case Memset():
-                simulator.copy_to_device(command.address, command.size)
+                simulator.write_on_device(command.address, command.size)
             case Copy(direction="host_to_device"):
                 simulator.copy_to_device(command.destination, command.size)
+            case Copy(direction="device_to_device"):
+                simulator.read_from_device(command.source, command.size)
+                simulator.write_on_device(command.destination, command.size)
             case Launch():
                 results.append(simulator.run(trace.kernel(command)))
     return results

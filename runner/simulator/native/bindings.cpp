@@ -103,6 +103,7 @@ nb::dict to_dict(const Traffic& traffic) {
     values["l1_read_hits"] = traffic.l1_read_hits;
     values["l1_read_misses"] = traffic.l1_read_misses;
     values["l1_write_sectors"] = traffic.l1_writes;
+    values["merged_read_sectors"] = traffic.merged_reads;
     values["l2_read_sectors"] = traffic.l2_reads;
     values["l2_read_hits"] = traffic.l2_read_hits;
     values["l2_read_misses"] = traffic.l2_read_misses;
@@ -141,6 +142,10 @@ nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, nb::iterator c
 
 NB_MODULE(_engine, module) {
     nb::exception<InputError>(module, "EngineError");
+    nb::enum_<CopyKind>(module, "CopyKind")
+        .value("FROM_HOST", CopyKind::FromHost)
+        .value("WRITE", CopyKind::Write)
+        .value("READ", CopyKind::Read);
     nb::class_<Program>(module, "Program").def("__init__", make_program);
     nb::class_<Gpu>(module, "Gpu")
         .def("__init__",

@@ -58,6 +58,9 @@ public:
         return states_[slot] = State{};
     }
 
+    // Puts a line that is present ahead of all normal lines for replacement, until its next use.
+    void evict_first(unsigned set, Address line) { replacement_.demote(stamps_[slot_of(set, line)]); }
+
     void erase(unsigned set, Address line) {
         const std::size_t slot = slot_of(set, line);
         if (slot == kAbsent) return;

@@ -37,13 +37,13 @@ std::uint32_t Gpu::allocate(Address address, std::uint64_t size) {
     return allocations_.add(address, end_of(address, size));
 }
 
-void Gpu::copy(Address address, std::uint64_t size, bool writes) {
+void Gpu::copy(Address address, std::uint64_t size, CopyKind kind) {
     if (!size) return;
     const Address end = (end_of(address, size) - 1) / kLineBytes + 1;
     // Of a long copy only the last part can still be in the cache.
     const Address most_lines = 2 * Address{arch_.count("l2.size")} / kLineBytes;
     for (Address line = end - std::min(end - address / kLineBytes, most_lines); line < end; ++line)
-        groups_[topology_.locate(line).group].copy(line, writes);
+        groups_[topology_.locate(line).group].copy(line, kind);
 }
 
 void Gpu::flush() {

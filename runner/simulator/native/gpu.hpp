@@ -26,7 +26,7 @@ public:
     Gpu(const Gpu&) = delete;
 
     std::uint32_t allocate(Address address, std::uint64_t size);
-    void copy(Address address, std::uint64_t size, bool writes);
+    void copy(Address address, std::uint64_t size, CopyKind kind);
     void flush();
     KernelOutcome run(const Kernel& kernel, const ChunkSource& source, const Progress& progress);
 

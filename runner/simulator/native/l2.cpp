@@ -5,6 +5,8 @@
 namespace engine {
 namespace {
 
+constexpr unsigned kLinesPerWriter = 32;
+
 unsigned sectors_with_bytes(const std::array<std::uint32_t, kSectors>& bytes) {
     unsigned sectors = 0;
     for (unsigned sector = 0; sector < kSectors; ++sector) sectors |= unsigned{bytes[sector] != 0} << sector;
@@ -47,13 +49,19 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       slices_per_partition_(arch.count("l2.slices") / topology.groups / topology.partitions),
       channels_per_partition_(arch.count("dram.channels") / topology.groups / topology.partitions),
       write_policy_(arch.choice<WritePolicy>("l2.write_policy", {"write_back", "write_through"})),
-      copies_stay_dirty_(arch.flag("l2.copies_stay_dirty") && write_policy_ == WritePolicy::WriteBack),
+      host_copies_(arch.choice<HostCopies>("l2.host_copies", {"clean", "evict_first"})),
+      merger_(arch),
       slices_(slices_per_partition_ * topology.partitions, Slice{{arch, "l2"}, {}, {}, {}, {}}),
       channels_(channels_per_partition_ * topology.partitions, DramChannel(arch)) {
     for (Slice& slice : slices_) slice.cache.reset(arch.count("l2.size") / arch.count("l2.slices"));
 }
 
 Cycle MemoryGroup::serve(const Request& request, Statistics& statistics) {
+    const unsigned gpc = topology_.gpc_of(request.sm);
+    if (const Cycle shared = merger_.join(request, gpc); shared != kNever) {
+        statistics.traffic[request.allocation].merged_reads += count_bits(request.access.sectors);
+        return std::max(shared, request.arrives + latency_);
+    }
     const Place place = place_of(request.access.line);
     const unsigned partition = topology_.partition_of(request.sm);
     Visit visit{request.arrives, statistics, statistics.traffic[request.allocation], request.arrives};
@@ -63,7 +71,9 @@ Cycle MemoryGroup::serve(const Request& request, Statistics& statistics) {
         case RequestKind::Write: done = write(request, place, partition, visit); break;
         default: done = atomic(request, place, partition, visit);
     }
-    return std::max(done, visit.accepted) + latency_;
+    done = std::max(done, visit.accepted) + latency_;
+    merger_.record(request, gpc, done);
+    return done;
 }
 
 Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned partition, Visit& visit) {
@@ -203,16 +213,26 @@ MemoryGroup::Slice& MemoryGroup::slice_in(unsigned partition, const Place& place
     return slices_[partition * slices_per_partition_ + place.slice];
 }
 
-void MemoryGroup::copy(Address line, bool writes) {
+void MemoryGroup::copy(Address line, CopyKind kind) {
     const Place place = place_of(line);
-    Cache<Line>& cache = slice_in(place.home_partition, place).cache;
-    Line* state = cache.find(place.set, line);
-    Cache<Line>::Victim victim;
-    if (!state) state = &cache.insert(place.set, line, victim);
-    state->valid = kAllSectors;
-    if (!writes) return;
-    state->written.fill(copies_stay_dirty_ ? kWholeSector : 0);
+    const auto hold = [&](Cache<Line>& cache) -> Line& {
+        Cache<Line>::Victim victim;
+        Line* state = cache.find(place.set, line);
+        if (!state) state = &cache.insert(place.set, line, victim);
+        state->valid = kAllSectors;
+        return *state;
+    };
+    Cache<Line>& home = slice_in(place.home_partition, place).cache;
+    const bool streams = kind != CopyKind::Write && !home.find(place.set, line);
+    Line& state = hold(home);
+    if (streams && host_copies_ == HostCopies::EvictFirst) home.evict_first(place.set, line);
+    if (kind == CopyKind::Read) return;
+
+    const bool clean = kind == CopyKind::FromHost && host_copies_ == HostCopies::Clean;
+    state.written.fill(clean || write_policy_ == WritePolicy::WriteThrough ? 0 : kWholeSector);
     drop_copies(place, place.home_partition);
+    if (kind == CopyKind::Write)  // by SMs on both sides, which each leave a copy
+        hold(slice_in(scramble(line / kLinesPerWriter) % topology_.partitions, place).cache);
 }
 
 void MemoryGroup::flush() {

@@ -7,8 +7,11 @@
 #include "cache.hpp"
 #include "dram.hpp"
 #include "interconnect.hpp"
+#include "read_merger.hpp"
 
 namespace engine {
+
+enum class CopyKind { FromHost, Write, Read };
 
 class alignas(64) MemoryGroup {
 public:
@@ -20,11 +23,12 @@ public:
     Cycle serve(const Request& request, Statistics& statistics);
 
     // A copy between kernels, which takes no time but leaves its lines in the cache.
-    void copy(Address line, bool writes);
+    void copy(Address line, CopyKind kind);
     void flush();
 
 private:
     enum class WritePolicy { WriteBack, WriteThrough };
+    enum class HostCopies { Clean, EvictFirst };
 
     struct Line {
         Cycle filled = 0;                                // when the `filling` sectors arrive
@@ -74,7 +78,8 @@ private:
     double sector_cycles_, remote_sector_cycles_, atomic_interval_;
     unsigned miss_queue_, fetch_sectors_, slices_per_partition_, channels_per_partition_;
     WritePolicy write_policy_;
-    bool copies_stay_dirty_;
+    HostCopies host_copies_;
+    ReadMerger merger_;
     std::vector<Slice> slices_;
     std::vector<DramChannel> channels_;
 };

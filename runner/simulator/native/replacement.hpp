@@ -19,6 +19,8 @@ public:
         if (policy_ == Policy::Lru) stamp = ++clock_;
     }
 
+    void demote(Stamp& stamp) const { stamp = clock_ - (Stamp{1} << 31); }
+
     unsigned victim(const Stamp* stamps, unsigned ways) const {
         if (policy_ == Policy::Random) return scramble(clock_) % ways;
         unsigned oldest = 0;

@@ -31,7 +31,7 @@ struct Counters {
 struct Traffic {
     std::uint64_t l1_reads = 0, l1_read_hits = 0, l1_read_misses = 0, l1_writes = 0;
     std::uint64_t l2_reads = 0, l2_read_hits = 0, l2_read_misses = 0, l2_writes = 0, l2_atomics = 0;
-    std::uint64_t l2_remote = 0, dram_reads = 0, dram_writes = 0;
+    std::uint64_t merged_reads = 0, l2_remote = 0, dram_reads = 0, dram_writes = 0;
 };
 
 struct Statistics {

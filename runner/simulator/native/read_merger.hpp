@@ -1,0 +1,46 @@
+// Hopper's request coalescer: when SMs of one GPC read the same sectors at about the same time,
+// L2 is asked once and they share its reply.
+#pragma once
+
+#include "interconnect.hpp"
+
+namespace engine {
+
+class ReadMerger {
+public:
+    explicit ReadMerger(const Parameters& arch)
+        : merge_cycles_(arch.cycles("interconnect.merge_cycles")), reads_(merge_cycles_ ? kEntries : 0) {}
+
+    // When the reply that this request can share leaves L2; kNever if there is none.
+    Cycle join(const Request& request, unsigned gpc) {
+        if (reads_.empty() || request.kind != RequestKind::Read) return kNever;
+        const Read& read = entry(request, gpc);
+        return is_open(read, request, gpc) && !(request.access.sectors & ~read.sectors) ? read.reply : kNever;
+    }
+
+    void record(const Request& request, unsigned gpc, Cycle reply) {
+        if (reads_.empty() || request.kind != RequestKind::Read) return;
+        entry(request, gpc) = {request.access.line, reply, static_cast<std::uint16_t>(gpc), request.access.sectors};
+    }
+
+private:
+    static constexpr unsigned kEntries = 512;
+
+    struct Read {
+        Address line = 0;
+        Cycle reply = 0;
+        std::uint16_t gpc = 0;
+        std::uint8_t sectors = 0;
+    };
+
+    Read& entry(const Request& request, unsigned gpc) { return reads_[(scramble(request.access.line) + gpc) % kEntries]; }
+
+    bool is_open(const Read& read, const Request& request, unsigned gpc) const {
+        return read.line == request.access.line && read.gpc == gpc && request.arrives < read.reply + merge_cycles_;
+    }
+
+    Cycle merge_cycles_;
+    std::vector<Read> reads_;
+};
+
+}  // namespace engine
