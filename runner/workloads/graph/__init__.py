@@ -3,7 +3,7 @@
 from importlib import import_module
 
 import runner
-from runner.workloads.graph.options import Options, check
+from runner.workloads.graph.options import Options, check, ignored_keys
 
 
 @runner.register(
@@ -13,6 +13,8 @@ from runner.workloads.graph.options import Options, check
     defaults={"sizes": "1m"},
     needs_gpu=True,
     check=check,
+    ignores=ignored_keys,
+    selectors=["workload.strategy", "workload.variant", "workload.shape", "workload.dot"],
 )
 def graph(options: Options, job: "runner.Job") -> None:
     """CUDA graphs: ways to update nodes, memory nodes, and launch costs."""

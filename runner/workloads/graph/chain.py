@@ -5,11 +5,10 @@ from numpy.typing import NDArray
 
 from runner.timing import ByIteration, PerThread, libc
 from runner.timing.program import Steps
-from runner.workloads.graph import kernels
+from runner.workloads.graph.kernels import WORD_BYTES, Kernel, addresses, load, params_by_node
 from runner.workloads.graph.resources import Resources, download, pinned, upload
 from runner.workloads.graph.verification import expect_equal
 
-POINTER_BYTES = 8
 _BYTES_PER_KERNEL_THREAD = 16
 
 # Updates alternate between two sources and never return to the original, so a node that was left out
@@ -42,30 +41,27 @@ class ThreadChain:
         for source, address in enumerate(self.sources):
             upload(address, source_contents(size, source))
         self.destination = resources.allocate(size)
-        self.receipts = resources.allocate(nodes * POINTER_BYTES)
+        self.receipts = resources.allocate(nodes * WORD_BYTES)
 
         # tables[source] is what each node reads after an update to that source.
         self.tables = np.full((len(self.sources), nodes), self.sources[0], np.uint64)
         self.tables[:, updated] = np.array(self.sources, np.uint64)[:, None]
         self.wanted = self.tables[0].copy()
         self.host_table = pinned(nodes, np.uint64)
-        self.device_table = resources.allocate(nodes * POINTER_BYTES)
+        self.device_table = resources.allocate(nodes * WORD_BYTES)
 
-        function = kernels.load(resources.gpu, "copy_indirect" if indirect else "copy")
-        self.kernels = [
-            kernels.Kernel(
-                function,
-                -(-size // _BYTES_PER_KERNEL_THREAD),
-                self.device_table + node * POINTER_BYTES if indirect else self.wanted[node : node + 1],
-                self.destination,
-                size,
-                self.receipts + node * POINTER_BYTES,
-            )
-            for node in range(nodes)
-        ]
+        self.kernel = Kernel(
+            load(resources.gpu, "copy_indirect" if indirect else "copy"),
+            -(-size // _BYTES_PER_KERNEL_THREAD),
+            addresses(self.device_table, nodes) if indirect else self.wanted,
+            self.destination,
+            size,
+            addresses(self.receipts, nodes),
+            nodes=nodes,
+        )
 
     def verify(self, case: str, source: int) -> None:
-        receipts = download(self.receipts, len(self.kernels), np.uint64)
+        receipts = download(self.receipts, len(self.wanted), np.uint64)
         expect_equal(case, "nodes read the wrong source", receipts, self.tables[source])
         copied = download(self.destination, self.size, np.uint8)
         expect_equal(case, "copied bytes are wrong", copied, source_contents(self.size, source))
@@ -82,13 +78,7 @@ class Chain:
             ThreadChain(resources, nodes, self.updated, size, indirect) for _ in range(resources.threads)
         ]
         self.stream = resources.streams()
-        self.kernel_node_params = [
-            PerThread(thread.kernels[node].kernel_node_params() for thread in self.threads)
-            for node in range(nodes)
-        ]
-
-    def node_params(self, node: int) -> PerThread:
-        return PerThread(thread.kernels[node].node_params() for thread in self.threads)
+        self.kernel_node_params = params_by_node(thread.kernel.kernel_node_params for thread in self.threads)
 
     def want(self, steps: Steps, sources: list[int]) -> None:
         """Decide, on the host alone, what the nodes should read: the next of `sources` in each iteration."""
@@ -96,8 +86,8 @@ class Chain:
         tables = PerThread(
             ByIteration([thread.tables[source].ctypes.data for source in sources]) for thread in self.threads
         )
-        steps.call(libc("memcpy", "never")(wanted, tables, self.nodes * POINTER_BYTES))
+        steps.call(libc("memcpy", "never")(wanted, tables, self.nodes * WORD_BYTES))
 
-    def verify(self, case: str, iterations: int) -> None:
+    def verify(self, case: str, sources: list[int], iterations: int) -> None:
         for thread in self.threads:
-            thread.verify(case, ALTERNATING[(iterations - 1) % len(ALTERNATING)])
+            thread.verify(case, sources[(iterations - 1) % len(sources)])

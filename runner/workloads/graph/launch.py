@@ -6,16 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from runner import Job
-from runner.timing import CallProgram, PerThread, Timings, driver
+from runner.timing import CallProgram, Timings, driver
 from runner.timing.program import Steps
-from runner.workloads.graph import kernels
+from runner.workloads.graph.kernels import WORD_BYTES, Kernel, addresses, launch_kernel, load, params_by_node
 from runner.workloads.graph.options import Options, Shape, chosen
 from runner.workloads.graph.resources import Resources, download, upload
 from runner.workloads.graph.steps import DeviceTimer, Graph, launch, save_dot, synchronize
 from runner.workloads.graph.topology import Node, stream_calls, topology
 from runner.workloads.graph.verification import expect_equal
 
-_COUNTER_BYTES = 8
 _RUNS_PER_ITERATION = 4 + DeviceTimer.LAUNCHES
 
 
@@ -94,20 +93,20 @@ class Work:
         self.nodes = nodes
         self.streams = [resources.streams() for _ in range(max(node.stream for node in nodes) + 1)]
         self._events = [resources.events() for _ in self.streams]
-        self._counters = [resources.allocate(len(nodes) * _COUNTER_BYTES) for _ in range(resources.threads)]
+        self._counters = [resources.allocate(len(nodes) * WORD_BYTES) for _ in range(resources.threads)]
         for counters in self._counters:
             upload(counters, np.zeros(len(nodes), np.uint64))
-        function = kernels.load(resources.gpu, "count_run")
+        function = load(resources.gpu, "count_run")
         self._kernels = [
-            [kernels.Kernel(function, 1, counters + node * _COUNTER_BYTES) for counters in self._counters]
-            for node in range(len(nodes))
+            Kernel(function, 1, addresses(counters, len(nodes)), nodes=len(nodes))
+            for counters in self._counters
         ]
-        self.params = [PerThread(kernel.kernel_node_params() for kernel in row) for row in self._kernels]
+        self.params = params_by_node(kernel.kernel_node_params for kernel in self._kernels)
 
     def submit(self, steps: Steps) -> None:
         for action, stream, subject in stream_calls(self.nodes):
             if action == "launch":
-                kernels.launch_kernel(steps, self._kernels[subject], self.streams[stream])
+                launch_kernel(steps, self._kernels, self.streams[stream], node=subject)
             elif action == "record":
                 steps.call(driver("cuEventRecord")(self._events[subject], self.streams[stream]))
             else:

@@ -27,7 +27,10 @@ class Squares:
             kernels.load(self.gpu, "negate"), count, self.squares, self.result, count
         )
         if result_outlives_graph:
-            self._expected, self._tally = resources.allocate(self.size), resources.allocate(16)
+            self._expected, self._tally = (
+                resources.allocate(self.size),
+                resources.allocate(2 * kernels.WORD_BYTES),
+            )
             self.compare = kernels.Kernel(
                 kernels.load(self.gpu, "compare"), count, self.result, self._expected, count, self._tally
             )
@@ -67,7 +70,7 @@ def submit_to_streams(
         slot = program.slot()
         allocation = driver("cuMemAllocFromPoolAsync")(slot.out, size, pool, main)
         program.acquire(slot, allocation, release=driver("cuMemFreeAsync")(slot, main))
-        program.call(libc("memcpy", "never")(each(name), slot.out, 8))  # into the kernels' arguments
+        program.call(libc("memcpy", "never")(each(name), slot.out, kernels.WORD_BYTES))  # for the kernels
         return slot
 
     numbers, squares = allocate("input"), allocate("squares")
@@ -132,7 +135,7 @@ class _Builder:
         return self._add(cu.cuGraphAddMemFreeNode, after, address.item())
 
     def kernel(self, kernel: kernels.Kernel, after: Sequence[Any]) -> Any:
-        return self._add(cu.cuGraphAddKernelNode, after, kernel.kernel_node_params())
+        return self._add(cu.cuGraphAddKernelNode, after, kernel.kernel_node_params[0])
 
     def copy_to_device(self, address: kernels.Cell, host: Any, after: Sequence[Any]) -> Any:
         copy = cu.CUDA_MEMCPY3D()

@@ -5,14 +5,16 @@ from collections.abc import Callable
 from runner.device import cu
 from runner.timing import PerThread, driver, libc
 from runner.timing.program import Steps
-from runner.workloads.graph.chain import POINTER_BYTES, Chain
+from runner.workloads.graph.chain import Chain
+from runner.workloads.graph.kernels import WORD_BYTES, params_by_node
 from runner.workloads.graph.steps import Graph
 
 
 def set_node_params(steps: Steps, graph: Graph, chain: Chain) -> None:
     set_params = driver("cuGraphExecNodeSetParams")
+    params = params_by_node(thread.kernel.node_params for thread in chain.threads)
     for node in chain.updated:
-        steps.call(set_params(graph.executable, graph.nodes[node], chain.node_params(node)))
+        steps.call(set_params(graph.executable, graph.nodes[node], params[node]))
 
 
 def set_kernel_node_params(steps: Steps, graph: Graph, chain: Chain) -> None:
@@ -34,7 +36,7 @@ def edit_and_reinstantiate(steps: Steps, graph: Graph, chain: Chain) -> None:
 
 
 def copy_table(steps: Steps, graph: Graph, chain: Chain) -> None:
-    size = chain.nodes * POINTER_BYTES
+    size = chain.nodes * WORD_BYTES
     wanted = PerThread(thread.wanted for thread in chain.threads)
     host_table = PerThread(thread.host_table for thread in chain.threads)
     device_table = PerThread(thread.device_table for thread in chain.threads)

@@ -1,6 +1,11 @@
 """The update scenario: point a chain's nodes at another source, launch it, and verify."""
 
 from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from runner import Job
 from runner.device import MissingCall
@@ -29,32 +34,33 @@ def run(options: Options, job: Job) -> None:
 
 def measure(options: Options, job: Job, resources: Resources, size: int, strategy: str) -> None:
     chain = Chain(resources, options.nodes, options.fraction, size, indirect=strategy == "indirection")
-    device_timer = DeviceTimer(resources, job)
-
-    program = CallProgram(job.gpu)
-    graph = Graph(program, options.nodes)
-    put_to_use(program.setup, graph, chain)
-    update_and_launch(program, graph, chain, strategy)
-    device_timer.measure(program, graph.executable, chain.stream)
-    if options.dot:
-        save_dot(program.teardown, graph.handle, job.folder / f"{strategy}-{size}.dot", job.threads)
-    times = job.time(program)
-    chain.verify(strategy, job.warmup + job.iters)
-
+    dot = job.folder / f"{strategy}-{size}.dot" if options.dot else None
+    times = time_updates(job, chain, strategy, dot)
+    case: dict[str, Any] = {"strategy": strategy, "size_bytes": size}
     for metric, values in {
         **times,
         "update_per_node": times["update"] / len(chain.updated),
         "update_and_launch": times["update"] + times["next_launch"],
-        "first_update": time_fresh_graphs(job, chain, strategy)["update"],
-        "device_time": device_timer.microseconds,
+        "first_update": time_first_updates(job, chain, strategy)["update"],
+        "device_time": time_on_device(job, resources, chain, strategy),
     }.items():
-        job.record(metric, values, unit="us", timer="native", strategy=strategy, size_bytes=size)
-    job.record(
-        "updated_nodes", len(chain.updated), unit="count", exact=True, strategy=strategy, size_bytes=size
-    )
+        job.record(metric, values, unit="us", timer="native", **case)
+    job.record("updated_nodes", len(chain.updated), unit="count", exact=True, **case)
 
 
-def time_fresh_graphs(job: Job, chain: Chain, strategy: str) -> Timings:
+def time_updates(job: Job, chain: Chain, strategy: str, dot: Path | None) -> Timings:
+    program = CallProgram(job.gpu)
+    graph = Graph(program, chain.nodes)
+    put_to_use(program.setup, graph, chain)
+    update_and_launch(program, graph, chain, strategy)
+    if dot:
+        save_dot(program.teardown, graph.handle, dot, job.threads)
+    times = job.time(program)
+    chain.verify(strategy, ALTERNATING, job.warmup + job.iters)
+    return times
+
+
+def time_first_updates(job: Job, chain: Chain, strategy: str) -> Timings:
     program = CallProgram(job.gpu)
     graph = Graph(program, chain.nodes)
     put_to_use(program, graph, chain)
@@ -62,8 +68,19 @@ def time_fresh_graphs(job: Job, chain: Chain, strategy: str) -> Timings:
     graph.destroy(program)
     iterations = min(job.iters, FRESH_GRAPHS)
     times = program.run(iterations, 0, job.threads, job.cpus)
-    chain.verify(strategy, iterations)
+    chain.verify(strategy, ALTERNATING, iterations)
     return times
+
+
+def time_on_device(job: Job, resources: Resources, chain: Chain, strategy: str) -> NDArray[np.float64]:
+    """A pass of its own, because further launches between two updates make the updates a tenth slower."""
+    program = CallProgram(job.gpu)
+    graph, timer = Graph(program, chain.nodes), DeviceTimer(resources, job)
+    put_to_use(program.setup, graph, chain)
+    timer.measure(program, graph.executable, chain.stream)
+    job.time(program)
+    chain.verify(strategy, ORIGINAL, job.warmup + job.iters)
+    return timer.microseconds
 
 
 def put_to_use(steps: Steps, graph: Graph, chain: Chain) -> None:

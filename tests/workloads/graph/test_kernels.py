@@ -18,12 +18,14 @@ def test_every_kernel_compiles(compute_capability):
         assert f".text.{name}\0".encode() in cubin
 
 
-def test_both_structs_describe_the_launch_and_follow_a_cell():
-    address = kernels.cell(1)
-    kernel = kernels.Kernel(0x1234, 257, address, 7)
-    generic = kernel.node_params()
-    address[0] = 2
-    for params in (kernel.kernel_node_params(), generic.kernel):
-        assert (int(params.func), params.gridDimX, params.blockDimX) == (0x1234, 2, 256)
-        pointers = (ctypes.POINTER(ctypes.c_uint64) * 2).from_address(params.kernelParams)
-        assert [pointer[0] for pointer in pointers] == [2, 7]
+def test_both_structs_describe_each_node_and_follow_a_cell():
+    shared = kernels.cell(1)
+    kernel = kernels.Kernel(0x1234, 257, shared, 7, kernels.addresses(800, 3), nodes=3)
+    both = kernel.kernel_node_params, [struct.kernel for struct in kernel.node_params]
+    shared[0] = 2
+    for structs in both:
+        for own, struct in zip((800, 808, 816), structs, strict=True):
+            assert (int(struct.func), struct.gridDimX, struct.blockDimX) == (0x1234, 2, 256)
+            assert (struct.extra, int(struct.kern), int(struct.ctx)) == (0, 0, 0)
+            pointers = (ctypes.POINTER(ctypes.c_uint64) * 3).from_address(struct.kernelParams)
+            assert [pointer[0] for pointer in pointers] == [2, 7, own]

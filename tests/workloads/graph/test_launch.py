@@ -1,8 +1,11 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.workloads.graph.launch import break_even
+from runner.workloads.graph.topology import topology
 from runner.workloads.graph.verification import VerificationError
 from support.graph_job import run_graph
 
@@ -43,7 +46,10 @@ def test_a_kernel_that_does_not_count_fails_verification(break_kernel):
 @pytest.mark.gpu
 def test_the_captured_graphs_have_their_shapes(tmp_path):
     run_graph(tmp_path, scenario="launch", nodes=9, branches=3, dot=True)
-    dots = {path.stem: path.read_text() for path in tmp_path.iterdir()}
-    assert {dot.count("count_run") for dot in dots.values()} == {9}
-    edges = {shape: dot.count(" -> ") for shape, dot in dots.items()}
-    assert edges == {"chain": 8, "parallel": 6, "fork_join": 12}
+    for shape in ("chain", "parallel", "fork_join"):
+        dot, nodes = (tmp_path / f"{shape}.dot").read_text(), topology(shape, 9, 3)
+        edges = {(int(a), int(b)) for a, b in re.findall(r'node_(\d+)" -> "graph_\d+_node_(\d+)', dot)}
+        wanted = {(other, index) for index, node in enumerate(nodes) for other in node.after}
+        assert dot.count("count_run") == 9
+        assert edges >= wanted
+        assert all(nodes[a].stream == nodes[b].stream for a, b in edges - wanted)
