@@ -147,6 +147,7 @@ def measure(
     runs: int = 5,
     launches: int | None = None,
     extra: Sequence[str] = (),
+    cycles_only: bool = False,
 ) -> Counters:
     """Run `command` under Nsight Compute: once for all counters, and `runs` - 1 more times for cycles.
 
@@ -155,7 +156,7 @@ def measure(
     """
     if runs < 1:
         raise InputError(f"Hardware counters need at least one run, not {runs}.")
-    gpu, kernels = _profile(command, [*_COUNTERS, *extra], flush_caches, launches)
+    gpu, kernels = _profile(command, [] if cycles_only else [*_COUNTERS, *extra], flush_caches, launches)
     for _ in range(runs - 1):
         _, again = _profile(command, [], flush_caches, launches)
         if _launch_order(again) != _launch_order(kernels):
@@ -190,13 +191,13 @@ def _profile(
 ) -> tuple[str, list[KernelCounters]]:
     # Replaying one kernel would let each pass warm the caches for the next, so replay the whole program.
     cache_control, replay = ("all", "kernel") if flush_caches else ("none", "application")
-    metrics = ",".join(dict.fromkeys([_CYCLES, _NANOSECONDS, *counters]))
+    wanted = list(dict.fromkeys([_CYCLES, _NANOSECONDS, *counters]))
     with tempfile.TemporaryDirectory(prefix="runner-counters-") as scratch:
         log, output = Path(scratch, "ncu.csv"), Path(scratch, "output")
         arguments = [
             *(str(find_ncu()), "--config-file", "off", "--clock-control", "none"),
             *("--cache-control", cache_control, "--replay-mode", replay, "--target-processes", "all"),
-            *("--disable-profiler-start-stop", "--disable-extra-suffixes", "--metrics", metrics),
+            *("--disable-profiler-start-stop", "--disable-extra-suffixes", "--metrics", ",".join(wanted)),
             *("--csv", "--page", "raw", "--print-kernel-base", "mangled", "--log-file", str(log)),
             *(("--launch-count", str(launches)) if launches else ()),
             *command,
@@ -212,18 +213,18 @@ def _profile(
         text = log.read_text(errors="replace") if log.exists() else ""
         if status:
             raise _failure(command, status, text, _last_lines(output))
-    gpu, kernels = _parse(text)
+    gpu, kernels = _parse(text, wanted)
     if not kernels:
         raise InputError(f"{shlex.join(command)} launched no kernel under Nsight Compute.")
     return gpu, kernels
 
 
-def _parse(text: str) -> tuple[str, list[KernelCounters]]:
+def _parse(text: str, counters: Sequence[str]) -> tuple[str, list[KernelCounters]]:
     """The GPU's name and the kernels in ncu's raw page, whose first row holds the units."""
     rows = list(csv.DictReader(line for line in text.splitlines() if line.startswith('"')))[1:]
     kernels = []
     for row in rows:
-        numbers = {name: _number(value) for name, value in row.items() if _is_counter(name)}
+        numbers = {name: _number(row.get(name)) for name in counters}
         raw = {name: value for name, value in numbers.items() if value is not None}
         if _CYCLES not in raw or _NANOSECONDS not in raw:
             raise InputError(f"Nsight Compute could not count the cycles of {row.get('Kernel Name')}.")
@@ -238,12 +239,6 @@ def _parse(text: str) -> tuple[str, list[KernelCounters]]:
             )
         )
     return rows[0].get("device__attribute_display_name", "") if rows else "", kernels
-
-
-def _is_counter(column: str | None) -> bool:
-    return bool(
-        column and "__" in column and not column.startswith(("device__", "numa__", "nvlink__", "c2c"))
-    )
 
 
 def _number(text: str | None) -> float | None:

@@ -1,0 +1,2 @@
+# Micro-benchmarks of the GPU at hand, and an arch file for the simulator. See docs/calibration.md.
+_name_: calibration

@@ -1,0 +1,142 @@
+"""From measurements to the simulator's parameters, and the YAML file that holds them."""
+
+import json
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from runner.device import Gpu
+from runner.simulator import Arch, Simulator, load_arch
+from runner.traces import TraceBuilder
+from runner.traces.builder import WarpBuilder
+from runner.units import round_up
+from runner.workloads.calibration.bench import Reading
+from runner.workloads.calibration.instructions import TENSOR_FMAS, WARPGROUP_FMAS
+
+Values = dict[str, object]
+
+_PIPELINES = ("integer", "integer_multiply", "fp16", "fp32", "fp64", "special")
+_L1_SIZE_STEP = 32 << 10
+
+
+def compose(gpu: Gpu, base: str, readings: Sequence[Reading]) -> str:
+    """A complete arch file, in which each value says where it is from."""
+    reported = from_driver(gpu.name, gpu.compute_capability, gpu.attribute)
+    measured = from_readings(load_arch(base, reported), readings)
+    sources = dict.fromkeys(reported, "driver") | dict.fromkeys(measured, "measured")
+    heading = f"# Written by workload=calibration. Values with no comment are those of {json.dumps(base)}.\n"
+    return heading + _yaml(load_arch(base, reported | measured | {"validated": False}), sources)
+
+
+def from_driver(name: str, compute_capability: int, attribute: Callable[[str], int]) -> Values:
+    # The memory clock is in kHz, and data moves on both of its edges.
+    dram_bytes_each_second = attribute("MEMORY_CLOCK_RATE") * 2000 * attribute("GLOBAL_MEMORY_BUS_WIDTH") / 8
+    most_shared = attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR") >> 10
+    usual = (0, 8, 16, 32, 64) if compute_capability < 80 else (0, 8, 16, 32, 64, 100, 132, 164, 196)
+    values: Values = {
+        "name": name,
+        "compute_capability": compute_capability,
+        "sm.count": attribute("MULTIPROCESSOR_COUNT"),
+        "sm.max_threads": attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
+        "sm.max_blocks": attribute("MAX_BLOCKS_PER_MULTIPROCESSOR"),
+        "sm.registers": attribute("MAX_REGISTERS_PER_MULTIPROCESSOR"),
+        "shared.reserved_per_block": attribute("RESERVED_SHARED_MEMORY_PER_BLOCK"),
+        "l2.size": attribute("L2_CACHE_SIZE"),
+        "dram.gb_per_second": round(dram_bytes_each_second / 1e9),
+    }
+    if compute_capability >= 70:  # before Volta, shared memory is not carved out of L1
+        sizes = (*(size for size in usual if size < most_shared), most_shared)
+        values["shared.carve_outs"] = " ".join(map(str, sizes))
+    return values
+
+
+def from_readings(base: Arch, readings: Sequence[Reading]) -> Values:
+    """`base` already holds the driver's values."""
+
+    def median(metric: str, **case: int) -> float:
+        matching = [reading for reading in readings if (reading.metric, reading.case) == (metric, case)]
+        return statistics.median(sample for reading in matching for sample in reading.samples)
+
+    present = {reading.metric for reading in readings}
+    hertz = median("sm_clock")
+    values: Values = {"clock_mhz": round(hertz / 1e6)}
+    for name in _PIPELINES:
+        values[f"pipelines.{name}.latency"] = _whole(median(f"{name}_latency"))
+        values[f"pipelines.{name}.interval"] = _whole(median(f"{name}_interval"))
+    if "tensor_interval" in present:
+        interval = median("tensor_interval")
+        values["pipelines.tensor.fma_per_cycle"] = round(TENSOR_FMAS / interval)
+        values["pipelines.tensor.latency"] = _whole(median("tensor_latency") - interval)
+    if "warpgroup_interval" in present:
+        interval = median("warpgroup_interval")
+        values["pipelines.tensor.warpgroup_fma_per_cycle"] = round(WARPGROUP_FMAS / 4 / interval)
+        values["pipelines.tensor.warpgroup_latency"] = _whole(median("warpgroup_latency") - interval)
+
+    values |= _latencies(base, median)
+    if base.l1.unified:
+        # Loads never get all of it, and neither does shared memory.
+        values["l1.size"] = round_up(
+            max(int(median("l1_capacity")), base.shared.sizes[-1] + 1), _L1_SIZE_STEP
+        )
+    values |= {
+        "interconnect.request_bytes_per_cycle": round(median("sm_write_bandwidth") / hertz),
+        "interconnect.reply_bytes_per_cycle": round(median("sm_read_bandwidth") / hertz),
+        "dram.efficiency": min(1, round(median("dram_read_bandwidth") / 1e9 / base.dram.gb_per_second, 3)),
+        "launch.block_interval": round(hertz / median("block_rate", block_threads=32), 2),
+    }
+    if "empty_kernel" in present:
+        values["launch.latency"] = max(0, round(median("empty_kernel") - _simulated_empty_kernel(base)))
+    return values
+
+
+def _latencies(base: Arch, median: Callable[[str], float]) -> Values:
+    """The arch's latencies add up along a load's path, so each level gets what it adds to the one before."""
+    l1, l2, dram = (median(f"{level}_latency") for level in ("l1", "l2", "dram"))
+    # Only the sum of the crossing and the L2's own time can be seen, so keep the base's proportion.
+    crossing = _whole(
+        (l2 - l1) * base.interconnect.latency / (2 * base.interconnect.latency + base.l2.latency)
+    )
+    values: Values = {
+        "shared.latency": _whole(median("shared_latency")),
+        "l1.latency": _whole(l1),
+        "interconnect.latency": crossing,
+        "l2.latency": _whole(l2 - l1 - 2 * crossing),
+    }
+    remote_share = 1 - 1 / base.l2.partitions
+    detour = max(0, median("l2_first_read_latency") - l2) if remote_share else 0
+    if remote_share:
+        values["l2.remote_latency"] = round(detour / remote_share)
+    values["dram.latency"] = _whole(dram - l2 - detour - base.dram.row_miss_latency)
+    return values
+
+
+def _simulated_empty_kernel(base: Arch) -> float:
+    """The part of an empty kernel's cycles that the model produces by itself."""
+
+    def program(warp: WarpBuilder) -> None:
+        warp.op("LDC", "R1", constant=(0, 0x28))
+        warp.op("EXIT")
+
+    with TemporaryDirectory() as folder:
+        builder = TraceBuilder(Path(folder))
+        builder.launch(program)
+        trace = builder.finish()
+        return Simulator(base).run(trace.kernel(trace.launches[0])).metrics["cycles"] - base.launch.latency
+
+
+def _whole(cycles: float) -> int:
+    return max(1, round(cycles))
+
+
+def _yaml(arch: Arch, sources: Mapping[str, str]) -> str:
+    lines, opened = [], set()
+    for key, value in arch.parameters().items():
+        *groups, name = key.split(".")
+        for depth, group in enumerate(groups):
+            if (path := tuple(groups[: depth + 1])) not in opened:
+                opened.add(path)
+                lines.append(f"{'  ' * depth}{group}:")
+        comment = f"  # {sources[key]}" if key in sources else ""
+        lines.append(f"{'  ' * len(groups)}{name}: {json.dumps(value)}{comment}")
+    return "\n".join(lines) + "\n"
