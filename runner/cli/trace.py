@@ -1,0 +1,140 @@
+"""Record the kernels of an unmodified CUDA program as a trace for the simulator."""
+
+import argparse
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from runner.errors import InputError
+from runner.tracer import Selection, finish, job_environment, record
+from runner.tracer.record import DEFAULT_MAX_BYTES, NothingRecorded
+from runner.traces import Totals, Trace
+from runner.units import format_size, parse_size
+
+_LISTED_KERNELS = 20
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    folder = Path(options.output or os.environ.get("TRACES_DIR") or "traces").expanduser()
+    selection = Selection(tuple(options.kernel), _ranges(options.launches), options.count)
+    max_bytes = DEFAULT_MAX_BYTES if options.max_size is None else _max_bytes(options.max_size)
+    if options.count is not None and options.count < 1:
+        raise InputError(f"--count must be at least 1, not {options.count}.")
+    if options.print_environment:
+        if command or options.overwrite:
+            raise InputError("--print-environment takes no program and no --overwrite.")
+        for name, value in job_environment(
+            folder, selection=selection, max_bytes=max_bytes, report=_say
+        ).items():
+            print(f"export {name}={shlex.quote(value)}")
+        return 0
+    if options.finish:
+        if selection != Selection() or options.max_size or options.overwrite:
+            raise InputError("--finish takes no selection, size limit or --overwrite: the recording is made.")
+        _summarise(finish(folder, () if options.no_counts else command, report=_say))
+        return 0
+    try:
+        recorded = record(
+            command,
+            folder,
+            selection=selection,
+            counts=not options.no_counts,
+            overwrite=options.overwrite,
+            max_bytes=max_bytes,
+            report=_say,
+        )
+    except NothingRecorded as error:
+        if not error.status:
+            raise
+        _say(str(error))
+        return error.status
+    _summarise(recorded.trace)
+    return recorded.status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m runner trace",
+        usage="%(prog)s [options] -- PROGRAM [ARGUMENT ...]",
+        description=__doc__,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("-o", "--output", metavar="FOLDER", help="default: $TRACES_DIR, else traces")
+    add(
+        "--kernel",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="any part of a name; * and ? work; repeatable",
+    )
+    add("--launches", metavar="RANGES", default="", help="numbered from 0, as in 0-3,7,100-")
+    add("--count", metavar="N", type=int, help="stop recording after N selected launches")
+    add("--max-size", metavar="SIZE", help=f"of the raw recording (default {format_size(DEFAULT_MAX_BYTES)})")
+    add("--no-counts", action="store_true", help="never run the program a second time")
+    add("--overwrite", action="store_true", help="replace the trace in the folder")
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--print-environment", action="store_true", help="print the exports for a job script")
+    modes.add_argument("--finish", action="store_true", help="make the trace from a job script's recording")
+    add("command", nargs=argparse.REMAINDER, help="the program and its arguments")
+    return parser
+
+
+def _ranges(text: str) -> tuple[tuple[int, int | None], ...]:
+    ranges = []
+    for part in text.split(",") if text else ():
+        match = re.fullmatch(r"\s*(\d{1,18})\s*(?:(-|\.\.)\s*(\d{0,18}))?\s*", part, re.ASCII)
+        if not match or (match[3] and int(match[3]) < int(match[1])):
+            raise InputError(
+                f"--launches {text}: {part!r} is not a launch or a rising range. Write 0-3,7,100-."
+            )
+        first = int(match[1])
+        ranges.append((first, int(match[3]) if match[3] else None if match[2] else first))
+    return tuple(ranges)
+
+
+def _max_bytes(text: str) -> int:
+    try:
+        if size := parse_size(text):
+            return size
+    except InputError as error:
+        raise InputError(f"--max-size: {error}") from None
+    raise InputError("--max-size must be more than 0.")
+
+
+def _say(message: str) -> None:
+    """Standard output belongs to the traced program."""
+    print(f"trace: {message}", file=sys.stderr, flush=True)
+
+
+def _summarise(trace: Trace) -> None:
+    launches = trace.launches
+    totals = [trace.kernel(launch).totals for launch in launches]
+    for launch, total in zip(launches[:_LISTED_KERNELS], totals, strict=False):
+        name = launch.name if len(launch.name) <= 60 else launch.name[:57] + "..."
+        _say(f"launch {launch.id}, {name}: {total.warp_instructions:,} warp instructions, {_shares(total)}")
+    if len(launches) > _LISTED_KERNELS:
+        _say(f"and {len(launches) - _LISTED_KERNELS:,} more launches")
+    for note in trace.notes:
+        _say(f"warning: {note}")
+    size = sum((trace.folder / launch.file_name).stat().st_size for launch in launches)
+    instructions = sum(total.warp_instructions for total in totals)
+    _say(
+        f"Wrote {trace.folder}: {len(launches)} kernel(s), {instructions:,} warp instructions, {format_size(size)}"
+    )
+
+
+def _shares(totals: Totals) -> str:
+    inexact = {"inferred": totals.inferred_instructions, "guessed": totals.guessed_instructions}
+    shares = {"exact": totals.warp_instructions - sum(inexact.values()), **inexact}
+    # Rounding must not make a share look like all or nothing.
+    parts = [
+        f"{min(max(count / totals.warp_instructions, 0.001), 0.999):.1%} {name}"
+        for name, count in shares.items()
+        if count
+    ]
+    return ", ".join(parts) if any(inexact.values()) else "exact"

@@ -1,0 +1,81 @@
+"""Builds the tracer's native parts on first use, and keeps them in the cache."""
+
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from runner.errors import InputError
+from runner.files import locked
+from runner.paths import cache_folder
+from runner.tracer import tools
+
+SOURCES = Path(__file__).with_name("native")
+_LIBRARY_FLAGS = ("-std=c++17", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread")
+
+Report = Callable[[str], None]
+Command = Sequence[str | Path]
+
+
+def recorder_library(capabilities: Sequence[int], report: Report) -> Path:
+    """The library to inject. Its patches, for GPUs of these capabilities, lie beside it."""
+    sanitizer, compiler, nvcc = tools.find_sanitizer(), tools.find_compiler(), tools.find_nvcc()
+    includes = ("-isystem", sanitizer.headers, "-isystem", tools.find_cuda_headers())
+    library: Command = [
+        *(compiler, *_LIBRARY_FLAGS, *includes, SOURCES / "recorder.cpp", sanitizer.library, "-ldl"),
+        *("-Xlinker", "-rpath", "-Xlinker", sanitizer.library.parent),
+        *(["-DHAS_TENSOR_HOOK"] if sanitizer.hooks_tensor_copies else []),
+    ]
+    patches: Command = [
+        *(nvcc, "-std=c++17", "-ccbin", compiler, "-allow-unsupported-compiler", *includes),
+        *("--fatbin", "--compile-as-tools-patch", SOURCES / "patches.cu"),
+        *(f"-gencode=arch=compute_{number},code=sm_{number}" for number in capabilities),
+    ]
+    return _built({"librecorder.so": library, "patches.fatbin": patches}, report) / "librecorder.so"
+
+
+def rebuilder_library(report: Report) -> Path:
+    command: Command = [tools.find_compiler(), *_LIBRARY_FLAGS, SOURCES / "rebuild.cpp"]
+    return _built({"librebuild.so": command}, report) / "librebuild.so"
+
+
+def nvcc_capabilities() -> list[int]:
+    """Every GPU that nvcc can build for."""
+    codes = _run([tools.find_nvcc(), "--list-gpu-code"]).split()
+    numbers = [code.removeprefix("sm_") for code in codes]
+    return sorted(int(number) for number in numbers if number.isdigit() and int(number) >= tools.OLDEST_GPU)
+
+
+def _built(commands: dict[str, Command], report: Report) -> Path:
+    # A cache in a home folder may serve machines with different C libraries.
+    digest = hashlib.sha256(repr((platform.machine(), platform.libc_ver())).encode())
+    for source in sorted(SOURCES.iterdir()):
+        digest.update(source.read_bytes())
+    for part in (part for command in commands.values() for part in command):
+        is_tool = isinstance(part, Path) and part.is_file() and SOURCES not in part.parents
+        digest.update(repr((str(part), is_tool and Path(part).stat().st_size)).encode())
+    folder = cache_folder("tracer").absolute() / digest.hexdigest()[:16]
+    with locked(folder.with_suffix(".lock")):
+        if not all((folder / name).exists() for name in commands):
+            report(f"Building {' and '.join(commands)}; this happens once.")
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, ThreadPoolExecutor() as pool:
+                list(pool.map(_run, ([*line, "-o", Path(scratch, name)] for name, line in commands.items())))
+                folder.mkdir(exist_ok=True)
+                for name in commands:
+                    Path(scratch, name).replace(folder / name)
+    return folder
+
+
+def _run(command: Command) -> str:
+    # In a job script, the tracer may be preloaded already.
+    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
+    if done.returncode:
+        output = "\n".join((done.stderr + done.stdout).splitlines()[:12])
+        raise InputError(f"The tracer could not be built:\n{shlex.join(map(str, command))}\n{output}")
+    return done.stdout

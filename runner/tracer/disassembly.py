@@ -1,0 +1,92 @@
+"""Runs nvdisasm on the functions that ran, and parses what it prints."""
+
+import re
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from runner.errors import InputError
+from runner.tracer.cubin import Cubin
+from runner.tracer.tools import find_nvdisasm
+from runner.traces import Control
+
+INSTRUCTION_BYTES = 16
+
+_SECTION = re.compile(r"\s*\.section\s+\.text\.([^,\s]+),")
+_LABEL = re.compile(r"([^\s:]+):\s*$")
+_INSTRUCTION = re.compile(
+    r"\s*/\*[0-9a-f]{4,}\*/\s+(?:@(\S+)\s+)?([A-Z][\w.]*)(.*?);\s*/\* 0x[0-9a-f]{16} \*/"
+)
+_UPPER_HALF = re.compile(r"\s*/\* 0x([0-9a-f]{16}) \*/")
+_TARGET = re.compile(r"`\(([^)]+)\)")
+_ANNOTATION = re.compile(r'\(\*"(?:BRANCH_TARGETS ([^"]*)|[^"]*)"\*\)')
+
+
+class Line(NamedTuple):
+    """One machine instruction."""
+
+    guard: str  # such as !P0, or empty
+    opcode: str
+    operands: tuple[str, ...]
+    targets: tuple[str, ...]  # labels and function names
+    control: Control
+
+    @property
+    def name(self) -> str:
+        return self.opcode.partition(".")[0]
+
+
+@dataclass
+class Function:
+    """One code section: a kernel or a separately compiled function, with the subroutines private to it."""
+
+    name: str
+    lines: list[Line] = field(default_factory=list)
+    labels: dict[str, int] = field(default_factory=dict)
+
+
+def disassemble(cubin: Cubin, names: Iterable[str]) -> dict[str, Function]:
+    symbols = ",".join(str(cubin.symbol_of(name)) for name in names)
+    options = ["--print-code", "--print-instruction-encoding", "--cuda-function-index", symbols]
+    done = subprocess.run(
+        [find_nvdisasm(), *options, cubin.path.absolute()], capture_output=True, text=True, errors="replace"
+    )
+    if done.returncode:
+        raise InputError(f"nvdisasm could not read {cubin.path}: {done.stderr.strip()[:500]}")
+    return parse_listing(done.stdout)
+
+
+def parse_listing(listing: str) -> dict[str, Function]:
+    functions: dict[str, Function] = {}
+    function, lower_half = Function(""), None
+    for text in listing.splitlines():
+        if lower_half and (match := _UPPER_HALF.match(text)):
+            function.lines.append(_line(lower_half, int(match[1], 16)))
+            lower_half = None
+        elif match := _INSTRUCTION.match(text):
+            lower_half = match
+        elif match := _LABEL.match(text):
+            function.labels[match[1]] = len(function.lines)
+        elif match := _SECTION.match(text):
+            function = functions[match[1]] = Function(match[1])
+    return functions
+
+
+def _line(match: re.Match[str], upper_half: int) -> Line:
+    guard, opcode, rest = match.groups("")
+    table = [label.strip() for labels in _ANNOTATION.findall(rest) if labels for label in labels.split(",")]
+    rest = _ANNOTATION.sub("", rest)
+    operands = tuple(filter(None, (operand.strip() for operand in _TARGET.sub("", rest).split(","))))
+    return Line(guard, opcode, operands, tuple(table or _TARGET.findall(rest)), _control(upper_half >> 41))
+
+
+def _control(bits: int) -> Control:
+    return Control(
+        stall=bits & 15,
+        yield_bit=bits >> 4 & 1,
+        write_barrier=bits >> 5 & 7,
+        read_barrier=bits >> 8 & 7,
+        wait_mask=bits >> 11 & 63,
+        reuse_mask=bits >> 17 & 15,
+    )

@@ -1,0 +1,208 @@
+"""Writes one launch's kernel file from its events and its machine code, through native/rebuild.cpp."""
+
+import ctypes
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runner.errors import InputError
+from runner.tracer.code import Code, Flag
+from runner.tracer.counts import Counts
+from runner.tracer.disassembly import INSTRUCTION_BYTES
+from runner.tracer.edges import edge_table
+from runner.traces import Instruction, Kernel, KernelWriter, Record, Space, Totals
+
+_SIGHTING = np.dtype([("events", "<u8"), ("kind", "<u4"), ("is_undecoded", "<u4"), ("arguments", "<u4", 2)])
+# Hooked only in some forms: an unseen one of these never ran if another with the same opcode was seen.
+_HOOKED_BY_OPCODE = frozenset("BGMMA HGMMA IGMMA LDGDEPBAR QGMMA SYNCS UBLKCP UTMALDG".split())
+_UNSEEN_ACCESSES = {
+    "tensor-map stores": {"UTMASTG", "UTMAREDG"},
+    "tensor-map loads": {"UTMALDG"},
+    "texture and surface accesses": set("SUATOM SULD SURED SUST TEX TLD TLD4 TXD".split()),
+}
+
+
+class _Kind(IntEnum):
+    """As in native/events.h."""
+
+    REMOTE_SHARED = 3
+    BARRIER = 6
+    MEMORY_BARRIER = 7
+    BULK_COPY = 8
+    TENSOR_COPY = 9
+    WARPGROUP = 10
+
+
+class _Progress(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_uint64) for name in "blocks bytes exact inferred guessed jumps wants_counts".split()
+    ]
+
+
+class _CountsWanted(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that was recorded of one launch."""
+
+    kernel: Kernel
+    code: Code
+    addresses: Mapping[str, int]  # where each of the code's functions lay
+    events: Path
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    totals: Totals
+    wants_counts: bool
+    counted_instructions: int | None
+    gaps: list[str]  # what the kernel file lacks
+
+
+class Rebuilder:
+    def __init__(self, library: Path) -> None:
+        self._library = ctypes.CDLL(str(library))
+        for name in ("open", "survey", "start", "next"):
+            getattr(self._library, f"rebuild_{name}").restype = ctypes.c_char_p
+        self.cancelled = Event()
+
+    def rebuild(self, source: Source, path: Path, counts: Counts | None, may_defer: bool) -> Rebuilt | None:
+        """With `may_defer`, gives up and returns None as soon as a path turns out to need counts."""
+        code = source.code
+        with self._opened(source) as handle:
+            sightings, foreign = np.zeros(len(code.lines), _SIGHTING), ctypes.c_uint64()
+            self._call("survey", source, handle, sightings.ctypes, ctypes.byref(foreign))
+            instructions, nodes = _with_sightings(code, sightings)
+            warps, lanes = _aligned(counts, source) if counts else ([], [])
+            edges = edge_table(code, warps, lanes, sightings["events"].tolist())
+            counted = np.array(warps, np.uint64).ctypes if warps else None
+            self._call("start", source, handle, nodes.ctypes, len(nodes), edges.ctypes, len(edges), counted)
+            try:
+                with KernelWriter(path, source.kernel, instructions) as writer:
+                    progress = self._write_blocks(source, handle, writer, may_defer)
+            except _CountsWanted:
+                return None
+            executions = np.zeros(len(nodes), np.uint64)
+            self._library.rebuild_executions(handle, executions.ctypes)
+        gaps = _unseen_accesses(code, sightings, executions)
+        if foreign.value:
+            gaps.append("calls code outside its module, whose instructions and accesses are left out")
+        if progress.jumps:
+            gaps.append("raised events that no path through its code explains, so instructions are missing")
+        return Rebuilt(writer.totals, bool(progress.wants_counts), sum(warps) if warps else None, gaps)
+
+    def _write_blocks(
+        self, source: Source, handle: ctypes.c_void_p, writer: KernelWriter, may_defer: bool
+    ) -> _Progress:
+        progress = _Progress()
+        while True:
+            self._call("next", source, handle, ctypes.byref(progress))
+            if self.cancelled.is_set() or (may_defer and progress.wants_counts):
+                raise _CountsWanted
+            if not progress.bytes:
+                break
+            writer.add_blocks(ctypes.string_at(progress.blocks, progress.bytes))
+        writer.totals.inferred_instructions = progress.inferred
+        writer.totals.guessed_instructions = progress.guessed
+        return progress
+
+    @contextmanager
+    def _opened(self, source: Source) -> Iterator[ctypes.c_void_p]:
+        kernel, code, handle = source.kernel, source.code, ctypes.c_void_p()
+        geometry = np.array([*kernel.grid, *kernel.cluster, math.prod(kernel.block)], np.uint32)
+        ranges = np.array(
+            [
+                (source.addresses[function.name] // INSTRUCTION_BYTES % 2**32, len(function.lines), start)
+                for function, start in zip(code.functions, code.starts, strict=True)
+            ],
+            np.uint32,
+        )
+        self._call(
+            "open",
+            source,
+            ctypes.byref(handle),
+            bytes(source.events),
+            geometry.ctypes,
+            ranges.ctypes,
+            len(ranges),
+        )
+        try:
+            yield handle
+        finally:
+            self._library.rebuild_close(handle)
+
+    def _call(self, name: str, source: Source, *arguments: object) -> None:
+        if problem := getattr(self._library, f"rebuild_{name}")(*arguments):
+            raise InputError(f"{source.events} cannot be used: {problem.decode()}")
+
+
+def _with_sightings(code: Code, sightings: NDArray[np.void]) -> tuple[list[Instruction], NDArray[np.void]]:
+    """The events show which instructions have hooks, and so which have records."""
+    instructions, nodes = list(code.instructions), code.nodes.copy()
+    seen = np.flatnonzero(sightings["events"])
+    for index, kind, arguments in zip(
+        seen.tolist(), sightings["kind"][seen].tolist(), sightings["arguments"][seen].tolist(), strict=True
+    ):
+        instruction = instructions[index]
+        extra = tuple(arguments) if kind == _Kind.WARPGROUP else ()
+        record = _record_of(instruction, kind)
+        instructions[index] = instruction._replace(record=record, immediates=instruction.immediates + extra)
+    opcodes = {code.lines[index].opcode for index in seen if code.lines[index].name in _HOOKED_BY_OPCODE}
+    like_seen = [index for index, line in enumerate(code.lines) if line.opcode in opcodes] if opcodes else []
+    nodes["flags"][[*seen, *like_seen]] |= np.uint32(Flag.HOOKED)
+    nodes["record"][seen] = [instructions[index].record for index in seen]
+    return instructions, nodes
+
+
+def _record_of(instruction: Instruction, kind: int) -> Record:
+    if kind <= _Kind.REMOTE_SHARED and instruction.space != Space.NONE:
+        return Record.ACCESS
+    if kind == _Kind.MEMORY_BARRIER and instruction.opcode.startswith(("SYNCS", "ARRIVES")):
+        return Record.MEMORY_BARRIER
+    if kind in (_Kind.BULK_COPY, _Kind.TENSOR_COPY):
+        return Record.BULK_COPY
+    return Record.BARRIER if kind == _Kind.BARRIER else Record.NONE
+
+
+def _aligned(counts: Counts, source: Source) -> tuple[list[int], list[int]]:
+    """The counts in the order of the code; empty if the counted kernel is not this one.
+
+    The second run put the code elsewhere. The kernel is where every warp executes the first instruction once.
+    """
+    kernel, functions = source.kernel, source.code.functions
+    places = {address: place for place, address in enumerate(counts.addresses.tolist())}
+    offsets = [
+        source.addresses[function.name] - source.addresses[functions[0].name] + INSTRUCTION_BYTES * index
+        for function in functions
+        for index in range(len(function.lines))
+    ]
+    last = offsets[len(functions[0].lines) - 1]
+    starts = counts.addresses[counts.warps == math.prod(kernel.grid) * kernel.warps_per_block].tolist()
+    for start in starts:
+        if start + last in places:
+            order = [places.get(start + offset, -1) for offset in offsets]
+            warps, lanes = (np.append(column, np.uint64(0))[order] for column in (counts.warps, counts.lanes))
+            return warps.tolist(), lanes.tolist()
+    return [], []
+
+
+def _unseen_accesses(code: Code, sightings: NDArray[np.void], executions: NDArray[np.uint64]) -> list[str]:
+    unseen = (executions > 0) & ((sightings["events"] == 0) | (sightings["is_undecoded"] > 0))
+    seen = {code.lines[index].opcode for index in np.flatnonzero((sightings["events"] > 0) & ~unseen)}
+    names = {
+        code.lines[index].name for index in np.flatnonzero(unseen) if code.lines[index].opcode not in seen
+    }
+    return [
+        f"has {accesses} whose addresses the hooks do not give, so their memory traffic is left out"
+        for accesses, opcodes in _UNSEEN_ACCESSES.items()
+        if names & opcodes
+    ]

@@ -1,0 +1,128 @@
+"""Finds NVIDIA's tools, in wheels first and then in an installed toolkit, and the GPUs at hand."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.errors import InputError
+
+OLDEST_GPU = 75
+_REMEDY = "Install the extra with pip install 'gpu-experiment-runner[trace]', or set CUDA_HOME to a CUDA 13 toolkit."
+_OLDEST_HOOK = "SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_SHARED"
+_TENSOR_HOOK = "SANITIZER_INSTRUCTION_TMA_LOAD"
+
+
+@dataclass(frozen=True)
+class Sanitizer:
+    headers: Path
+    library: Path
+    hooks_tensor_copies: bool
+
+
+def missing_tools() -> list[str]:
+    """A sentence, with the remedy, for each thing that recording needs and cannot find."""
+    problems = []
+    finders: tuple[Callable[[], object], ...] = (
+        find_compiler,
+        find_nvcc,
+        find_cuda_headers,
+        find_nvdisasm,
+        find_sanitizer,
+    )
+    for find in finders:
+        try:
+            find()
+        except InputError as error:
+            problems.append(str(error))
+    return problems
+
+
+def find_compiler() -> Path:
+    for name in (os.environ.get("CXX"), "g++", "c++", "clang++"):
+        if name and (found := shutil.which(name)):
+            return Path(found)
+    raise InputError("The tracer needs a C++17 compiler to build itself. Install g++, or name one in CXX.")
+
+
+def find_nvcc() -> Path:
+    return _find_program("nvcc")
+
+
+def find_nvdisasm() -> Path:
+    return _find_program("nvdisasm")
+
+
+def find_cuda_headers() -> Path:
+    for root in _roots():
+        if (root / "include/cuda.h").is_file() and (root / "include/cuda_runtime.h").is_file():
+            return root / "include"
+    raise InputError(f"The tracer needs the CUDA headers (cuda.h). {_REMEDY}")
+
+
+def find_sanitizer() -> Sanitizer:
+    # The folders of toolkits and newer wheels, then those of the 13.0 wheel.
+    layouts = [("compute-sanitizer/include", "compute-sanitizer"), ("include", "lib")]
+    for root in _roots():
+        for headers, libraries in layouts:
+            header, library = (
+                root / headers / "sanitizer_patching.h",
+                root / libraries / "libsanitizer-public.so",
+            )
+            if header.is_file() and library.is_file():
+                hooks = header.read_text(errors="replace")
+                if _OLDEST_HOOK in hooks:
+                    return Sanitizer(header.parent, library, _TENSOR_HOOK in hooks)
+    raise InputError(f"The tracer needs NVIDIA's Compute Sanitizer API, version 13.0 or newer. {_REMEDY}")
+
+
+def gpu_capabilities() -> list[int]:
+    """The compute capabilities in this machine, such as 90; none without a driver."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        try:
+            handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+            versions = map(pynvml.nvmlDeviceGetCudaComputeCapability, handles)
+            return sorted({10 * major + minor for major, minor in versions})
+        finally:
+            pynvml.nvmlShutdown()
+    except pynvml.NVMLError:
+        return []
+
+
+def supported_gpus() -> list[int]:
+    capabilities = gpu_capabilities()
+    if not capabilities:
+        raise InputError(
+            "Recording a trace needs an NVIDIA GPU and its driver, and this machine has none. "
+            "Record elsewhere and copy the folder; simulating needs no GPU."
+        )
+    if capabilities[-1] < OLDEST_GPU:
+        raise InputError(
+            f"The tracer needs compute capability {OLDEST_GPU / 10} (Turing) or newer, "
+            f"and this GPU has {capabilities[-1] / 10}."
+        )
+    return [capability for capability in capabilities if capability >= OLDEST_GPU]
+
+
+def _find_program(name: str) -> Path:
+    for root in _roots():
+        if os.access(root / "bin" / name, os.X_OK):
+            return root / "bin" / name
+    if found := shutil.which(name):
+        return Path(found)
+    raise InputError(f"The tracer needs {name}. {_REMEDY}")
+
+
+def _roots() -> Iterator[Path]:
+    yield from (Path(folder, "nvidia", "cu13").absolute() for folder in sys.path)
+    yield from (
+        Path(os.environ[name]).absolute() for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)
+    )
+    if nvcc := shutil.which("nvcc"):
+        yield Path(nvcc).resolve().parent.parent
+    yield Path("/usr/local/cuda")
