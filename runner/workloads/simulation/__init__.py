@@ -32,6 +32,7 @@ _BY_ALLOCATION = (
     groups={"arch": runner.ConfigGroup(Arch, default="auto", choose=planning.choose_arch)},
     inputs=planning.input_files,
     device_label="simulated",
+    ignores=lambda options: ["workload.counts"] if options.app is None else [],
     selectors=["workload.validate"],
 )
 def simulation(options: Options, job: runner.Job) -> None:
@@ -75,12 +76,13 @@ def _apply(simulator: Simulator, command: Command) -> None:
         case Allocate(address, size):
             simulator.allocate(address, size)
         case Memset(address, size):
-            simulator.copy_to_device(address, size)
+            simulator.write_on_device(address, size)
+        case Copy("host_to_device", destination, _, size):
+            simulator.copy_to_device(destination, size)
         case Copy(direction, destination, source, size):
-            if direction != "host_to_device":
-                simulator.read_from_device(source, size)
-            if direction != "device_to_host":
-                simulator.copy_to_device(destination, size)
+            simulator.read_from_device(source, size)
+            if direction == "device_to_device":
+                simulator.write_on_device(destination, size)
 
 
 def _record(job: runner.Job, result: KernelResult, exact: bool, case: dict[str, Any]) -> None:
@@ -112,4 +114,4 @@ def _progress(
 
 def _tracing(job: runner.Job, message: str) -> None:
     job.progress(0, 1, "tracing")
-    job.note(message)
+    job.note(message.replace("--no-counts", "workload.counts=false"))

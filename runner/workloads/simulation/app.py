@@ -16,7 +16,7 @@ import runner
 from runner import InputError
 from runner.files import locked, replacing
 from runner.paths import cache_folder
-from runner.traces.index import INDEX_NAME, write_index
+from runner.traces.index import INDEX_NAME
 from runner.workloads.simulation.selection import Selection
 
 _SHELL_SYNTAX = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
@@ -27,9 +27,10 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 class App:
     command: tuple[str, ...]
     selection: Selection
+    counts: bool
 
     @classmethod
-    def parse(cls, line: str, selection: Selection) -> Self:
+    def parse(cls, line: str, selection: Selection, counts: bool) -> Self:
         try:
             words = [os.path.expanduser(word) for word in shlex.split(line)]  # noqa: PTH111 - keeps ./
         except ValueError as error:
@@ -51,7 +52,7 @@ class App:
                 else f"Write ./{program}."
             )
             raise InputError(f"workload.app: {program} is not a program that can be run. {remedy}")
-        return cls(tuple(words) if program == words[0] else ("env", *words), selection)
+        return cls(tuple(words) if program == words[0] else ("env", *words), selection, counts)
 
     def files(self) -> list[Path]:
         """What a trace is taken to depend on: the files that the command names, and a script's neighbours."""
@@ -102,11 +103,7 @@ class App:
             else tuple(f"*{name.replace('[', '*').replace(']', '*')}*" for name in names),
             launches=() if names else ranges,
         )
-        recorded = tracer.record(self.command, folder, selection=covering, report=report)
-        if recorded.status:
-            trace = recorded.trace
-            note = f"The program ended with status {recorded.status}, so its trace may be incomplete."
-            write_index(folder, trace.commands, trace.device, trace.program, [*trace.notes, note])
+        tracer.record(self.command, folder, selection=covering, counts=self.counts, report=report)
         self._remember_inputs(self._home())
         return folder
 
@@ -118,5 +115,5 @@ class App:
         return {str(path): [path.stat().st_size, path.stat().st_mtime_ns] for path in self.files()}
 
     def _home(self) -> Path:
-        key = repr((runner.__version__, str(Path.cwd()), self.command, self.selection))
+        key = repr((runner.__version__, str(Path.cwd()), self.command, self.selection, self.counts))
         return cache_folder("apps") / hashlib.sha256(key.encode()).hexdigest()[:20]

@@ -19,6 +19,7 @@ DEFAULT_TRACE: ShippedTrace = "matmul"
 class Options:
     trace: InputPath | ShippedTrace | None = None
     app: str | None = None
+    counts: bool = True
     kernels: list[str] | None = None
     memory_only: bool = False
     flush_caches: bool = False
@@ -47,7 +48,7 @@ class Options:
 
     @property
     def program(self) -> App | None:
-        return None if self.app is None else App.parse(self.app, self.selection)
+        return None if self.app is None else App.parse(self.app, self.selection, self.counts)
 
     @property
     def stored_trace(self) -> Path | None:

@@ -1,0 +1,105 @@
+"""The cache of traced programs, around stand-ins for the tracer and the profiler."""
+
+from pathlib import Path
+
+import pytest
+
+from runner import tracer
+from runner.errors import InputError
+from runner.tracer import counters
+from runner.workloads.simulation.planning import choose_arch, input_files, needs_gpu
+from support.simulation_job import made_up_counters, options, simulate, write_three_reads
+
+
+@pytest.fixture(autouse=True)
+def runs(tmp_path, monkeypatch):
+    """Each run of the program, which writes `result`."""
+    monkeypatch.chdir(tmp_path)
+    Path("app").write_text("#!/bin/sh\n")
+    Path("app").chmod(0o755)
+    seen = []
+
+    def run(how, command, detail):
+        seen.append((how, tuple(command), detail))
+        Path("result").write_text("x" * len(seen))
+
+    def record(command, folder, *, selection, **_):
+        run("trace", command, selection)
+        write_three_reads(folder)
+
+    def measure(command, *, flush_caches, **_):
+        run("count", command, flush_caches)
+        return made_up_counters(flush_caches)
+
+    monkeypatch.setattr(tracer, "record", record)
+    monkeypatch.setattr(counters, "measure", measure)
+    return seen
+
+
+def test_a_program_is_traced_once_and_then_needs_no_gpu(runs):
+    assert needs_gpu(options(app="./app 1 'a b'"))
+    first = simulate(app="./app 1 'a b'")
+    assert not needs_gpu(options(app="./app  1 'a b'"))
+    assert choose_arch(options(app="./app 1 'a b'")) == "v100"
+    assert simulate(app="./app 1 'a b'")["cycles"] == first["cycles"]
+    assert list(simulate(app="./app 1 'a b'", kernels=2)["cycles"]) == [2]
+    assert runs == [("trace", ("./app", "1", "a b"), tracer.Selection())]
+    assert needs_gpu(options(app="./app 2 'a b'"))
+
+
+@pytest.mark.parametrize("changed", ["app", "data", "main.py", "imported.py"])
+def test_a_changed_program_or_input_is_traced_again(runs, changed):
+    for name in ("data", "main.py", "imported.py"):
+        Path(name).write_text("old")
+    simulate(app="./app main.py --input=data")
+    Path(changed).write_text("#!/bin/sh\n# new")
+    assert Path(changed).absolute() in input_files(options(app="./app main.py --input=data"))
+    simulate(app="./app main.py --input=data")
+    assert len(runs) == 2
+
+
+def test_a_file_that_the_program_writes_does_not_make_it_run_again(runs):
+    for _ in range(2):
+        simulate(app="./app result", validate=True)
+    assert [how for how, *_ in runs] == ["trace", "count"]
+
+
+def test_counters_are_measured_once_for_each_cache_state(runs):
+    simulate(app="./app")
+    assert needs_gpu(options(app="./app", validate=True))
+    for flush_caches in (False, True, False):
+        assert simulate(app="./app", validate=True, flush_caches=flush_caches)["hardware_cycles"][0] == 1000
+    assert [detail for how, _, detail in runs if how == "count"] == [False, True]
+    assert not needs_gpu(options(app="./app", validate=True))
+
+
+def test_only_the_selected_launches_are_traced(runs):
+    simulate(app="./app", kernels="1-2")
+    assert runs[0][2] == tracer.Selection(launches=((1, 2),))
+    assert needs_gpu(options(app="./app"))
+
+
+def test_variables_may_come_first(runs):
+    simulate(app="N=3 ./app")
+    assert runs[0][1] == ("env", "N=3", "./app")
+
+
+def test_a_trace_made_without_counts_is_not_taken_for_one_with_them(runs):
+    simulate(app="./app", counts=False)
+    assert not needs_gpu(options(app="./app", counts=False))
+    assert needs_gpu(options(app="./app"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "names no program"),
+        ("./absent", "Check the path"),
+        ("app", r"Write \./app"),
+        ("./app 'x", "no closing quotation"),
+        ("./app > log", "not run by a shell"),
+    ],
+)
+def test_a_bad_command_is_explained(line, message):
+    with pytest.raises(InputError, match=message):
+        needs_gpu(options(app=line))
