@@ -6,10 +6,10 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from runner.cli.console import Console
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.plugins.options import leaf_annotations, leaf_defaults
 from runner.plugins.registry import SHARED_KEYS, WORKLOADS, Workload
+from runner.results.terminal import Terminal
 from runner.sweep.composer import Composer, plain
 from runner.sweep.experiment import read_yaml, shipped_experiments
 from runner.sweep.overrides import as_typed
@@ -20,25 +20,24 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m runner list", description="List what can be run.")
     parser.add_argument("workload", nargs="?", help="show this workload's keys")
     name = parser.parse_args(arguments).workload
-    console = Console()
+    terminal = Terminal()
     for problem in load_plugins():
-        console.warn(problem)
+        terminal.say(f"warning: {problem}", "yellow")
     composer = Composer()
     if name:
         workload = find_workload(name)
-        console.table(f"{name}: {workload.summary}", ["key", "default", "takes"], _keys(workload, composer))
+        terminal.say(f"{name}: {workload.summary}\n", "bold")
+        terminal.table(["key", "default", "takes"], _keys(workload, composer))
         return 0
-    console.table(
-        "Workloads (workload=NAME; `list NAME` shows its keys)",
-        [],
-        [(w.name, w.summary) for w in WORKLOADS.values()],
+    terminal.table(
+        ["workload=", "`list NAME` shows its keys"], [(w.name, w.summary) for w in WORKLOADS.values()]
     )
-    studies = [
-        (study, str(read_yaml(file).get("title", ""))) for study, file in shipped_experiments().items()
-    ]
-    console.table("Studies (experiment=NAME)", [], studies)
+    terminal.say()
+    titles = {study: read_yaml(file).get("title", "") for study, file in shipped_experiments().items()}
+    terminal.table(["experiment=", "asks"], titles.items())
+    terminal.say()
     groups = dict.fromkeys(["preset", "cluster", *(key for w in WORKLOADS.values() for key in w.groups)])
-    console.table("Config groups (KEY=NAME)", [], [(key, ", ".join(composer.choices(key))) for key in groups])
+    terminal.table(["key", "choices"], [(key, ", ".join(composer.choices(key))) for key in groups])
     return 0
 
 

@@ -7,8 +7,8 @@ from typing import Self
 
 from rich.progress import BarColumn, Progress, TextColumn
 
-from runner.cli.console import Console
 from runner.results.status import Status
+from runner.results.terminal import Terminal
 from runner.sweep.spec import JobSpec
 
 _LOG_PROGRESS_SECONDS = 30
@@ -39,10 +39,10 @@ class Machines:
 
 
 class SweepProgress:
-    def __init__(self, console: Console, total: int, machines: Machines) -> None:
+    def __init__(self, terminal: Terminal, total: int, machines: Machines) -> None:
         self.ended_ids: set[str] = set()
         self.failures: list[tuple[JobSpec, str]] = []
-        self._console = console
+        self._terminal = terminal
         self._total = total
         self._machines = machines
         self._said: set[str] = set()
@@ -53,12 +53,12 @@ class SweepProgress:
         # No refresh thread: this process forks.
         self._bar = Progress(
             *columns,
-            console=console.rich,
+            console=terminal._console,
             auto_refresh=False,
             transient=True,
             redirect_stdout=False,
             redirect_stderr=False,
-            disable=not console.rich.is_terminal,
+            disable=not terminal._console.is_terminal,
         )
         self._task = self._bar.add_task("", total=total)
 
@@ -71,7 +71,7 @@ class SweepProgress:
             self._bar.stop()
 
     def say(self, message: str) -> None:
-        self._console.say(message)
+        self._terminal.say(message)
 
     def waiting(self, spec: JobSpec, reason: str) -> None:
         self._doing = f"waiting for {reason}"
@@ -111,12 +111,12 @@ class SweepProgress:
 
     def _line(self, text: str, style: str = "") -> None:
         self._last_line = time.monotonic()
-        self._console.say(f"[{len(self.ended_ids)}/{self._total}] {text}", style)
+        self._terminal.say(f"[{len(self.ended_ids)}/{self._total}] {text}", style)
 
     def _once(self, message: str, style: str = "") -> None:
         if message not in self._said:
             self._said.add(message)
-            self._console.say(message, style)
+            self._terminal.say(message, style)
 
 
 def describe(spec: JobSpec) -> str:

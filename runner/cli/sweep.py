@@ -14,13 +14,13 @@ from typing import NoReturn
 
 import yaml
 
-from runner.cli.console import Console
 from runner.cli.progress import Machines, SweepProgress, describe
 from runner.cli.tables import show_results
 from runner.errors import InputError
 from runner.plugins.discovery import load_plugins
 from runner.results.status import add_command, readable_statuses
 from runner.results.store import write_merged
+from runner.results.terminal import Terminal
 from runner.sweep.execute import execute, open_run
 from runner.sweep.keeper import stored_status
 from runner.sweep.overrides import override
@@ -47,22 +47,22 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("-cd", "--config-dir", action="append", type=Path, default=[])
     parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
     flags = parser.parse_intermixed_args(arguments)
-    console = Console()
+    terminal = Terminal()
     for problem in load_plugins():
-        console.warn(problem)
+        terminal.say(f"warning: {problem}", "yellow")
     plan = make_plan(flags.overrides, flags.multirun, flags.config_dir)
     if flags.cfg:
         _show_config(plan, flags.cfg)
         return 0
     for line in filter(None, [plan.title, *plan.notices]):
-        console.say(line)
+        terminal.say(line)
     if plan.options.dry_run:
-        _list_jobs(console, plan)
+        _list_jobs(terminal, plan)
         return 0
-    return _run(console, plan, open_run(plan), arguments)
+    return _run(terminal, plan, open_run(plan), arguments)
 
 
-def _run(console: Console, plan: Plan, run: Run, arguments: list[str]) -> int:
+def _run(terminal: Terminal, plan: Plan, run: Run, arguments: list[str]) -> int:
     command = _command_line([argument for argument in arguments if not argument.startswith("output=")])
     resume = f"{command} {shlex.quote(_output_override(run.folder))}"
     entry = {"command": command, "title": plan.title, "started_at": datetime.now(UTC).isoformat()}
@@ -74,11 +74,11 @@ def _run(console: Console, plan: Plan, run: Run, arguments: list[str]) -> int:
         ) from None
     missing = [spec for spec in plan.jobs if not spec.is_settled_by(stored_status(run.folder, spec))]
     if len(missing) < len(plan.jobs):
-        console.say(f"Resuming: {len(plan.jobs) - len(missing)} of {len(plan.jobs)} jobs are already done.")
+        terminal.say(f"Resuming: {len(plan.jobs) - len(missing)} of {len(plan.jobs)} jobs are already done.")
     if len(missing) > 1:  # now, since a killed process cannot say it later
-        console.say(f"Running {len(missing)} jobs. If they are cut short, resume with:\n  {resume}")
+        terminal.say(f"Running {len(missing)} jobs. If they are cut short, resume with:\n  {resume}")
 
-    progress = SweepProgress(console, len(missing), Machines(readable_statuses(run.folder)))
+    progress = SweepProgress(terminal, len(missing), Machines(readable_statuses(run.folder)))
     stopped_by = None
     try:
         with _stopping_on_signals(), progress:
@@ -86,55 +86,57 @@ def _run(console: Console, plan: Plan, run: Run, arguments: list[str]) -> int:
     except _Stopped as stop:
         stopped_by = stop.number
     if not plan.options.wait and missing and not stopped_by:
-        console.say(
+        terminal.say(
             f"Not waiting. Results will appear in {run.folder}. Later, to finish what is missing:\n  {resume}"
         )
         return 0
 
-    merged = _merge_and_show(console, plan, run, show=not stopped_by)
+    merged = _merge_and_show(terminal, plan, run, show=not stopped_by)
     not_run = len(missing) - len(progress.ended_ids)
-    _list_failures(console, run, progress)
+    _list_failures(terminal, run, progress)
     if not_run:
-        console.say(
+        terminal.say(
             f"\n{'Interrupted' if stopped_by else 'Stopped'} with {not_run} of {len(plan.jobs)} jobs not run."
         )
     if merged and not (progress.failures or not_run):
         return 0
-    console.say(f"Resume with:\n  {resume}")
+    terminal.say(f"Resume with:\n  {resume}")
     return 128 + stopped_by if stopped_by else 1
 
 
-def _merge_and_show(console: Console, plan: Plan, run: Run, show: bool) -> bool:
+def _merge_and_show(terminal: Terminal, plan: Plan, run: Run, show: bool) -> bool:
     try:
         table = write_merged(run.folder)
     except (OSError, InputError) as error:
-        console.say(
+        terminal.say(
             f"Could not write {run.folder / 'results.parquet'}: {error}. The jobs' own files are kept.", "red"
         )
         return False
     if show:
         size_keys = {key for spec in plan.jobs for key in spec.size_keys}
-        show_results(console, table, [spec.id for spec in plan.jobs], size_keys)
-    console.say(f"\nResults: {run.folder / 'results.parquet'}")
+        show_results(terminal, table, {spec.id for spec in plan.jobs}, size_keys)
+    terminal.say(f"\nResults: {run.folder / 'results.parquet'}")
     return True
 
 
-def _list_failures(console: Console, run: Run, progress: SweepProgress) -> None:
+def _list_failures(terminal: Terminal, run: Run, progress: SweepProgress) -> None:
     if progress.failures:
-        console.say(f"\n{len(progress.failures)} job(s) failed:", "red")
+        terminal.say(f"\n{len(progress.failures)} job(s) failed:", "red")
     for spec, reason in progress.failures[:_FAILURES_LISTED]:
         log = run.job_folder(spec) / "job.log"
-        console.say(f"  {describe(spec)}: {reason}" + (f"\n    log: {log}" if log.exists() else ""))
+        terminal.say(f"  {describe(spec)}: {reason}" + (f"\n    log: {log}" if log.exists() else ""))
     if len(progress.failures) > _FAILURES_LISTED:
-        console.say(f"  ... and {len(progress.failures) - _FAILURES_LISTED} more; the report lists them all.")
+        terminal.say(
+            f"  ... and {len(progress.failures) - _FAILURES_LISTED} more; the report lists them all."
+        )
 
 
-def _list_jobs(console: Console, plan: Plan) -> None:
+def _list_jobs(terminal: Terminal, plan: Plan) -> None:
     output = plan.options.output
     for spec in plan.jobs:
         done = output and spec.is_settled_by(stored_status(output, spec))
-        console.say(f"{spec.id}  {describe(spec)}{'  (done)' if done else ''}")
-    console.say(f"{len(plan.jobs)} job(s). This was a dry run: nothing was run.")
+        terminal.say(f"{spec.id}  {describe(spec)}{'  (done)' if done else ''}")
+    terminal.say(f"{len(plan.jobs)} job(s). This was a dry run: nothing was run.")
 
 
 def _show_config(plan: Plan, part: str) -> None:

@@ -1,121 +1,131 @@
-"""The tables that end a sweep: one for each case, with its repeats combined."""
+"""The tables that end a sweep, with repeats combined."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean, median
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from runner.cli.console import Console
 from runner.plugins.registry import WORKLOADS
+from runner.results.display import format_value, shorten
 from runner.results.schema import parse_case
+from runner.results.terminal import Terminal
 from runner.units import format_size
 
 MAX_LINES = 400
-_COLUMNS = [
-    "workload",
-    "device",
-    "gpu_name",
-    "case",
-    "metric",
-    "unit",
-    "timer",
-    "count",
-    "mean",
-    "p50",
-    "p95",
-]
+_LABELS = ["job_id", "workload", "device", "gpu_name", "case", "metric", "unit", "timer"]
+_SIZE_KEYS = ("size_bytes", "requested_bytes")
 
 Row = dict[str, Any]
+Cases = dict[str, dict[str, list[Row]]]  # by case, then by metric: one row for each repeat
 
 
 def show_results(
-    console: Console, table: pa.Table, job_ids: Collection[str], size_keys: Collection[str]
+    terminal: Terminal, table: pa.Table, job_ids: Collection[str], size_keys: Collection[str]
 ) -> None:
-    table = table.select(["job_id", *_COLUMNS]).filter(
-        pc.is_in(table["job_id"], pa.array(job_ids, pa.string()))
-    )
-    lines = table.group_by(["case", "metric"], use_threads=False).aggregate([]).num_rows
-    cases: dict[tuple[str, str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    shown = 0
-    for batch in table.to_batches(1000):
+    sections: dict[tuple[str, str], Cases] = defaultdict(dict)
+    lines, cut_short = 0, False
+    for batch in table.select([*_LABELS, "count", "mean", "p50", "p95"]).to_batches(1000):
         for row in batch.to_pylist():
-            key = row["workload"], _device(row), row["case"]
-            if key in cases or shown < MAX_LINES:
-                shown += row["metric"] not in cases[key]
-                cases[key][row["metric"]].append(row)
-    for workload, device in dict.fromkeys(key[:2] for key in cases):
-        own = {key[2]: metrics for key, metrics in cases.items() if key[:2] == (workload, device)}
-        _show_workload(console, workload, device, own, size_keys)
-    if lines > shown:
-        console.say(f"\n{lines - shown:,} more lines are in the results and the report.")
+            headline = WORKLOADS[row["workload"]].headline if row["job_id"] in job_ids else None
+            if headline is None or (headline and row["metric"] not in headline):
+                continue
+            cases = sections[row["workload"], _device(row)]
+            if row["case"] not in cases and lines >= MAX_LINES:
+                cut_short = True
+                continue
+            metrics = cases.setdefault(row["case"], {})
+            lines += not metrics if headline else row["metric"] not in metrics
+            metrics.setdefault(row["metric"], []).append(row)
+    for (workload, device), cases in sections.items():
+        if cases:
+            _show_section(terminal, workload, device, cases, size_keys)
+    if cut_short:
+        terminal.say("\nThere are more cases in the results and the report.")
 
 
-def _show_workload(
-    console: Console,
-    workload: str,
-    device: str,
-    cases: dict[str, dict[str, list[Row]]],
-    size_keys: Collection[str],
+def _show_section(
+    terminal: Terminal, workload: str, device: str, cases: Cases, size_keys: Collection[str]
 ) -> None:
-    pairs = {case: set(parse_case(case).items()) for case in cases}
-    common = {
-        pair for pair in set.intersection(*pairs.values()) if pair[0] not in ("size_bytes", "requested_bytes")
-    }
-    console.say(
-        f"\n{workload}{f' on {device}' if device else ''}  {_words(common, size_keys)}".rstrip(), "bold"
-    )
-    api_metrics = WORKLOADS[workload].api_metrics if workload in WORKLOADS else ()
-    for case, metrics in cases.items():
-        headings = ["API" if api_metrics else "metric", "avg", "p50", "p95", "unit"]
-        lines = [_line(metric, rows) for metric, rows in metrics.items()]
-        if all(row["count"] == 1 and len(rows) == 1 for rows in metrics.values() for row in rows):
-            headings, lines = [headings[0], "value", "unit"], [[*line[:2], line[-1]] for line in lines]
-        console.table(
-            _words(pairs[case] - common, size_keys) or "results", headings, lines, range(1, len(headings) - 1)
+    labels = {case: _label(case, size_keys) for case in cases}
+    first = next(iter(labels.values()))
+    common = {k: v for k, v in first.items() if k != "size" and all(o.get(k) == v for o in labels.values())}
+    own = {case: {k: v for k, v in label.items() if k not in common} for case, label in labels.items()}
+    terminal.say(f"\n{workload}{f' on {device}' if device else ''}  {_words(common)}".rstrip(), "bold")
+    if headline := WORKLOADS[workload].headline:
+        _show_headline(terminal, cases, own, headline)
+    else:
+        for case, metrics in cases.items():
+            terminal.say(f"\n{_words(own[case])}".rstrip(" "), "bold")
+            _show_case(terminal, metrics, "API" if WORKLOADS[workload].api_metrics else "metric")
+    series = [rows for metrics in cases.values() for rows in metrics.values()]
+    if any(len(rows) > 1 for rows in series):
+        terminal.say("\nOver the repeats, avg is the mean; p50 and p95 are the medians of each repeat's own.")
+    if "python" in (timers := {rows[0]["timer"] for rows in series}):
+        mix = "This mixes timers. " if "native" in timers else ""
+        terminal.say(f"\n{mix}* Timed through Python, which adds its own cost.")
+
+
+def _show_case(terminal: Terminal, metrics: Mapping[str, list[Row]], heading: str) -> None:
+    lines = []
+    for metric, rows in metrics.items():
+        unit = rows[0]["unit"]
+        values = fmean(row["mean"] for row in rows), _middle(rows, "p50"), _middle(rows, "p95")
+        # Times keep one unit, so that a column can be read down.
+        cells = [f"{value:,.3f}" if unit == "us" else _formatted(value, unit) for value in values]
+        single = len(rows) == 1 and rows[0]["count"] == 1
+        lines.append(
+            [metric, cells[0], *(["", ""] if single else cells[1:]), "us" * (unit == "us") + _mark(rows)]
         )
-    rows = [row for metrics in cases.values() for repeats in metrics.values() for row in repeats]
-    if any(len(repeats) > 1 for metrics in cases.values() for repeats in metrics.values()):
-        console.say("\nOver the repeats, avg is the mean; p50 and p95 are the medians of each repeat's own.")
-    if {row["timer"] for row in rows} >= {"native", "python"}:
-        console.say("\nThis mixes timers: rows marked * were timed through Python, which adds its own cost.")
+    terminal.table([heading, "avg", "p50", "p95", ""], lines, right=["avg", "p50", "p95"])
 
 
-def _line(metric: str, rows: list[Row]) -> list[str]:
-    unit = rows[0]["unit"]
-    values = (
-        fmean(row["mean"] for row in rows),
-        *(median(row[name] for row in rows) for name in ("p50", "p95")),
-    )
-    shown_unit = {"B": "", "B/s": "", "count": "", "ratio": ""}.get(unit, unit)
-    return [
-        metric,
-        *(_number(value, unit) for value in values),
-        shown_unit + " *" * (rows[0]["timer"] == "python"),
+def _show_headline(
+    terminal: Terminal, cases: Cases, labels: Mapping[str, Mapping[str, str]], headline: Sequence[str]
+) -> None:
+    keys = list(dict.fromkeys(key for label in labels.values() for key in label))
+    shown = [metric for metric in headline if any(metric in metrics for metrics in cases.values())]
+
+    def cell(rows: list[Row] | None) -> str:
+        return _formatted(_middle(rows, "p50"), rows[0]["unit"]) + _mark(rows) if rows else ""
+
+    lines = [
+        [*(labels[case].get(key, "") for key in keys), *(cell(metrics.get(metric)) for metric in shown)]
+        for case, metrics in cases.items()
     ]
+    terminal.table([*keys, *shown], lines, right=shown)
+    terminal.say("These are medians. The other metrics are in the results and the report.")
 
 
-def _number(value: float, unit: str) -> str:
-    if unit in ("B", "B/s"):
-        return format_size(value) + unit.removeprefix("B")
-    if abs(value) >= 1000 or (value.is_integer() and unit != "us"):
-        return f"{value:,.0f}"
-    return f"{value:.3f}" if abs(value) >= 0.01 or not value else f"{value:.3g}"
+def _middle(rows: Iterable[Row], statistic: str) -> float:
+    return float(median(row[statistic] for row in rows))
+
+
+def _formatted(value: float, unit: str) -> str:
+    return format_value(value, "count" if unit == "cycles" else unit)
+
+
+def _mark(rows: list[Row]) -> str:
+    return " *" if rows[0]["timer"] == "python" else ""
 
 
 def _device(row: Row) -> str:
     return f"{row['device']} ({row['gpu_name']})" if row["gpu_name"] else row["device"] or ""
 
 
-def _words(pairs: Iterable[tuple[str, str]], size_keys: Collection[str]) -> str:
-    values = {key: text for key, text in sorted(pairs) if key not in ("workload", "device")}
+def _label(case: str, size_keys: Collection[str]) -> dict[str, str]:
+    values = {key: text for key, text in parse_case(case).items() if key not in ("workload", "device")}
     if values.get("requested_bytes") == values.get("size_bytes"):
         values.pop("requested_bytes", None)
-    words = []
-    for key in sorted(values, key=lambda key: key != "size_bytes"):
-        is_size = (key.endswith("_bytes") or key in size_keys) and values[key].isdigit()
-        text = format_size(int(values[key])) if is_size else values[key][:100]
-        words.append(f"{key.removesuffix('_bytes') if is_size else key}={text}")
-    return ", ".join(words)
+    label = {}
+    for key in sorted(values, key=lambda key: (key != "size_bytes", key not in _SIZE_KEYS)):
+        if (key.endswith("_bytes") or key in size_keys) and values[key].isdigit():
+            label[key.removesuffix("_bytes")] = format_size(int(values[key]))
+        else:
+            label[key] = shorten(values[key], 48)
+    return label
+
+
+def _words(label: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}={text}" for key, text in label.items())

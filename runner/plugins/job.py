@@ -76,7 +76,7 @@ class Job:
         unit: str,
         better: str | None = FROM_UNIT,
         exact: bool = False,
-        timer: str | None = None,
+        timer: str | None = FROM_UNIT,
         **case: Any,
     ) -> None:
         """Store a number, a sequence of samples, or one sequence for each thread. NaN is no sample.
@@ -86,7 +86,7 @@ class Job:
         from runner.timing.program import NativeTimes
 
         parts = values if isinstance(values, list | tuple) and values else [values]
-        if timer is None and all(isinstance(part, NativeTimes) for part in parts):
+        if timer == FROM_UNIT and all(isinstance(part, NativeTimes) for part in parts):
             timer = "native"
         if not self._recorder.add(metric, values, unit, better, exact, timer, case):
             self.warn(f"{metric} was recorded with no samples, so it has no row.")

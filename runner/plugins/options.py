@@ -3,11 +3,12 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from enum import Enum
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from runner.errors import InputError, suggestion
 from runner.units import InputPath, Size, parse_sizes
@@ -20,7 +21,7 @@ _SCALARS = (bool, int, float, str, Size, InputPath, Path)
 
 def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     """An instance of `schema`. `prefix`, such as `workload`, starts the keys in error messages."""
-    annotations = _annotations(schema)
+    annotations = _annotations(cast(type, schema))
     for name in values.keys() - annotations.keys():
         known = [key for key, _ in leaf_annotations(schema, prefix)] + [_join(prefix, n) for n in annotations]
         raise InputError(f"Unknown key {_join(prefix, name)}. {suggestion(_join(prefix, name), set(known))}")
@@ -197,12 +198,12 @@ def _choose(value: object, choices: Mapping[str, T]) -> T:
 
 def _number(value: object, kind: type) -> int | float:
     try:
-        number = value if type(value) is int else float(str(value))
+        number = Decimal(str(value))
         if kind is float and math.isfinite(number):
             return float(number)
-        if kind is int and number == int(number) and abs(number) < 1 << 63:
+        if kind is int and abs(number) < 1 << 63 and number == int(number):
             return int(number)
-    except (ValueError, OverflowError):
+    except (ValueError, ArithmeticError):
         pass
     raise InputError("it must be a whole number below 2^63." if kind is int else "it must be a number.")
 

@@ -39,7 +39,7 @@ class ConfigGroup:
     another, given the workload's options.
     """
 
-    schema: type
+    schema: type[Any]
     default: str
     folder: Path | None = None
     choose: Callable[[Any], str] | None = None
@@ -48,7 +48,7 @@ class ConfigGroup:
 @dataclass(frozen=True)
 class Workload:
     name: str
-    options: type
+    options: type[Any]
     run: Callable[[Any, "Job"], None]
     uses: frozenset[str]
     defaults: Mapping[str, object]
@@ -61,6 +61,7 @@ class Workload:
     inputs: Callable[[Any], Iterable[Path]] | None
     device_label: str | None
     api_metrics: tuple[str, ...]
+    headline: tuple[str, ...]
 
     @property
     def summary(self) -> str:
@@ -90,6 +91,7 @@ def register(
     inputs: Callable[[T], Iterable[Path]] | None = None,
     device_label: str | None = None,
     api_metrics: Iterable[str] = (),
+    headline: Iterable[str] = (),
 ) -> Callable[[Callable[[T, "Job"], None]], Callable[[T, "Job"], None]]:
     """Register `function(options, job)` as a workload. docs/plugins.md explains each declaration."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
@@ -120,6 +122,7 @@ def register(
             inputs=inputs,
             device_label=device_label,
             api_metrics=tuple(api_metrics),
+            headline=tuple(headline),
         )
         return function
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from runner.results import schema
 from runner.results.schema import Scalar
 
-FROM_UNIT = "from the unit"
+FROM_UNIT = "from the unit"  # the default of `better` and `timer`
 _ROWS_PER_GROUP = 1 << 18
 _TIMED_UNITS = ("us", "B/s", "1/s")
 
@@ -151,14 +151,14 @@ def _metric_columns(
         raise ValueError(f"{metric} has the unit {unit!r}. Use one of {', '.join(schema.UNITS)}")
     if better not in (FROM_UNIT, "lower", "higher", None):
         raise ValueError(f"{metric} has better={better!r}. Use 'lower', 'higher' or None")
-    if timer not in ("native", "python", None):
-        raise ValueError(f"{metric} has timer={timer!r}. Use 'native' or 'python'")
+    if timer not in (FROM_UNIT, "native", "python", None):
+        raise ValueError(f"{metric} has timer={timer!r}. Use 'native', 'python' or None")
     return {
         "metric": metric,
         "unit": unit,
         "better": schema.UNITS[unit] if better == FROM_UNIT else better,
         "exact": bool(exact),
-        "timer": timer or ("python" if unit in _TIMED_UNITS else None),
+        "timer": ("python" if unit in _TIMED_UNITS else None) if timer == FROM_UNIT else timer,
     }
 
 

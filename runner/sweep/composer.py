@@ -7,6 +7,7 @@ from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.types import RunMode
@@ -28,7 +29,7 @@ class Composer:
         search_path = create_config_search_path(f"file://{CONF}")
         plugin_folders = [g.folder for w in WORKLOADS.values() for g in w.groups.values() if g.folder]
         for folder in [*config_folders, *plugin_folders]:
-            search_path.append("runner", f"file://{Path(folder).absolute()}", anchor="main")
+            search_path.append("runner", f"file://{Path(folder).absolute()}", anchor=SearchPathQuery("main"))
         self.loader = ConfigLoaderImpl(search_path)
         self._searchpath_lines: list[str] = []
         self._composed: dict[tuple[str, str], dict[str, Any]] = {}
@@ -49,13 +50,17 @@ class Composer:
     def group(self, group: str, choice: str) -> dict[str, Any]:
         """The values of `group/choice.yaml`, or of the file that `choice` names, by dotted key."""
         if (group, choice) not in self._composed:
-            content = self._user_file(group, choice) if is_file_choice(choice) else self._named(group, choice)
-            self._composed[group, choice] = flattened(content)
+            read = self._user_file if is_file_choice(choice) else self._named
+            with hydra_errors():
+                self._composed[group, choice] = flattened(read(group, choice))
         return self._composed[group, choice]
 
     def _named(self, group: str, choice: str) -> dict[str, Any]:
         if choice not in (known := self.choices(group)):
             raise InputError(f"There is no {group} {choice!r}. {suggestion(choice, known)}")
+        found = self.loader.repository.load_config(f"{group}/{choice}")
+        if found and not found.defaults_list and isinstance(found.config, DictConfig):
+            return plain(found.config)  # nothing to compose, which takes Hydra a tenth of a second
         content = plain(self._compose(f"{group}/{choice}", self._searchpath_lines))
         return dict(content.get(group) or content)
 

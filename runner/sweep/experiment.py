@@ -76,7 +76,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _tag in ("int", "float", "bool", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 
 
 def read_yaml(file: Path) -> dict[str, Any]:

@@ -147,7 +147,7 @@ def _refuse_unused(keys: Iterable[str], workloads: Iterable[Workload]) -> None:
             raise InputError(
                 f"{key} is set, but {names} does not use it ({', '.join(users)} would). Remove it."
             )
-        known = set(_SINGLE_KEYS).union(*map(keys_of, chosen))
+        known = {*_SINGLE_KEYS, "grids", "title"}.union(*map(keys_of, chosen))
         hint = f"Did you mean workload.{key}?" if f"workload.{key}" in known else suggestion(key, known)
         raise InputError(f"Unknown key {key} for {names}. {hint}")
 

@@ -164,7 +164,7 @@ class Resolver:
             self._preset_values[key, choice] = typed.leaves(
                 typed.build(group.schema, _section(preset, key), key), key
             )
-        group_values = _section(interpolated({**preset, **values}), key)
+        group_values = _section(interpolated(preset) | dict(values), key)
         description.add(
             key, InputPath(choice).expanduser().absolute() if is_file_choice(choice) else choice, str
         )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -52,7 +52,7 @@ def keys_used(workload: Workload) -> set[str]:
 
 def shared_values(used: Collection[str], values: Mapping[str, Any]) -> dict[str, Any]:
     """The normalised values of the shared keys in use, but for `device` and `pin`."""
-    readers = {
+    readers: dict[str, Callable[[], Any]] = {
         "sizes": lambda: _sizes(values["sizes"]),
         "threads": lambda: _integer(values, "threads", 1, MAX_THREADS),
         "granularity": lambda: convert(

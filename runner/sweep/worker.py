@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import gc
 import logging
 import os
 import pickle
@@ -55,6 +56,7 @@ def preload() -> None:
     pq.write_table(pa.table({"imports_pandas": [0]}), pa.BufferOutputStream())
     environment.software()
     _cuda_started()
+    gc.freeze()  # else each child's first collection copies every page of the heap
 
 
 def work(assignment: Assignment) -> None:

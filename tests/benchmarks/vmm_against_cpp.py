@@ -21,7 +21,7 @@ ITERATIONS = 1000
 
 def main(pairs):
     medians = defaultdict(lambda: defaultdict(list))
-    # Both sides get the same CPU: between CPUs of one machine these calls differ by more than the target.
+    # Both sides get the same CPU, so that a difference between CPUs is not taken for one between them.
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     with tempfile.TemporaryDirectory() as scratch:
         reference = Path(scratch, "vmm_ref")

@@ -35,17 +35,13 @@ def run_vmm(*overrides):
 def headline_time():
     pairs = [(run("-c", START_DRIVER)[0], run_vmm("device=0", "sizes=[1m,64m]", "-m")[0]) for _ in range(3)]
     driver, headline = map(median, zip(*pairs, strict=True))
-    print(
-        f"headline {headline:.2f} s, the driver's start-up {driver:.2f} s, beyond it {headline - driver:.2f} s"
-    )
+    print(f"headline {headline:.2f} s, driver start-up {driver:.2f} s, beyond it {headline - driver:.2f} s")
 
 
 def memory():
     small, large = (run_vmm("device=host", "sizes=2m", f"iters={iters}")[1] for iters in (100, 1_000_000))
     samples = 8 * 1_000_000 * 8 / 2**20
-    print(
-        f"peak {small:.0f} MiB at 100 iterations, {large:.0f} MiB at a million; the samples are {samples:.0f} MiB"
-    )
+    print(f"peak {small:.0f} MiB at 100 iterations, {large:.0f} at a million, with {samples:.0f} of samples")
 
 
 if __name__ == "__main__":

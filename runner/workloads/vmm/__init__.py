@@ -73,7 +73,11 @@ def vmm(options: Options, job: runner.Job) -> None:
         except CallError as error:
             job.fail(f"At size {format_size(size)} ({size} bytes), {error}.")
             continue
-        case = {"size_bytes": size, "requested_bytes": requested, "chunk_bytes": options.chunk and chunk}
+        case: dict[str, Any] = {
+            "size_bytes": size,
+            "requested_bytes": requested,
+            "chunk_bytes": options.chunk and chunk,
+        }
         for metric, samples in measured.items():
             unit, better = MEANINGS.get(metric, ("us", "lower"))
             job.record(metric, samples, unit=unit, better=better, timer="native", **case)
