@@ -22,28 +22,27 @@ VERBS = {
 HELP = """\
 What does this cost on my GPU, and what would it cost on another?
 
-  python -m runner workload=vmm 'sizes=[1m,64m]'            one job with two sizes
-  python -m runner workload=vmm sizes=2m..1g threads=1,4 -m  a sweep: a comma and -m make a job of each value
-  python -m runner workload=graph workload.nodes=100        a workload's own options
-  python -m runner experiment=NAME                          a shipped study, or your ./study.yaml
+  python -m runner workload=vmm 'sizes=[1m,64m]'         one job with two sizes
+  python -m runner sizes=2m..1g threads=1,4 -m           a sweep: a job for each value after a comma
+  python -m runner workload=graph workload.nodes=100     a workload's own options
+  python -m runner experiment=NAME                       a shipped study, or your ./study.yaml
 
-Workloads: vmm, allocator, graph, simulation, calibration, and the plugins in RUNNER_PLUGINS=a.py:b.py
+Workloads: vmm, allocator, graph, simulation, calibration, and yours with RUNNER_PLUGINS=a.py:b.py
 
-  device=auto        0, 1, ..., any (a free GPU) or host      repeats=1       fresh processes for each job
-  sizes=[2m,8m,64m]  bytes; k, m, g, t are powers of 1024     output=DIR      an existing run resumes
-  threads=1          host threads; pin=true pins them         csv=FILE        also append the classic CSV
-  granularity=       recommended or minimum                   jobs=1          jobs side by side
-  iters=100          timed iterations, after warmup=10        timeout=21600   seconds for one job
-  preset=NAME        named values for the keys above          cluster=NAME    slurm_gpu or slurm_cpu
-  arch=auto          the simulated GPU; arch.l2.size=25m      dry_run=true    list the jobs and stop
+  device=auto        0, 1, ..., any (a free GPU), host   repeats=1      fresh processes for each job
+  sizes=[2m,8m,64m]  k, m, g, t are powers of 1024       output=DIR     an existing run resumes
+  threads=1          host threads; pin=true pins them    csv=FILE       also append the classic CSV
+  granularity=...    recommended or minimum              jobs=1         jobs side by side
+  iters=100          timed, after warmup=10              timeout=21600  seconds for one job
+  preset=NAME        named values for the keys above     cluster=NAME   slurm_gpu or slurm_cpu
+  arch=auto          simulated GPU; arch.l2.size=25m     dry_run=true   list the jobs and stop
 
-Verbs, each with its own --help:
-  list [WORKLOAD]    workloads, options, studies, presets     doctor          what this machine can run
-  report RUN         a summary and report.html                compare A B     slower, faster or the same?
-  trace -- PROGRAM   record a CUDA program                    simulate TRACE  replay a trace
-  convert TRACE      bring another simulator's trace to ours  vmm             the classic VMM flags
+  list [WORKLOAD]    workloads, options and studies      doctor         what this machine can run
+  report RUN         a summary and report.html           compare A B    slower, faster or the same?
+  trace -- PROGRAM   record a CUDA program               simulate DIR   replay a trace
+  convert DIR        import another simulator's trace    vmm --help     the classic VMM flags
 
-Results go to outputs/<date>/<time>/results.parquet. Read them with pandas, or runner.load(folder).
+Results go to outputs/<date>/<time>/results.parquet. Read them with pandas or runner.load(folder).
 Exit status: 0 success, 1 a job failed, 2 bad input and nothing was run."""
 
 

@@ -57,7 +57,7 @@ def _show_section(
         _show_headline(terminal, cases, own, headline)
     else:
         for case, metrics in cases.items():
-            terminal.say(f"\n{_words(own[case])}".rstrip(" "), "bold")
+            terminal.say(f"\n{_words(own[case])}" if own[case] else "", "bold")
             _show_case(terminal, metrics, "API" if WORKLOADS[workload].api_metrics else "metric")
     series = [rows for metrics in cases.values() for rows in metrics.values()]
     if any(len(rows) > 1 for rows in series):

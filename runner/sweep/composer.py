@@ -29,6 +29,8 @@ class Composer:
         search_path = create_config_search_path(f"file://{CONF}")
         plugin_folders = [g.folder for w in WORKLOADS.values() for g in w.groups.values() if g.folder]
         for folder in [*config_folders, *plugin_folders]:
+            if not Path(folder).is_dir():
+                raise InputError(f"The config folder {folder} does not exist.")
             search_path.append("runner", f"file://{Path(folder).absolute()}", anchor=SearchPathQuery("main"))
         self.loader = ConfigLoaderImpl(search_path)
         self._searchpath_lines: list[str] = []

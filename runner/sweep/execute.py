@@ -57,9 +57,11 @@ def execute(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> N
 
 
 def _refuse_foreign(folder: Path) -> None:
-    if os.path.lexists(folder / "results.parquet") and not (folder / "jobs").is_dir():
+    if os.path.lexists(folder / "results.parquet") and not all(
+        (folder / name).exists() for name in ("jobs", "run.json")
+    ):
         raise InputError(
-            f"output={folder} has a results.parquet but no jobs/ to resume. Name another folder."
+            f"output={folder} has a results.parquet but is no run to resume. Name another folder."
         )
     read_commands(folder)  # refuses another tool's run.json, and a newer release's
 

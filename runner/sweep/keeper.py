@@ -129,7 +129,7 @@ def _commit(run: Run, spec: JobSpec, status: Status) -> Status:
     for messages in (status.errors, status.warnings, status.notes, status.skipped):
         messages[:] = [message.replace(str(staging), str(final)) for message in messages]
     try:
-        with (staging / "job.log").open("a") as log:
+        with (staging / "job.log").open("a", errors="backslashreplace") as log:
             log.writelines(f"FAILED: {error}\n" for error in status.errors)
         (staging / "config.yaml").write_text(
             yaml.safe_dump(spec.config, sort_keys=False, default_flow_style=None)

@@ -80,8 +80,9 @@ def _stop(keepers: list[_Keeper], listener: Listener) -> None:
         with suppress(ProcessLookupError):
             os.kill(keeper.pid, STOP)
     for keeper in keepers:
-        while keeper.status is None and keeper.relay(listener):
-            pass
+        with suppress(ValueError):  # the signal may have cut a read short, in the middle of a line
+            while keeper.status is None and keeper.relay(listener):
+                pass
         keeper.reap()
         if keeper.status:
             listener.ended(keeper.spec, keeper.status)

@@ -133,10 +133,8 @@ class Resolver:
         preset = point.get("preset", self._base.get("preset"))
         from_preset = self._composer.group("preset", str(preset)) if preset else {}
         for key in from_preset:
-            if key not in shared_keys.JOB_KEYS and not any(
-                accepts(other, key) for other in WORKLOADS.values()
-            ):
-                raise InputError(f"preset={preset} sets {key}, which is not a key of a job.")
+            if key in ("workload", "preset") or not any(accepts(other, key) for other in WORKLOADS.values()):
+                raise InputError(f"preset={preset} sets {key}. A preset holds only the keys of a workload.")
         given = {key: value for key, value in {**from_preset, **point}.items() if accepts(workload, key)}
         here = {"here": str(self._here)} if self._here else {}
         return interpolated({**here, **self._base, **workload.defaults, **from_file, **given})

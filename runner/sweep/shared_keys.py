@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from runner.errors import InputError
 from runner.plugins.options import convert
-from runner.plugins.registry import SHARED_KEYS, Workload
+from runner.plugins.registry import Workload
 from runner.sweep.overrides import MAX_JOBS
 from runner.units import parse_sizes
 
@@ -17,7 +17,6 @@ MAX_THREADS = 1024
 MAX_SAMPLES = 100_000_000
 _MAX_CPU = 1023  # what a cpu_set_t holds
 
-JOB_KEYS = (*SHARED_KEYS, "pin", "repeats", "timeout")
 RUN_KEYS = ("output", "csv", "jobs", "fail_fast", "dry_run", "wait")
 
 

@@ -87,7 +87,7 @@ def test_a_job_whose_default_was_edited_runs_again(tmp_path):
 
 @pytest.mark.parametrize(
     ("override", "message"),
-    [("output=file/run", "Cannot write"), ("output=.", "no jobs/ to resume"), ("csv=file", "not the header")],
+    [("output=file/run", "Cannot write"), ("output=.", "no run to resume"), ("csv=file", "not the header")],
 )
 def test_files_that_are_not_ours_are_left_alone(tmp_path, override, message):
     for name in ("file", "results.parquet"):

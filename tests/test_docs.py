@@ -1,0 +1,50 @@
+"""Runs the manual's commands, and checks its links."""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from support.cli import ROOT, environment
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_MORE_THAN_THIS_MACHINE = re.compile(r"needs a GPU|no GPU")
+
+
+def commands_in(page):
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    lines = "".join(blocks).replace("\\\n", " ").splitlines()
+    return [line for line in lines if line.startswith("python -m runner")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_in(page)], ids=lambda page: page.name)
+def test_the_documented_commands_run(page, tmp_path):
+    (tmp_path / "experiments").symlink_to(ROOT / "experiments")
+    for line in commands_in(page):
+        if "cluster=" in line:  # never submit to whatever cluster this machine belongs to
+            line += " dry_run=true"
+        done = subprocess.run(
+            line.replace("python", shlex.quote(sys.executable), 1),
+            shell=True,
+            cwd=tmp_path,
+            env=environment(),
+            capture_output=True,
+            text=True,
+        )
+        refused = done.returncode == 2 and NEEDS_MORE_THAN_THIS_MACHINE.search(done.stderr)
+        assert done.returncode == 0 or refused, f"{line}\n{done.stdout}{done.stderr}"
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors_in(target), f"{file}#{anchor}"
