@@ -101,16 +101,15 @@ def _findings(result: Rebuilt | InputError | None, why_no_counts: str) -> list[s
     if not isinstance(result, Rebuilt):
         return [f"left out. {result}"]
     findings = [f"the kernel {gap}." for gap in result.gaps]
-    counted = result.counted_instructions
-    if result.wants_counts and not counted:
+    if result.wants_counts and not result.was_counted:
         findings.append(
             "where the events leave the path open, the shortest was taken, so a loop without memory accesses "
             f"may be far too short. There are no execution counts to go by. {why_no_counts}"
         )
-    elif counted and abs(result.totals.warp_instructions - counted) > _TOLERANCE * counted:
+    elif abs(result.excess) > _TOLERANCE:
         findings.append(
-            f"the trace has {result.totals.warp_instructions:,} warp instructions, but the second run executed "
-            f"{counted:,}. Its path depends on timing or on changing data, or could not be inferred closely."
+            f"the trace's warp instructions differ from the second run's by {result.excess:+.0%}. The kernel's "
+            "path depends on timing or on data that changed, or it could not be inferred closely."
         )
     return findings
 

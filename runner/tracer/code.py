@@ -11,14 +11,37 @@ from runner.tracer.graphs import post_dominators
 from runner.tracer.operands import conditions, describe
 
 NOWHERE = 0xFFFFFFFF
-NODE = np.dtype([(name, "<u4") for name in "flow flags first_edge edges meets barrier record".split()])
+NODE = np.dtype(
+    [(name, "<u4") for name in ["flow", "flags", "first_edge", "edges", "meets", "barrier", "record"]]
+)
 EDGE = np.dtype([(name, "<u8") for name in ("target", "warps", "lanes")])
 
 # The hooks fire for each of these, so one that raised no event never ran.
 _ALWAYS_HOOKED = frozenset(
-    "ATOM ATOMG ATOMS BAR EXIT LD LDG LDGSTS LDL LDS LDSM RED REDG RET SHFL ST STG STL STS STSM".split()
+    [
+        "ATOM",
+        "ATOMG",
+        "ATOMS",
+        "BAR",
+        "EXIT",
+        "LD",
+        "LDG",
+        "LDGSTS",
+        "LDL",
+        "LDS",
+        "LDSM",
+        "RED",
+        "REDG",
+        "RET",
+        "SHFL",
+        "ST",
+        "STG",
+        "STL",
+        "STS",
+        "STSM",
+    ]
 )
-_BRANCHES = frozenset("BRA BRX BRXU JMP JMX JMXU".split())
+_BRANCHES = frozenset(["BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU"])
 _POLL_DISTANCE = 200
 
 
@@ -68,10 +91,6 @@ class Code:
         self.nodes: NDArray[np.void] = np.zeros(len(self.lines), NODE)
         self._link()
 
-    def edges_of(self, index: int) -> range:
-        first = int(self.nodes["first_edge"][index])
-        return range(first, first + len(self.successors[index]))
-
     def _link(self) -> None:
         placed = list(zip(self.functions, self.starts, strict=True))
         entries = {
@@ -80,6 +99,7 @@ class Code:
             for label, offset in function.labels.items()
             if not label.startswith(".") and offset < len(function.lines)
         }
+        self.entries = set(entries.values())
         rows, edges = [], 0
         for function, start in placed:
             local = {name: start + at for name, at in function.labels.items() if at < len(function.lines)}
@@ -109,7 +129,12 @@ class Code:
             tests = [line.guard] if line.guard else []  # Its operand predicate only turns it into a fill.
         if tests or _is_poll(line) or line.opcode.startswith(("BRA.DIV", "BRA.CONV")):
             flags |= Flag.GUARDED
-        if _is_poll(line) or (flow == Flow.BRANCH and tests and self._follows_poll(index, tests)):
+        sleeps_on_barrier = line.opcode == "NANOSLEEP.SYNCS"
+        if (
+            _is_poll(line)
+            or sleeps_on_barrier
+            or (flow == Flow.BRANCH and tests and self._follows_poll(index, tests))
+        ):
             flags |= Flag.POLLS
         if _expects_bytes(line):
             flags |= Flag.EXPECTS_BYTES

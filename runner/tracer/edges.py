@@ -21,48 +21,88 @@ def edge_table(
     table = np.zeros(len(steps), EDGE)
     table["target"] = [code.successors[index][place] for index, place in steps]
     if warps:
-        by_warps, by_lanes = _solve(code, warps, events), _solve(code, lanes, None)
+        by_lanes = _by_lanes(code, lanes)
+        by_warps = _by_warps(code, warps, lanes, by_lanes, events)
         table["warps"] = [by_warps[step] for step in steps]
         table["lanes"] = [by_lanes[step] for step in steps]
     return table
 
 
-def _solve(code: Code, counts: Sequence[int], events: Sequence[int] | None) -> dict[Step, int]:
-    """With `events`, the counts are of warps, which split at branches and merge again. Lanes do neither."""
-    flows, flags = code.nodes["flow"].tolist(), code.nodes["flags"].tolist()
+def _by_lanes(code: Code, lanes: Sequence[int]) -> dict[Step, int]:
+    """Lanes neither split nor merge, so all that enter an instruction leave it."""
     sums: Sums[Step] = Sums()
-    entering: dict[int, list[Step]] = defaultdict(list)
-    choices, merges = [], []
-    for index, (flow, targets) in enumerate(zip(flows, code.successors, strict=True)):
-        steps = [(index, place) for place in range(len(targets))]
+    leaving = [_steps(code, index) for index, targets in enumerate(code.successors) if targets]
+    for steps in leaving:
+        sums.require(steps, lanes[steps[0][0]])
+    for target, steps in _entering(code).items():
+        if (target - 1, -1) in steps and code.nodes["flow"][target - 1] != Flow.CALL:
+            sums.assume((target - 1, -1), lanes[target - 1])
+        sums.require(steps, lanes[target])
+    for steps in leaving:
+        for step in steps:
+            sums.assume(step, lanes[step[0]] // len(steps))
+    return sums.values
+
+
+def _by_warps(
+    code: Code, warps: Sequence[int], lanes: Sequence[int], by_lanes: dict[Step, int], events: Sequence[int]
+) -> dict[Step, int]:
+    """A warp may leave a branch by several edges at once, so only the sums at the targets hold."""
+    sums: Sums[Step] = Sums()
+    entering, flows = _entering(code), code.nodes["flow"].tolist()
+    merges = []
+    for index, flow in enumerate(flows):
+        steps = _steps(code, index)
+        taken = [step for step in steps if by_lanes[step]]
+        for step in steps:
+            if len(taken) == 1 or step not in taken:
+                sums.assume(step, warps[index] if step in taken else 0)
+        if steps and flow != Flow.BRANCH:
+            sums.assume(steps[0], events[index])
+        if warps[index] and flow in (Flow.CALL, Flow.CLOSE_REGION, Flow.JOIN):
+            merges.append(index)
+        else:
+            sums.assume((index, -1), warps[index])
+    for target, steps in entering.items():
+        sums.require(steps, warps[target])
+    for index in merges:
+        sums.assume((index, -1), warps[_opening(code, index)])  # A region ends about as often as it begins.
+
+    def bounds(step: Step) -> tuple[int, float]:
+        """The uses that the edge's siblings leave to it, and how many more its share of the lanes suggests."""
+        visits, share = warps[step[0]], by_lanes[step] / lanes[step[0]]
+        least = max(
+            0,
+            visits - sum(sums.values.get(other, visits) for other in _steps(code, step[0]) if other != step),
+        )
+        likely = visits * (1 - (1 - min(share, 1)) ** (lanes[step[0]] / visits))
+        return least, max(likely - least, 1e-3)
+
+    for target, steps in entering.items():
+        while unknown := [step for step in steps if step not in sums.values]:
+            least, more = zip(*map(bounds, unknown), strict=True)
+            spare = warps[target] - sum(sums.values.get(step, 0) for step in steps) - sum(least)
+            sums.assume(unknown[0], min(warps[unknown[0][0]], least[0] + round(spare * more[0] / sum(more))))
+    return {step: min(sums.values.get(step, warps[step[0]]), warps[step[0]]) for step in by_lanes}
+
+
+def _steps(code: Code, index: int) -> list[Step]:
+    return [(index, place) for place in range(len(code.successors[index]))]
+
+
+def _entering(code: Code) -> dict[int, list[Step]]:
+    """The ways into each instruction within its function."""
+    entering = defaultdict(list)
+    for index, (flow, flags) in enumerate(code.nodes[["flow", "flags"]].tolist()):
+        steps = _steps(code, index)
         if flow == Flow.BRANCH:
-            for step, target in zip(steps, targets, strict=True):
+            for step, target in zip(steps, code.successors[index], strict=True):
                 entering[target].append(step)
-        elif flow in (Flow.CALL, Flow.RETURN, Flow.EXIT):
-            if flags[index] & Flag.GUARDED:
-                entering[index + 1].append(steps[-1])
-            if events is not None and steps:
-                sums.assume(steps[0], events[index])
+        elif steps and flags & Flag.GUARDED:
+            entering[index + 1].append(steps[-1])
         if flow not in (Flow.BRANCH, Flow.RETURN, Flow.EXIT):
             entering[index + 1].append((index, -1))
-            if counts[index] and (flow == Flow.CALL or (flow >= Flow.CLOSE_REGION and events is not None)):
-                merges.append(index)
-            else:
-                sums.assume((index, -1), counts[index])
-        if events is None or len(steps) == 1 or not counts[index]:
-            sums.require(steps, counts[index])
-        if steps:
-            choices.append(steps)
-    for target, steps in entering.items():
-        if target < len(counts) and target not in code.starts:
-            sums.require(steps, counts[target])
-    # What the sums leave open: assume that regions end as often as they begin, and that warps stay whole.
-    for index in merges:
-        sums.assume((index, -1), counts[_opening(code, index)])
-    for steps in sorted(choices, key=lambda steps: sum(step not in sums.values for step in steps)):
-        for step in steps:
-            sums.assume(step, counts[step[0]] - sum(sums.values.get(other, 0) for other in steps))
-    return {step: min(value, counts[step[0]]) for step, value in sums.values.items()}
+    return {at: steps for at, steps in entering.items() if at < len(code.lines) and at not in code.entries}
 
 
 def _opening(code: Code, index: int) -> int:

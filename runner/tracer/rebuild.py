@@ -21,11 +21,11 @@ from runner.traces import Instruction, Kernel, KernelWriter, Record, Space, Tota
 
 _SIGHTING = np.dtype([("events", "<u8"), ("kind", "<u4"), ("is_undecoded", "<u4"), ("arguments", "<u4", 2)])
 # Hooked only in some forms: an unseen one of these never ran if another with the same opcode was seen.
-_HOOKED_BY_OPCODE = frozenset("BGMMA HGMMA IGMMA LDGDEPBAR QGMMA SYNCS UBLKCP UTMALDG".split())
+_HOOKED_BY_OPCODE = frozenset(["BGMMA", "HGMMA", "IGMMA", "LDGDEPBAR", "QGMMA", "SYNCS", "UBLKCP", "UTMALDG"])
 _UNSEEN_ACCESSES = {
     "tensor-map stores": {"UTMASTG", "UTMAREDG"},
     "tensor-map loads": {"UTMALDG"},
-    "texture and surface accesses": set("SUATOM SULD SURED SUST TEX TLD TLD4 TXD".split()),
+    "texture and surface accesses": set(["SUATOM", "SULD", "SURED", "SUST", "TEX", "TLD", "TLD4", "TXD"]),
 }
 
 
@@ -42,7 +42,8 @@ class _Kind(IntEnum):
 
 class _Progress(ctypes.Structure):
     _fields_ = [
-        (name, ctypes.c_uint64) for name in "blocks bytes exact inferred guessed jumps wants_counts".split()
+        (name, ctypes.c_uint64)
+        for name in ["blocks", "bytes", "exact", "inferred", "guessed", "jumps", "wants_counts"]
     ]
 
 
@@ -64,7 +65,8 @@ class Source:
 class Rebuilt:
     totals: Totals
     wants_counts: bool
-    counted_instructions: int | None
+    was_counted: bool
+    excess: float  # how many more instructions it has than were counted, as a share
     gaps: list[str]  # what the kernel file lacks
 
 
@@ -98,7 +100,9 @@ class Rebuilder:
             gaps.append("calls code outside its module, whose instructions and accesses are left out")
         if progress.jumps:
             gaps.append("raised events that no path through its code explains, so instructions are missing")
-        return Rebuilt(writer.totals, bool(progress.wants_counts), sum(warps) if warps else None, gaps)
+        return Rebuilt(
+            writer.totals, bool(progress.wants_counts), bool(warps), _excess(code, executions, warps), gaps
+        )
 
     def _write_blocks(
         self, source: Source, handle: ctypes.c_void_p, writer: KernelWriter, may_defer: bool
@@ -193,6 +197,14 @@ def _aligned(counts: Counts, source: Source) -> tuple[list[int], list[int]]:
             warps, lanes = (np.append(column, np.uint64(0))[order] for column in (counts.warps, counts.lanes))
             return warps.tolist(), lanes.tolist()
     return [], []
+
+
+def _excess(code: Code, executions: NDArray[np.uint64], counted: list[int]) -> float:
+    """Polling a barrier takes as many rounds as timing makes it, so it is left out."""
+    if not counted:
+        return 0
+    steady = (code.nodes["flags"] & Flag.POLLS) == 0
+    return int(executions[steady].sum()) / max(1, int(np.array(counted)[steady].sum())) - 1
 
 
 def _unseen_accesses(code: Code, sightings: NDArray[np.void], executions: NDArray[np.uint64]) -> list[str]:

@@ -62,10 +62,14 @@ class Chooser {
     bool open = false;
     find_groups(lanes);
     free_.clear();
+    current_is_inside_ = false;
     for (Group& group : groups_) {
       group.edges.clear();
       for (uint32_t edge = 0; edge < shares.size(); ++edge)
         if (program_.distance(target(edge), group.event->node) != kNowhere) group.edges.push_back(edge);
+      if (group.event == &upcoming_.current() && groups_.count + group.edges.size() > 2)
+        current_is_inside_ = std::any_of(group.edges.begin(), group.edges.end(),
+                                         [&](uint32_t edge) { return precedes_meeting(edge, group.event->node); });
       if (group.edges.size() > 1) {
         open = true;
         narrow(group, region_end);
@@ -159,6 +163,17 @@ class Chooser {
       return other.event < group.event && other.event->node == group.event->node;
     });
     if (queues) prefer(group, [&](uint32_t edge) { return returns_here(edge); });
+    // An event inside this branch could also belong to a later round of a loop. If the current event lies
+    // inside too, they are this round's; if it lies beyond, the group's must wait.
+    const auto is_direct = [&](uint32_t edge) { return precedes_meeting(edge, group.event->node); };
+    if (!queues) current_is_inside_ ? prefer(group, is_direct) : prefer(group, std::not_fn(is_direct));
+  }
+
+  bool precedes_meeting(uint32_t edge, uint32_t event) {
+    const uint32_t meets = program_[branch_].meets;
+    if (meets == kNowhere) return true;
+    const uint64_t by_meeting = uint64_t{program_.distance(target(edge), meets)} + program_.distance(meets, event);
+    return program_.distance(target(edge), event) < by_meeting;
   }
 
   bool returns_here(uint32_t edge) { return program_.distance(target(edge), branch_) != kNowhere; }
@@ -178,7 +193,7 @@ class Chooser {
     const auto wanted = [&](uint32_t edge) { return shares[edge] || is_due(edge); };
     const auto main = std::find_if(order_.begin(), order_.end(), wanted);
     for (auto edge = main; edge != order_.end(); ++edge)
-      if (edge != main && !shares[*edge] && is_due(*edge)) shares[*edge] = split_off(*edge, shares[*main] != 0);
+      if (edge != main && wanted(*edge)) shares[*edge] |= split_off(*edge, shares[*edge], shares[*main] != 0);
     for (Group* group : free_) {
       uint32_t best = kNowhere;
       for (const uint32_t edge : order_) {
@@ -192,17 +207,17 @@ class Chooser {
   int64_t credit(uint32_t edge) const { return quotas_.credit(first_edge_ + edge); }
 
   // Some of the free lanes, for an edge that the counts say the warp also takes.
-  uint32_t split_off(uint32_t edge, bool others_stay) {
+  uint32_t split_off(uint32_t edge, uint32_t placed, bool others_stay) {
     int available = others_stay ? 0 : -1;
     for (const Group* group : free_) available += count_lanes(group->lanes);
     if (!program_.reaches_region_end(target(edge))) {
       // These lanes would not meet the rest again before their event, so only that whole event may go.
       Group& first = *free_[0];
-      const bool may_go = first.event == &upcoming_.current() && allows(first, edge) &&
+      const bool may_go = !placed && first.event == &upcoming_.current() && allows(first, edge) &&
                           static_cast<int>(count_lanes(first.lanes)) <= available;
       return may_go ? std::exchange(first.lanes, 0) : 0;
     }
-    const double owed = std::max(1.0, quotas_.lanes_owed(branch_, first_edge_ + edge, lanes_));
+    const double owed = std::clamp(quotas_.lanes_owed(branch_, first_edge_ + edge, lanes_), 1.0, 32.0) - count_lanes(placed);
     uint32_t taken = 0;
     int wanted = std::min<double>(available, owed + 0.5);
     for (auto group = free_.rbegin(); group != free_.rend(); ++group) {
@@ -228,6 +243,7 @@ class Chooser {
   Quotas quotas_;
   Upcoming& upcoming_;
   uint32_t branch_ = 0, lanes_ = 0, first_edge_ = 0;
+  bool current_is_inside_ = false;
   Groups groups_;
   std::vector<Group*> free_;
   std::vector<uint32_t> order_;

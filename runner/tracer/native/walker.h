@@ -196,11 +196,14 @@ class Walker {
       if (!placed) return false;
     }
     if (certainty != kExact) doubt(fragments_[slot], certainty, node.meets);
-    // A branch's lanes are those whose guard is true: all that do not fall through.
-    const bool falls = node.flags & kGuarded && program_.edge(node.first_edge + node.edges - 1).target == index + 1;
-    execute(fragments_[slot], 1, falls ? placed & ~shares_.back() : placed);
-    for (uint32_t edge = 0; edge < node.edges; ++edge)
-      if (shares_[edge]) fragments_[split(slot, shares_[edge])].node = program_.edge(node.first_edge + edge).target;
+    // A guarded branch issues once, for the lanes that do not fall through. A jump table issues for each target.
+    if (node.flags & kGuarded) execute(fragments_[slot], 1, placed & ~shares_.back());
+    for (uint32_t edge = 0; edge < node.edges; ++edge) {
+      if (!shares_[edge]) continue;
+      Fragment& part = fragments_[split(slot, shares_[edge])];
+      if (!(node.flags & kGuarded)) execute(part, 1, part.lanes);
+      part.node = program_.edge(node.first_edge + edge).target;
+    }
     return true;
   }
 

@@ -1,0 +1,163 @@
+"""Instruction streams rebuilt from events, against a toy GPU that knows the truth."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runner.errors import InputError
+from runner.tracer.build import rebuilder_library
+from runner.tracer.rebuild import Rebuilder
+from runner.traces import KernelFile
+from support.toy_gpu import Add, Call, Exit, If, Load, Loop, ToyGpu
+
+
+@pytest.fixture(scope="module")
+def rebuilder():
+    return Rebuilder(rebuilder_library(print))
+
+
+def rebuild(rebuilder, gpu, counts=None, damage=None):
+    """The outcome, and each warp's steps in the toy GPU's form."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, path = gpu.source(Path(folder)), Path(folder, "kernel-0.msgpack")
+        if damage:
+            source.events.write_bytes(damage(source.events.read_bytes()))
+        rebuilt = rebuilder.rebuild(source, path, counts, may_defer=False)
+        warps = [warp for block in KernelFile(path).blocks() for warp in block.warps]
+    return rebuilt, [
+        [(step.instruction.pc // 16, step.mask, step.event.addresses if step.event else ()) for step in warp]
+        for warp in warps
+    ]
+
+
+def accesses(warps):
+    return [[step for step in warp if step[2]] for warp in warps]
+
+
+def scatter(seed, grain, modulus):
+    """A fixed but irregular number for each `grain` threads and each round."""
+    return lambda thread, rounds: hash((seed, thread // grain, rounds)) // 7 % modulus
+
+
+def scatters(*moduli):
+    return st.builds(scatter, st.integers(0, 99), st.sampled_from([1, 8, 32]), st.sampled_from(moduli))
+
+
+def rarely(test):
+    return lambda *place: not test(*place)
+
+
+simple = st.one_of(
+    st.builds(Add, st.integers(1, 4)),
+    st.just(Load()),
+    st.builds(Load, scatters(2, 3)),
+    st.builds(Exit, scatters(7).map(rarely)),
+)
+programs = st.recursive(
+    st.lists(simple, min_size=1, max_size=2),
+    lambda bodies: st.lists(
+        st.one_of(
+            simple,
+            st.builds(If, scatters(2, 3), bodies, bodies | st.just([])),
+            st.builds(Loop, scatters(3, 5), bodies),
+            st.builds(Call, bodies),
+        ),
+        min_size=1,
+        max_size=3,
+    ),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=150)
+@given(programs, st.sampled_from([5, 32, 72]), st.booleans())
+def test_every_access_is_kept_and_what_is_called_exact_is(rebuilder, program, threads, counted):
+    gpu = ToyGpu(program, threads, blocks=2)
+    rebuilt, warps = rebuild(rebuilder, gpu, gpu.counts() if counted else None)
+    assert accesses(warps) == accesses(gpu.steps)
+    assert rebuilt.gaps == []
+    if rebuilt.totals.exact_share == 1:
+        assert not rebuilt.wants_counts
+        assert list(map(Counter, warps)) == list(map(Counter, gpu.steps))
+    if not counted:
+        assert rebuilt.totals.inferred_instructions == 0
+
+
+def test_divergence_with_an_event_on_each_side_is_exact(rebuilder):
+    body = [If(scatter(1, 1, 2), [Load(), Add(3)], [Add(2), Load()])]
+    gpu = ToyGpu([Loop(scatter(2, 1, 6), body), Exit(scatter(3, 1, 2)), Call([Load(scatter(4, 8, 2))])], 64)
+    rebuilt, warps = rebuild(rebuilder, gpu)
+    assert rebuilt.totals.exact_share == 1
+    assert list(map(Counter, warps)) == list(map(Counter, gpu.steps))
+
+
+def test_a_loop_without_events_gets_its_trip_count_in_every_warp(rebuilder):
+    gpu = ToyGpu([Load(), Loop(lambda *_: 7, [Loop(lambda *_: 13, [Add(2)])]), Load(), Add(50)], 64, 3)
+    rebuilt, warps = rebuild(rebuilder, gpu, gpu.counts())
+    assert warps == gpu.steps
+    assert 0 < rebuilt.totals.inferred_instructions < rebuilt.totals.warp_instructions - 6 * 50
+    assert rebuilt.totals.guessed_instructions == 0
+
+
+def test_without_counts_a_loop_runs_once_and_is_marked_as_guessed(rebuilder):
+    rebuilt, warps = rebuild(rebuilder, ToyGpu([Loop(lambda *_: 100, [Add(2)])]))
+    assert [index for index, _, _ in warps[0]] == [0, 1, 2, 3, 4, 5]
+    assert rebuilt.wants_counts
+    assert rebuilt.totals.guessed_instructions == 2
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        [Loop(scatter(1, 1, 40), [Add(5)])],
+        [Loop(scatter(1, 32, 40), [If(scatter(2, 1, 2), [Add(9)], [Add(2)])])],
+        [Loop(scatter(1, 1, 12), [If(scatter(2, 1, 2), [Add(4), Load()], [Add()])])],
+        [Loop(lambda *_: 20, [Add(3), Load(rarely(scatter(2, 1, 50)))])],
+        [Loop(lambda *_: 500, [Add(6), Exit(rarely(scatter(2, 32, 9)))])],
+    ],
+)
+def test_inferred_streams_match_the_counted_total(rebuilder, program):
+    gpu = ToyGpu(program, 128, 16)
+    rebuilt, _ = rebuild(rebuilder, gpu, gpu.counts())
+    assert rebuilt.totals.warp_instructions == pytest.approx(sum(map(len, gpu.steps)), rel=0.02)
+
+
+def test_counts_that_promise_an_endless_loop_are_noticed(rebuilder):
+    gpu = ToyGpu([Loop(lambda *_: 3, [Add()])], 32, 4)
+    counts = gpu.counts()
+    counts.warps[3:] = counts.lanes[3:] = 0
+    rebuilt, _ = rebuild(rebuilder, gpu, counts)
+    assert rebuilt.excess > 0.5
+    assert rebuilt.totals.guessed_instructions > 0
+
+
+def test_counts_of_another_geometry_are_not_used(rebuilder):
+    program = [Loop(lambda *_: 3, [Add()])]
+    rebuilt, _ = rebuild(rebuilder, ToyGpu(program, 32, 5), ToyGpu(program, 32, 4).counts())
+    assert not rebuilt.was_counted
+
+
+@given(st.lists(st.integers(1, 2**16) | st.integers(1, 2**48), min_size=32, max_size=32), scatters(2, 9))
+def test_any_addresses_survive(rebuilder, addresses, test):
+    gpu = ToyGpu([Load(test, lambda thread, _: addresses[thread])])
+    assert rebuild(rebuilder, gpu)[1] == gpu.steps
+
+
+@given(st.integers(0, 10**6), st.integers(0, 255), st.booleans())
+def test_a_damaged_event_file_is_refused_or_gives_a_readable_kernel(rebuilder, place, value, cut):
+    def damage(data):
+        at = place % len(data)
+        return data[:at] + (b"" if cut else bytes([value]) + data[at + 1 :])
+
+    gpu = ToyGpu([Loop(scatter(1, 1, 3), [Load(scatter(2, 8, 2))]), Call([Exit(scatter(3, 8, 2))])], 4, 2)
+    try:
+        _, warps = rebuild(rebuilder, gpu, damage=damage)
+    except InputError as error:
+        assert "launch-0.events" in str(error)
+    else:
+        assert not cut
+        assert len(warps) == 2
