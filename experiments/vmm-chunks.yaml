@@ -3,8 +3,8 @@
 title: Which chunk size is best for a cache that grows to 1 GiB?
 workload: vmm
 sizes: 1g
-iters: 5
-warmup: 1
+iters: 4
+warmup: 2
 repeats: 5
 grids:
   - {workload.chunk: [2m, 8m, 32m, 128m]}

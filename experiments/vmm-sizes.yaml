@@ -1,6 +1,6 @@
 title: How does the cost of each VMM call grow with size?
 workload: vmm
 sizes: 2m..1g
-iters: 50
-warmup: 5
+iters: 100
+warmup: 100
 repeats: 5

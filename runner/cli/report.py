@@ -66,11 +66,12 @@ def _show(report: "Report", terminal: "Terminal") -> None:
         terminal.say(f"\n{section.title}: medians", "bold")
         terminal.table(table.columns, table.to_numpy().tolist(), right=table.columns[labels:])
         if not complete:
-            terminal.say("The page and --csv have more.")
+            terminal.say("This is a selection. --csv writes every row.")
         if tables.mixes_timers(section.part):
             terminal.say(tables.TIMER_NOTE)
         for gallery in section.galleries:
-            found = [f"{chart.title or 'all'}: {chart.finding}" for chart in gallery.charts if chart.finding]
+            charts = [chart for chart in gallery.charts if chart.finding and not gallery.is_folded]
+            found = [": ".join(filter(None, [chart.title, chart.finding])) for chart in charts]
             terminal.items(gallery.heading, found, _FINDINGS_SHOWN)
     terminal.items("Failed", [f"{job}: {errors}" for job, errors in report.failures()], style="red")
     terminal.items("Warnings", [doubt for run in report.runs for doubt in run.doubts()], style="yellow")

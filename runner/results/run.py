@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -11,12 +12,13 @@ import pandas as pd
 from runner.errors import InputError
 from runner.results.display import counted, shorten
 from runner.results.status import Status, job_folders, read_commands, read_status
-from runner.results.store import load
+from runner.results.store import load, write_merged
 
 # What differs from one job to the next without describing the machine.
 _MOMENTARY = ("after", "load_average", "temperature_c", "sm_clock_mhz", "gpu_processes")
 _IN_ROWS = ("gpu_name", "driver_version", "hostname", "runner_version")
 _VALUES_SHOWN = 4
+_MANY_JOBS = 500
 
 
 @dataclass
@@ -91,10 +93,11 @@ def open_run(path: Path) -> Run:
         folder = path.parent if path.name == "results.parquet" and path.is_file() else path
         if (folder / "run.json").is_file() and not (folder / "jobs").is_dir():
             raise InputError(f"No job of {path} has ended yet.")
-        rows = load(folder if (folder / "jobs").is_dir() else path)
         if not folder.is_dir():
-            return Run(path, rows)
-        statuses = (read_status(job) for job in job_folders(folder) or [folder])
+            return Run(path, load(path))
+        jobs = job_folders(folder)
+        rows = _rows(folder, len(jobs))
+        statuses = (read_status(job) for job in jobs or [folder])
         return Run(folder, rows, [status for status in statuses if status], read_commands(folder))
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
@@ -103,6 +106,15 @@ def open_run(path: Path) -> Run:
 def join_values(values: list[str]) -> str:
     shown = "; ".join(shorten(value, 80) for value in values[:_VALUES_SHOWN])
     return shown + (f" and {len(values) - _VALUES_SHOWN:,} more" if len(values) > _VALUES_SHOWN else "")
+
+
+def _rows(folder: Path, jobs: int) -> pd.DataFrame:
+    """Merging many jobs is slow, so the merged table is kept for the next command where it can be."""
+    if jobs >= _MANY_JOBS:
+        with suppress(OSError):
+            merged: pd.DataFrame = write_merged(folder).to_pandas()
+            return merged
+    return load(folder)
 
 
 def _is_parquet(path: Path) -> bool:

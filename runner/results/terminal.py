@@ -15,13 +15,13 @@ _CELL_WIDTH = 120
 
 class Terminal:
     def __init__(self) -> None:
-        self._console = Console(highlight=False)
-        if not self._console.is_terminal:
-            self._console.width = _LOG_WIDTH
-        self.width = self._console.width
+        self.console = self._console = Console(highlight=False)
+        if not self.console.is_terminal:
+            self.console.width = _LOG_WIDTH
+        self.width = self.console.width
 
     def say(self, text: str = "", style: str = "") -> None:
-        self._console.print(Text(self._encodable(printable(text)), style), soft_wrap=True)
+        self.console.print(Text(self._encodable(printable(text)), style), soft_wrap=True)
 
     def labelled(self, word: str, style: str, name: str, detail: str = "") -> None:
         """A line of a checklist, whose detail wraps under itself."""
@@ -30,10 +30,10 @@ class Terminal:
         line.add_column(width=19 if detail else None)
         line.add_column(overflow="fold")
         line.add_row(Text(word, style), *(Text(self._encodable(printable(text))) for text in (name, detail)))
-        for segments in self._console.render_lines(line, pad=False):
+        for segments in self.console.render_lines(line, pad=False):
             text = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             text.rstrip()
-            self._console.print(text)
+            self.console.print(text)
 
     def items(self, heading: str, items: Sequence[str], limit: int = 10, style: str = "") -> None:
         if items:
@@ -58,10 +58,10 @@ class Terminal:
         for row in rows:
             cells = [self._encodable(shorten(cell, _CELL_WIDTH)) for cell in row]
             table.add_row(*(Text(cell, (styles or {}).get(cell.partition(":")[0], "")) for cell in cells))
-        self._console.print(table)
+        self.console.print(table)
 
     def _encodable(self, text: str) -> str:
-        encoding = self._console.encoding
+        encoding = self.console.encoding
         return (
             text
             if encoding.startswith("utf")

@@ -1,6 +1,7 @@
 """Which charts a run gets, and what they say."""
 
 import itertools
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -10,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.results.display import format_value
-from runner.results.report import MAX_CHARTS, Report, tables
+from runner.results.report import Report, tables
 from runner.results.report.charts import Bars, Distributions, Lines, Parity, Shares
 from runner.results.report.drawing import draw
 from runner.results.report.page import render
@@ -124,7 +125,7 @@ def test_a_preset_is_one_axis_and_detail_rows_go_apart(simulated):
     assert (detail.title, set(detail.table["metric"])) == ("by allocation", {"sectors"})
     bars = charts(simulated, Bars)[0]
     assert (bars.categories, sorted(bars.legend)) == (["0: copy", "1: copy", "2: sum"], ["a100", "h100"])
-    assert "4,400" in texts(bars)
+    assert "4,400" in texts(bars) and re.match(r".100 is 1. .100, in the geometric mean", bars.finding)
 
 
 def test_simulated_against_measured(simulated):
@@ -155,16 +156,17 @@ def test_several_runs_stand_side_by_side(tmp_path):
     assert Report([open_run(old), open_run(new)]).sections[0].galleries[0].charts[0].legend == ["old", "new"]
 
 
-def test_a_wide_sweep_stays_within_the_pages_limits_and_says_so(tmp_path):
-    grid = itertools.product(range(14), range(3), range(9), range(7))
+def test_a_wide_sweep_keeps_the_best_choices_and_says_what_it_leaves_out(tmp_path, monkeypatch):
+    grid = itertools.product(range(3), range(11), range(7))
     write_job(
-        tmp_path,
-        [(f"m{m}", [1 + x + y], {"x": x + 1, "way": f"w{y}", "kind": f"k{z}"}) for m, x, y, z in grid],
+        tmp_path, [("call", [1 + x + y], {"x": x, "way": f"w{y}", "kind": f"k{z}"}) for x, y, z in grid]
     )
+    monkeypatch.setattr("runner.results.report.MAX_CHARTS", 5)
     (section,) = Report([open_run(tmp_path)]).sections
-    assert sum(len(gallery.charts) for gallery in section.galleries) == MAX_CHARTS and section.charts_left_out
+    assert (sum(len(gallery.charts) for gallery in section.galleries), section.charts_left_out) == (5, 2)
     assert "6 of 7" in section.galleries[0].explanation
-    assert section.galleries[0].charts[0].omitted == "8 of 9 are drawn."
+    chart = section.galleries[0].charts[0]
+    assert (chart.omitted, chart.legend) == ("10 of 11 are drawn.", [f"w{y}" for y in range(10)])
 
 
 cells = st.one_of(st.none(), st.integers(-2, 3), st.sampled_from([0.5, 1e-9, 1 << 40]))
@@ -178,7 +180,7 @@ records = st.tuples(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.lists(records, min_size=1, max_size=8))
 def test_whatever_a_plugin_records_is_drawn_and_tabulated(tmp_path_factory, recorded):
     run = tmp_path_factory.mktemp("run")

@@ -15,7 +15,7 @@ from runner.results.report.planning import plan
 from runner.results.report.summary import combine, summarize
 from runner.results.run import Run
 
-MAX_CHARTS = 72
+MAX_CHARTS = 60
 MAX_SECTIONS = 24
 
 
@@ -37,7 +37,7 @@ class Report:
         self.summary = summarize(rows)
         size_keys = {key for run in runs for status in run.statuses for key in status.size_keys}
         self.parts = find_parts(self.summary, size_keys)
-        folders = [run.folder for run in runs for _ in range(len(run.rows))]
+        folders = [folder for run in runs for folder in [run.folder] * len(run.rows)]
         shown = self.parts[:MAX_SECTIONS]
         planned = [plan(part) + plan_distributions(part, rows, folders) for part in shown]
         limit = _fair_limit([sum(len(gallery.charts) for gallery in galleries) for galleries in planned])
@@ -101,8 +101,11 @@ def _fair_limit(counts: list[int]) -> int:
 
 
 def _section(part: Part, galleries: list[Gallery], limit: int) -> Section:
-    """Too many charts are taken from the ends of the largest galleries."""
+    """Too many charts are taken from the ends of the folded galleries, then of the largest."""
     excess = max(sum(len(gallery.charts) for gallery in galleries) - limit, 0)
     for _ in range(excess):
-        max(reversed(galleries), key=lambda gallery: len(gallery.charts)).charts.pop()
+        max(
+            reversed([gallery for gallery in galleries if gallery.charts]),
+            key=lambda gallery: (gallery.is_folded, len(gallery.charts)),
+        ).charts.pop()
     return Section(part, [gallery for gallery in galleries if gallery.charts], excess)

@@ -8,11 +8,12 @@ from typing import Any, Self
 import pandas as pd
 
 from runner.results.display import printable
-from runner.results.report.summary import CONDITIONS, config_columns
+from runner.results.report.summary import CONDITIONS, DESCRIPTION, STATISTICS, config_columns
 from runner.units import format_size
 
 _IDENTIFIERS = ("id", "seed", "index")
 _LAST = ("requested_bytes", "sizes", "iters", "warmup", "pin", *CONDITIONS, "case")
+_KEPT = ("run", "case", "timer", *DESCRIPTION, *STATISTICS)
 _ALWAYS_APART = ("workload", "device", "workload.scenario")
 
 
@@ -24,11 +25,12 @@ class Axis:
     values: list[Any]  # None stands for null
     labels: list[str]
     is_numeric: bool
+    is_size: bool
     is_identifier: bool  # it names things, such as kernels, and is neither a quantity nor a choice
 
     @property
     def title(self) -> str:
-        return column_title(self.name)
+        return column_title(self.name).removesuffix("_id")
 
     def describe(self, code: int) -> str:
         """The value, with the axis's name where it would not speak for itself."""
@@ -79,6 +81,11 @@ class Part:
         keyed = {key if isinstance(key, tuple) else (key,): rows for key, rows in found.items()}
         return [(_label(axes, key), self.table.index[keyed[key]]) for key in sorted(keyed)]
 
+    def labels(self, axes: Sequence[Axis]) -> "pd.Series[str]":
+        """What each row is called, by its values on these axes."""
+        places = self.codes[[axis.name for axis in axes]].to_numpy().tolist()
+        return pd.Series([_label(axes, tuple(place)) for place in places], self.table.index, object)
+
     def count(self, axis: Axis) -> int:
         return int(self.codes[axis.name].nunique())
 
@@ -122,7 +129,7 @@ def _by_level_of_detail(table: pd.DataFrame) -> Iterator[tuple[list[str], list[i
     for row, present in zip(table.index, table[details].notna().to_numpy().tolist(), strict=True):
         levels.setdefault(tuple(compress(details, present)), []).append(row)
     for level in sorted(levels, key=lambda level: ("size_bytes" not in level, len(level))):
-        named = [column_title(name) for name in level if name != "size_bytes"]
+        named = [column_title(name) for name in level if name != "size_bytes" or len(level) == 1]
         yield [f"by {' and '.join(named)}"] if named else [], levels[level]
 
 
@@ -146,8 +153,13 @@ def _part(table: pd.DataFrame, title: str, size_keys: Collection[str]) -> Part:
             called = table[name[:-3]].groupby(codes[name]).unique()
             labels = [_named(label, found) for label, found in zip(labels, called, strict=True)]
         identifier = name.replace(".", "_").split("_")[-1] in _IDENTIFIERS or f"{name}_id" in table
-        axes[name] = Axis(name, values, labels, numeric and not identifier, identifier)
-    return Part(table["workload"].iloc[0], title, table, pd.DataFrame(codes, index=table.index), axes, fixed)
+        axes[name] = Axis(name, values, labels, numeric and not identifier, is_size, identifier)
+    figures = table[list(_KEPT)].astype(
+        dict.fromkeys(("run", "case", "timer", "metric", "unit", "better"), object)
+    )
+    return Part(
+        table["workload"].iloc[0], title, figures, pd.DataFrame(codes, index=table.index), axes, fixed
+    )
 
 
 def _priority(name: str) -> tuple[int, bool]:

@@ -26,6 +26,12 @@ class Chart:
     def legend(self) -> list[str]:
         return []
 
+    @property
+    def remark(self) -> str:
+        """What the title and the ticks leave unsaid."""
+        unit = "in cycles" if self.unit == "cycles" and "cycles" not in self.title else ""
+        return ", ".join(filter(None, [unit, self.better and f"{self.better} is better"]))
+
 
 @dataclass(kw_only=True)
 class Lines(Chart):
@@ -87,6 +93,7 @@ class Gallery:
     heading: str
     explanation: str
     charts: list[Chart] = field(default_factory=list)
+    is_folded: bool = False
 
 
 def spread(items: Sequence[T], limit: int) -> list[T]:

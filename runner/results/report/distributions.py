@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from runner.errors import InputError
-from runner.results.report.axes import Part
+from runner.results.report.axes import Axis, Part
 from runner.results.report.charts import Distributions, Gallery, Values, spread
 from runner.results.report.planning import by_metric, marked
 
-_MIN_SAMPLES = 20
+_MIN_SAMPLES = 10
 _MAX_METRICS = 9
 _MAX_CASES = 6
 _MAX_PROCESSES = 5
@@ -32,12 +32,13 @@ def plan_distributions(part: Part, rows: pd.DataFrame, folders: Sequence[Path]) 
     )
     chosen = {}
     for name, metric in list(by_metric(sampled).items())[:_MAX_METRICS]:
-        cases = metric.groups(metric.independent_axes())
-        limit = _MAX_CASES if len(cases) <= _MAX_CASES else _MAX_CASES - 2
-        labelled = {
-            marked(label, table.loc[index], metric.table): index[0] for label, index in spread(cases, limit)
-        }
-        chosen[name] = (labelled, len(cases))
+        axes = metric.independent_axes()
+        cases = metric.groups(axes)
+        if len(cases) > _MAX_CASES:
+            cases = _along_one_axis(metric, axes).groups(axes)
+        kept = spread(cases, _MAX_CASES if len(cases) <= _MAX_CASES else _MAX_CASES - 2)
+        labelled = {marked(label, table.loc[index], metric.table): index[0] for label, index in kept}
+        chosen[name] = (labelled, len(metric.table))
 
     wanted_rows = [row for labelled, _ in chosen.values() for row in labelled.values()]
     processes = rows[rows["summary_row"].isin(wanted_rows)].groupby("summary_row").head(_MAX_PROCESSES)
@@ -60,6 +61,13 @@ def plan_distributions(part: Part, rows: pd.DataFrame, folders: Sequence[Path]) 
         for chart in gallery.charts:
             chart.omitted = ""
     return [gallery] if gallery.charts else []
+
+
+def _along_one_axis(metric: Part, axes: list[Axis]) -> Part:
+    """Curves can be compared when they differ in one thing. The other axes stay at their last values."""
+    main = max(axes, key=lambda axis: (not axis.is_numeric, metric.count(axis)))
+    others = [axis for axis in axes if axis is not main and not metric.has_nulls(axis)]
+    return metric.select(max(reversed(metric.groups(others)), key=lambda group: len(group[1]))[1])
 
 
 def _read(folder: Path, job_id: str, keys: list[Key]) -> dict[Key, Values]:

@@ -4,6 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import matplotlib as mpl
@@ -11,6 +12,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from runner.results.display import format_value, shorten
@@ -30,7 +33,7 @@ PALETTE = (
     "#6a3d9a",
     "#8c564b",
 )
-_INK, _MUTED, _GRID = "#1f2328", "#59636e", "#e4e7eb"
+_INK, _MUTED, _GRID, _PALE = "#1f2328", "#59636e", "#e4e7eb", "#94bcd6"
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -48,14 +51,18 @@ _STYLE: dict[Any, Any] = {
     "xtick.labelcolor": _MUTED,
     "ytick.labelcolor": _MUTED,
 }
-_WIDTH, _WIDE = 3.9, 8.0  # inches
-_CHARACTER = 0.063  # inches, on average
+_THIRD, _HALF, _WHOLE = 3.9, 5.95, 8.6  # inches
+_SHORT_NAME = 19
+_MANY_POINTS = 30
 
 Colors = Mapping[str, str]
 
 
-def is_wide_chart(chart: Chart) -> bool:
-    return isinstance(chart, Shares) or (isinstance(chart, Lines) and chart.is_overview)
+def width_of(chart: Chart) -> str:
+    """A `third`, a `half` or the `whole` of the page."""
+    if isinstance(chart, Shares) or (isinstance(chart, Lines) and chart.is_overview):
+        return "whole"
+    return "half" if isinstance(chart, Bars) and max(map(len, chart.categories)) > _SHORT_NAME else "third"
 
 
 def draw(chart: Chart, colors: Colors, name: str) -> str:
@@ -86,6 +93,12 @@ def _figure(chart: Chart, colors: Colors) -> Figure:
     raise TypeError(f"{type(chart).__name__} cannot be drawn")
 
 
+@lru_cache(maxsize=1024)
+def _text_inches(text: str) -> float:
+    """In matplotlib's own font, which is wider than those that browsers choose."""
+    return text_to_path.get_text_width_height_descent(text, FontProperties(), ismath=False)[0] / 72
+
+
 def _canvas(
     width: float, height: float, left: float, right: float = 0.25, bottom: float = 0.45
 ) -> tuple[Figure, Any]:
@@ -96,13 +109,13 @@ def _canvas(
 
 
 def _lines(chart: Lines, colors: Colors) -> Figure:
-    figure, plot = _canvas(_WIDE, 3.7, 0.7, 2.5) if chart.is_overview else _canvas(_WIDTH, 2.5, 0.7)
+    figure, plot = _canvas(_WHOLE, 3.7, 0.7, 2.5) if chart.is_overview else _canvas(_THIRD, 2.5, 0.7)
     if chart.is_overview:
         colors = dict(zip(chart.series, PALETTE, strict=False))
     heights = []
     for label, rows in chart.series.items():
         color, x = colors.get(label, PALETTE[0]), [chart.axis.values[code] for code in rows["code"]]
-        few = len(rows) <= 40
+        few = len(rows) <= _MANY_POINTS
         plot.plot(x, rows["p50"], color=color, linewidth=1.5, marker="o" if few else "", markersize=3.2)
         heights.append(rows["p50"])
         if not chart.is_overview:
@@ -126,17 +139,24 @@ def _set_swept_axis(plot: Any, chart: Lines) -> None:
     codes = sorted({code for rows in chart.series.values() for code in rows["code"]})
     values = np.array([chart.axis.values[code] for code in codes], float)
     log = is_wide(values, 7.9)
+    plot.set_xlabel(shorten(chart.axis.title, 50))
+    if len(codes) > _MANY_POINTS:
+        set_scale(plot, "x", values, "B" if chart.axis.is_size else "count", log)
+        return
     plot.set_xscale("log" if log else "linear")
     places = np.log(values) if log else values
     inches = plot.get_position().width * plot.figure.get_figwidth() / 1.1
-    room = (max(len(chart.axis.labels[code]) for code in codes) + 1.5) * _CHARACTER / inches * np.ptp(places)
+    room = (
+        (_text_inches(max((chart.axis.labels[code] for code in codes), key=len)) + 0.04)
+        / inches
+        * np.ptp(places)
+    )
     kept = [len(codes) - 1]
     for index in reversed(range(len(codes) - 1)):
         if places[kept[-1]] - places[index] >= room:
             kept.append(index)
     plot.set_xticks(values[kept], [chart.axis.labels[codes[index]] for index in kept])
     plot.xaxis.set_minor_locator(NullLocator())
-    plot.set_xlabel(shorten(chart.axis.title, 50))
 
 
 def _label_ends(plot: Any, chart: Lines, colors: Colors) -> None:
@@ -154,7 +174,7 @@ def _label_ends(plot: Any, chart: Lines, colors: Colors) -> None:
 
 def _named_rows(names: list[str], width: float, row_height: float, longest: int) -> tuple[Figure, Any]:
     labels = [shorten(name, longest) for name in names]
-    left = 0.2 + _CHARACTER * max(map(len, labels))
+    left = min(0.15 + max(map(_text_inches, labels)), 0.6 * width)
     figure, plot = _canvas(width, 0.4 + row_height * len(names), left, bottom=0.28)
     plot.set_yticks(range(len(names)), labels, color=_INK)
     plot.set_ylim(len(names) - 0.5, -0.5)
@@ -164,7 +184,8 @@ def _named_rows(names: list[str], width: float, row_height: float, longest: int)
 
 def _bars(chart: Bars, colors: Colors) -> Figure:
     count = len(chart.series)
-    figure, plot = _named_rows(chart.categories, _WIDTH, 0.1 + 0.16 * count, 29)
+    width = _HALF if width_of(chart) == "half" else _THIRD
+    figure, plot = _named_rows(chart.categories, width, 0.1 + 0.16 * count, 40)
     everything = pd.concat(chart.series.values())
     values = everything[["p50_min", "p50_max"]].to_numpy(float).ravel()
     # A bar's length means nothing on a logarithmic scale, so there each value is a dot.
@@ -172,24 +193,26 @@ def _bars(chart: Bars, colors: Colors) -> Figure:
     for number, (label, rows) in enumerate(chart.series.items()):
         color = colors.get(label, PALETTE[0])
         places = rows["category"].map(chart.categories.index) + (number - (count - 1) / 2) * 0.75 / count
+        best = rows["p50"].min() if chart.better == "lower" else rows["p50"].max()
+        shades = [_PALE if chart.better and count == 1 and value != best else color for value in rows["p50"]]
         if log:
-            plot.plot(rows["p50"], places, "o", color=color, markersize=6)
+            plot.scatter(rows["p50"], places, 36, shades, zorder=2)
         else:
-            plot.barh(places, rows["p50"], 0.68 / count, color=color)
+            plot.barh(places, rows["p50"], 0.68 / count, color=shades)
         plot.hlines(places, rows["p50_min"], rows["p50_max"], color=_INK, linewidth=0.9)
         for place, value, end in zip(places, rows["p50"], rows["p50_max"], strict=True):
             text = format_value(value, "count" if chart.unit == "cycles" else chart.unit)
             plot.annotate(text, (max(end, 0), place), (5, 0), textcoords="offset points", va="center", size=8)
-    inches = plot.get_position().width * _WIDTH
+    inches = plot.get_position().width * width
     set_scale(plot, "x", values, chart.unit, log, headroom=0.55 / (inches - 0.55))
     ticks = [tick for tick in plot.get_xticks() if plot.get_xlim()[0] <= tick <= plot.get_xlim()[1]]
     plot.set_xticks(ticks[:: math.ceil(len(ticks) * 0.62 / inches) or 1])
-    plot.grid(axis="both" if log else "x")
+    plot.grid(axis="x")
     return figure
 
 
 def _shares(chart: Shares, colors: Colors) -> Figure:
-    figure, plot = _named_rows(list(chart.shares.index), _WIDE, 0.26, 50)
+    figure, plot = _named_rows(list(chart.shares.index), _WHOLE, 0.26, 50)
     start = np.zeros(len(chart.shares))
     for reason, shares in chart.shares.items():
         bars = plot.barh(range(len(shares)), shares, 0.72, left=start, color=colors[str(reason)])
@@ -202,7 +225,7 @@ def _shares(chart: Shares, colors: Colors) -> Figure:
 
 
 def _parity(chart: Parity) -> Figure:
-    figure, plot = _canvas(_WIDTH, 3.3, 0.85)
+    figure, plot = _canvas(_THIRD, 3.3, 0.85)
     values = np.concatenate([chart.simulated, chart.measured])
     for which in "xy":
         set_scale(plot, which, values, chart.unit, is_wide(values, 12))
@@ -216,7 +239,7 @@ def _parity(chart: Parity) -> Figure:
 
 
 def _distributions(chart: Distributions, colors: Colors) -> Figure:
-    figure, plot = _canvas(_WIDTH, 2.1, 0.7, bottom=0.28)
+    figure, plot = _canvas(_THIRD, 2.1, 0.7, bottom=0.28)
     for label, curves in chart.series.items():
         for curve in curves:
             plot.plot(curve, chart.levels, color=colors.get(label, PALETTE[0]), linewidth=1, alpha=0.8)

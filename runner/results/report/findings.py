@@ -28,6 +28,17 @@ def ranking(rows: pd.DataFrame) -> str:
     return f"{first}: {_named(best)}{tie}. {last}: {_named(worst)}{_factor(worst.p50, best.p50)}."
 
 
+def against_the_first(series: dict[str, pd.DataFrame]) -> str:
+    """Each series over the first, as the geometric mean of the categories that both have."""
+    (first, reference), *others = ((name, rows.set_index("category")["p50"]) for name, rows in series.items())
+    clauses = []
+    for name, values in others:
+        ratios = (values / reference).dropna()
+        if len(ratios) and ((ratios > 0) & np.isfinite(ratios)).all():
+            clauses.append(f"{shorten(name, 40)} is {format_number(np.exp(np.log(ratios).mean()))}{TIMES}")
+    return f"{', '.join(clauses)} {shorten(first, 40)}, in the geometric mean." if clauses else ""
+
+
 def trend(rows: pd.DataFrame, axis: Axis) -> str:
     """Both ends of a line, and its best point if that lies between them."""
     points: list[Any] = list(rows.itertuples())
@@ -44,7 +55,7 @@ def trend(rows: pd.DataFrame, axis: Axis) -> str:
     else:
         best = max(points, key=lambda point: point.p50)
         clear = first.better == "higher" and best.p50_min > max(first.p50_max, last.p50_max)
-    return f"{sentence} Best: {at(best)}." if clear else sentence
+    return f"{sentence} Best: {at(best)}." if clear and axis.name != "size_bytes" else sentence
 
 
 def error(labels: list[str], simulated: Values, measured: Values, unit: str) -> str:

@@ -10,7 +10,7 @@ import jinja2
 from runner.results.display import counted, printable, shorten
 from runner.results.report import Report, Section, tables
 from runner.results.report.charts import Gallery
-from runner.results.report.drawing import PALETTE, draw, is_wide_chart
+from runner.results.report.drawing import PALETTE, draw, width_of
 from runner.results.run import Run, join_values
 
 MAX_TABLE_ROWS = 3000  # on the whole page
@@ -70,13 +70,14 @@ def _gallery(gallery: Gallery, name: str) -> dict[str, Any]:
             {
                 "chart": chart,
                 "svg": draw(chart, colors, f"{name}c{number}"),
-                "wide": is_wide_chart(chart),
+                "width": width_of(chart),
                 "legend": {} if shared else colors,
             }
         )
     legend = dict(zip(labels, PALETTE, strict=False)) if shared else {}
     return {
         "heading": gallery.heading,
+        "is_folded": gallery.is_folded,
         "explanation": gallery.explanation,
         "legend": legend,
         "figures": figures,

@@ -9,17 +9,15 @@ from runner.results.report import findings
 from runner.results.report.axes import Axis, Part
 from runner.results.report.charts import Bars, Chart, Gallery, Lines, Parity, Shares, spread
 
-MAX_SERIES = 8
+_MAX_LINES = 10
+_MAX_REASONS = 7
 PYTHON_MARK = " \N{DAGGER}"
-_MAX_BARS = 24
-_MAX_FACETS = 6
+_MAX_BARS = 32
+_MAX_UNFOLDED = 6
+_CHARTS_OF_A_KIND = 24
 _MAX_METRICS = 48
 _MAX_GROUPED = 4
 _STALL, _HARDWARE = "stall_", "hardware_"
-
-_LINES = "Lines join medians. Bands reach up to p95. Whiskers span the medians of the separate processes."
-_BARS = "Medians. Whiskers span the medians of the separate processes."
-_OVERVIEW = "Medians."
 
 Placed = tuple[str, str, Chart]  # with the heading and explanation of its gallery
 
@@ -29,11 +27,12 @@ def plan(part: Part) -> list[Gallery]:
     stalls = [name for name in metrics if name.startswith(_STALL)]
     stalls = stalls if len(stalls) > 1 else []
     paired = [name for name in metrics if _HARDWARE + name in metrics]
-    folded = {*stalls, *(_HARDWARE + name for name in paired)}
-    plain = [metrics[name] for name in metrics if name not in folded][:_MAX_METRICS]
-    # A flat line says no more than the table, unless there is nothing else to draw.
-    varying = [one for one in plain if one.table["p50"].nunique() > 1]
-    drawn = [placed for one in varying or plain for placed in _by_axes(one)]
+    special = {*stalls, *(_HARDWARE + name for name in paired)}
+    plain = [metrics[name] for name in metrics if name not in special][:_MAX_METRICS]
+    # Flat lines are left to the table, but for the leading metric, where "no effect" is the answer.
+    telling = plain[:1] + [one for one in plain[1:] if one.table["p50"].nunique() > 1]
+    max_facets = min(max(_CHARTS_OF_A_KIND // max(len(telling), 1), 2), 6)
+    drawn = [placed for one in telling for placed in _by_axes(one, max_facets)]
     placed = [
         *(placed for name in paired for placed in _parity(metrics[name], metrics[_HARDWARE + name])),
         *_overviews(drawn),
@@ -41,10 +40,31 @@ def plan(part: Part) -> list[Gallery]:
         *_side_by_side([one for one in plain if len(one.table) == 1]),
         *(_stalls(part.select(part.table.index[part.table["metric"].isin(stalls)])) if stalls else ()),
     ]
+    # A long list of counters would bury the few metrics that decide anything.
+    undirected = {chart.title for *_, chart in drawn if not chart.better}
+    fold = len(undirected) > _MAX_UNFOLDED and any(chart.better for *_, chart in drawn)
     galleries: dict[str, Gallery] = {}
     for heading, explanation, chart in placed:
-        galleries.setdefault(heading, Gallery(heading, explanation)).charts.append(chart)
-    return list(galleries.values())
+        folded = fold and isinstance(chart, Lines | Bars) and chart.title in undirected
+        key = f"{heading}: other metrics" if folded else heading
+        galleries.setdefault(key, Gallery(key, explanation, is_folded=folded)).charts.append(chart)
+    for gallery in galleries.values():
+        gallery.explanation = " ".join(filter(None, [*_marks(gallery), gallery.explanation.strip()]))
+    return sorted(galleries.values(), key=lambda gallery: gallery.is_folded)
+
+
+def _marks(gallery: Gallery) -> Iterator[str]:
+    """What the marks mean, of those that it has."""
+    charts = [chart for chart in gallery.charts if isinstance(chart, Lines | Bars)]
+    if not charts or (isinstance(charts[0], Lines) and charts[0].is_overview):
+        return
+    rows = pd.concat([rows for chart in charts for rows in chart.series.values()])
+    if (rows["samples"] != 1).any():
+        yield "Medians."
+    if isinstance(charts[0], Lines) and (rows["p95"] > rows["p50"]).any():
+        yield "Bands reach up to p95."
+    if (rows["p50_max"] > rows["p50_min"]).any():
+        yield "Whiskers span the medians of the separate processes."
 
 
 def by_metric(part: Part) -> dict[str, Part]:
@@ -64,7 +84,7 @@ def marked(label: str, rows: pd.DataFrame, among: pd.DataFrame) -> str:
     return label + PYTHON_MARK if mixed and (rows["timer"] == "python").any() else label
 
 
-def _by_axes(metric: Part) -> Iterator[Placed]:
+def _by_axes(metric: Part, max_facets: int) -> Iterator[Placed]:
     axes = metric.independent_axes()
     if not axes:
         return
@@ -80,13 +100,17 @@ def _by_axes(metric: Part) -> Iterator[Placed]:
     else:
         grouped = []
     facets = metric.groups(rest)
-    for facet, index in spread(facets, _MAX_FACETS):
+    for facet, index in spread(facets, max_facets):
         one = metric.select(index)
         where = f" at {facet}" if facet else ""
-        charts = _with_lines(one, x, compared, where) if x else [_bars(one, compared, grouped, where)]
+        if x is None:
+            charts = [_bars(one, compared, grouped, where)]
+        else:
+            charts = [_lines(one, x, compared, where)]
+            charts += _bars_at_the_end(one, x, compared, facet) if facet == facets[-1][0] else []
         for heading, explanation, chart in charts:
-            if len(facets) > _MAX_FACETS:
-                explanation += f" Drawn for {_MAX_FACETS} of {len(facets):,} values of {_titles(rest)}."
+            if len(facets) > max_facets:
+                explanation += f" Drawn for {max_facets} of {len(facets):,} values of {_titles(rest)}."
             yield heading, explanation, chart
 
 
@@ -97,55 +121,66 @@ def _compared(metric: Part, candidates: list[Axis]) -> list[Axis]:
     complete = [axis for axis in candidates if not metric.has_nulls(axis)] or candidates
     main = max(complete, key=lambda axis: (axis.name == "run", metric.count(axis)))
     joined = [main, *(axis for axis in candidates if axis is not main and metric.has_nulls(axis))]
-    return joined if len(metric.groups(joined)) <= 2 * MAX_SERIES else [main]
+    return joined if len(metric.groups(joined)) <= _MAX_BARS else [main]
 
 
-def _with_lines(metric: Part, x: Axis, compared: list[Axis], where: str) -> Iterator[Placed]:
+def _lines(metric: Part, x: Axis, compared: list[Axis], where: str) -> Placed:
     groups = metric.groups(compared)
-    kept = _most_telling(metric, groups, compared, MAX_SERIES)
+    kept = _most_telling(metric, groups, compared, _MAX_LINES)
     table = metric.table.assign(code=metric.codes[x.name])
     series = {
         marked(label, table.loc[rows], table): table.loc[rows].sort_values("code") for label, rows in kept
     }
     chart = Lines(**_described(metric), axis=x, series=series, omitted=_omitted(kept, groups))
     label, line = max(series.items(), key=lambda item: (len(item[1]), item[1]["p50"].iloc[-1]))
-    if len(line) > 1:
+    if len(line) > 1 and not _are_choices(compared):
         chart.finding = (f"{label}: " if label else "") + findings.trend(line, x)
     each = f", for each {_titles(compared)}" if compared else ""
-    yield f"Against {x.title}{where}{each}", _LINES, chart
+    return f"Against {x.title}{where}{each}", "", chart
 
-    last = metric.select(table.index[table["code"] == table["code"].max()])
-    is_choice = compared and not (compared[0].is_numeric or compared[0].is_identifier)
-    if is_choice and chart.better and len(last.table) > 2:
-        chart.finding = ""
-        place = x.describe(int(table["code"].max()))
-        yield _bars(last, compared, [], f"{where}, {place}" if where else f" at {place}")
+
+def _bars_at_the_end(metric: Part, x: Axis, compared: list[Axis], facet: str) -> list[Placed]:
+    """Lines show how choices scale. Bars at their end say which wins."""
+    end = int(metric.codes[x.name].max())
+    last = metric.select(metric.table.index[metric.codes[x.name] == end])
+    if not (_are_choices(compared) and last.table["better"].notna().all() and len(last.table) > 1):
+        return []
+    return [_bars(last, compared, [], f" at {', '.join(filter(None, [facet, x.describe(end)]))}")]
+
+
+def _are_choices(axes: list[Axis]) -> bool:
+    return bool(axes) and not (axes[0].is_numeric or axes[0].is_identifier)
 
 
 def _bars(metric: Part, compared: list[Axis], grouped: list[Axis], where: str) -> Placed:
     groups = metric.groups(compared)
     series_rows = metric.groups(grouped)
     kept = _most_telling(metric, groups, compared, _MAX_BARS // len(series_rows))
-    table = metric.table.assign(category="")
-    for label, rows in groups[: 50 * _MAX_BARS] + kept:
-        table.loc[rows, "category"] = marked(label, table.loc[rows], table)
-    categories = [str(table.loc[rows[0], "category"]) for _, rows in kept]
+    table = metric.table.assign(category=metric.labels(compared))
+    if table["timer"].nunique() > 1:
+        through_python = (table["timer"] == "python").groupby(table["category"]).transform("any")
+        table.loc[through_python, "category"] += PYTHON_MARK
+    categories = [str(table.at[rows[0], "category"]) for _, rows in kept]
     shown = table["category"].isin(categories)
     series = {label: table.loc[rows][shown[rows]] for label, rows in series_rows}
     chart = Bars(**_described(metric), categories=categories, series=series, omitted=_omitted(kept, groups))
-    if not grouped and len(table) > 1 and table["category"].ne("").all():
+    if grouped:
+        chart.finding = findings.against_the_first({label: table.loc[rows] for label, rows in series_rows})
+    elif len(table) > 1:
         chart.finding = findings.ranking(table)
-    return f"By {_titles([*compared, *grouped])}{where}", _BARS, chart
+    return f"By {_titles([*compared, *grouped])}{where}", "", chart
 
 
 def _most_telling(
     metric: Part, groups: list[tuple[str, Any]], axes: list[Axis], limit: int
 ) -> list[tuple[str, Any]]:
-    """All if they fit. Otherwise a spread of quantities, or the largest of named things."""
+    """All if they fit. Otherwise a spread of quantities, the best of choices, or the largest of things."""
     if len(groups) <= limit or axes[0].is_numeric:
         return spread(groups, limit)
-    largest = metric.table["p50"].groupby([metric.codes[axis.name] for axis in axes]).max()
-    return [groups[place] for place in sorted(largest.reset_index(drop=True).nlargest(limit).index)]
+    typical = metric.table["p50"].groupby([metric.codes[axis.name] for axis in axes]).median()
+    smallest = _are_choices(axes) and metric.table["better"].iloc[0] == "lower"
+    ranked = typical.reset_index(drop=True).sort_values(ascending=smallest)
+    return [groups[place] for place in sorted(ranked.index[:limit])]
 
 
 def _overviews(drawn: list[Placed]) -> Iterator[Placed]:
@@ -163,7 +198,7 @@ def _overviews(drawn: list[Placed]) -> Iterator[Placed]:
             everything = pd.concat([chart.series[""] for chart in charts])
             series = {marked(chart.title, chart.series[""], everything): chart.series[""] for chart in charts}
             overview = Lines(title="", unit="us", axis=charts[0].axis, series=series, is_overview=True)
-            yield f"All times a{heading[1:]}", _OVERVIEW, overview
+            yield f"All times a{heading[1:]}", "Medians.", overview
 
 
 def _side_by_side(singles: list[Part]) -> Iterator[Placed]:
@@ -180,14 +215,12 @@ def _side_by_side(singles: list[Part]) -> Iterator[Placed]:
             )
             chart = Bars(title=title, unit=str(unit), categories=names[:_MAX_BARS], series={"": shown})
             chart.omitted = _omitted(names[:_MAX_BARS], names)
-            yield "By metric", _BARS, chart
+            yield "By metric", "", chart
 
 
 def _parity(simulated: Part, measured: Part) -> Iterator[Placed]:
-    keys = [name for name in ("run", "case") if name in simulated.table]
-    labels = pd.Series("", index=simulated.table.index)
-    for label, rows in simulated.groups(simulated.independent_axes()):
-        labels[rows] = label
+    keys = ["run", "case"]
+    labels = simulated.labels(simulated.independent_axes())
     both = simulated.table.assign(label=labels).merge(measured.table[[*keys, "p50"]], on=keys)
     if len(both):
         ours, theirs = both["p50_x"].to_numpy(float), both["p50_y"].to_numpy(float)
@@ -207,7 +240,7 @@ def _stalls(part: Part) -> Iterator[Placed]:
         return
     shares = wide.div(wide.sum(axis="columns"), axis="index")
     reasons = shares.mean().sort_values(ascending=False)
-    main = list(reasons[reasons > 0].index[: MAX_SERIES - 1])
+    main = list(reasons[reasons > 0].index[:_MAX_REASONS])
     rest = shares.drop(columns=main).sum(axis="columns")
     shares = shares[main].assign(**({"the rest": rest} if rest.any() else {}))
     places = spread(range(len(shares)), _MAX_BARS)

@@ -44,7 +44,7 @@ def _log_ticks(low: float, high: float, unit: str) -> list[float]:
         ticks = [m * base**power for power in powers for m in multiples if low <= m * base**power <= high]
         if len(ticks) <= 5:
             break
-    return ticks[:: math.ceil(len(ticks) / 6) or 1]
+    return ticks[:: math.ceil(len(ticks) / 5) or 1]
 
 
 def _linear_ticks(low: float, high: float, unit: str) -> list[float]:

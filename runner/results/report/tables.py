@@ -7,7 +7,9 @@ import pandas as pd
 
 from runner.results.display import format_value
 from runner.results.report.axes import Part, column_title
+from runner.results.report.charts import spread
 from runner.results.report.planning import PYTHON_MARK
+from runner.results.schema import parse_case
 
 TIMER_NOTE = (
     f"{PYTHON_MARK.strip()} Timed through Python, which adds its own cost to each call. "
@@ -28,24 +30,25 @@ def medians(part: Part, limit: int, width: int = 200) -> tuple[pd.DataFrame, int
     Also gives how many leading columns are labels, and whether it is complete.
     """
     axes = part.independent_axes()
-    cases = part.groups(axes)
-    metrics = list(part.table["metric"].unique())
-    names = [label for label, _ in cases[:limit]]
+    every_case = part.groups(axes)
+    cases = spread(every_case, limit)
+    metrics = list(part.table.sort_values("better", key=pd.isna, kind="stable")["metric"].unique())
+    names = [label for label, _ in cases]
     fitting = _fitting(metrics, width - max(map(len, names)) - 8 * len(axes))
     cases_fit = _fitting(names, width - max(map(len, metrics))) == len(cases)
     across = cases_fit and (len(metrics) > len(cases) or fitting < len(metrics))
-    shown = metrics[: limit if across else fitting]
+    shown = metrics[: 2 * limit if across else fitting]
     mixed = mixes_timers(part)
     lines = []
-    for _, rows in cases[:limit]:
+    for _, rows in cases:
         table: list[Any] = list(part.table.loc[rows].itertuples())
         cells = {row.metric: _median(row, mixed) for row in table}
         lines.append([cells.get(metric, "") for metric in shown])
-    complete = len(shown) == len(metrics) and len(lines) == len(cases)
+    complete = len(shown) == len(metrics) and len(cases) == len(every_case)
     if across:
         header = ["metric", *(label or "median" for label, _ in cases)]
         return pd.DataFrame(zip(shown, *lines, strict=True), columns=header), 1, complete
-    places = [part.codes.loc[rows[0]] for _, rows in cases[:limit]]
+    places = [part.codes.loc[rows[0]] for _, rows in cases]
     labels = [[axis.labels[place[axis.name]] for axis in axes] for place in places]
     body = [[*cells, *line] for cells, line in zip(labels, lines, strict=True)]
     return pd.DataFrame(body, columns=[*(axis.title for axis in axes), *shown]), len(axes), complete
@@ -69,12 +72,13 @@ def details(part: Part, limit: int | None = None) -> tuple[pd.DataFrame, int]:
 
 
 def settings(part: Part) -> dict[str, str]:
-    """What is the same in every row. A config group's many parameters are left to the CSV."""
+    """What is the same in every row. Of a config group's many parameters, only those that were set."""
+    overridden = parse_case(part.table["case"].iloc[0])
     hidden = ("workload", "run", "gpu_name", "driver_version", *_UNSAID)
     return {
         column_title(name): label
         for name, label in part.fixed.items()
-        if name not in hidden and ("." not in name or name.startswith("workload."))
+        if name not in hidden and ("." not in name or name.startswith("workload.") or name in overridden)
     }
 
 
