@@ -14,7 +14,16 @@ from runner.workloads.graph.options import Options, check, ignored_keys
     needs_gpu=True,
     check=check,
     ignores=ignored_keys,
-    selectors=["workload.strategy", "workload.variant", "workload.shape", "workload.dot"],
+    # Rows name their own strategy, variant or shape, and `branches` or `keep_pool_memory` where it applies.
+    selectors=[
+        f"workload.{name}" for name in ("strategy", "variant", "shape", "branches", "keep_pool_memory", "dot")
+    ],
+    headline=[
+        *("update", "next_launch", "first_update"),
+        *("launch", "free", "peak_reserved_bytes"),
+        *("instantiate", "first_launch", "repeat_launch", "stream_launch", "break_even"),
+        *("device_time", "end_to_end"),
+    ],
 )
 def graph(options: Options, job: "runner.Job") -> None:
     """CUDA graphs: ways to update nodes, memory nodes, and launch costs."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -63,20 +64,21 @@ def measure(options: Options, job: Job, resources: Resources, shape: str) -> Non
 
     times = job.time(program)
     work.verify(shape, _RUNS_PER_ITERATION * (job.warmup + job.iters))
+    case: dict[str, Any] = {"shape": shape, "branches": None if shape == "chain" else options.branches}
     for metric, values in {**times, "device_time": device_timer.microseconds}.items():
-        job.record(metric, values, unit="us", timer="native", shape=shape)
-    record_break_even(job, times, shape)
+        job.record(metric, values, unit="us", timer="native", **case)
+    record_break_even(job, times, case)
 
 
-def record_break_even(job: Job, times: Timings, shape: str) -> None:
+def record_break_even(job: Job, times: Timings, case: dict[str, Any]) -> None:
     median = {name: float(np.median(np.asarray(values))) for name, values in times.items()}
     for metric, cost in (("break_even_cpu", "launch"), ("break_even", "end_to_end")):
         first = median["capture"] + median["instantiate"] + median[f"first_{cost}"]
         launches = break_even(first, median[f"repeat_{cost}"], median[f"stream_{cost}"])
         if launches is None:
-            job.note(f"{shape} has no {metric}: repeat_{cost} is not below stream_{cost}.")
+            job.note(f"{case['shape']} has no {metric}: repeat_{cost} is not below stream_{cost}.")
         else:
-            job.record(metric, launches, unit="count", better="lower", shape=shape)
+            job.record(metric, launches, unit="count", better="lower", **case)
 
 
 def break_even(first: float, repeat: float, stream: float) -> int | None:

@@ -75,13 +75,16 @@ def measure(
     first, times = run_and_verify(1, 0), run_and_verify(job.iters, job.warmup)
     run_and_verify(1, 0)  # the timed launches share one input, which would hide a race between them
 
+    case: dict[str, Any] = {"variant": variant}
+    if variant == "streams":
+        case["keep_pool_memory"] = options.keep_pool_memory
     for metric, values in {**times, "first_end_to_end": first["end_to_end"]}.items():
-        job.record(metric, values, unit="us", variant=variant)
+        job.record(metric, values, unit="us", **case)
     reused = [[thread.result.item() == thread.input.item()] for thread in threads]
-    job.record("address_reused", reused, unit="ratio", variant=variant)
+    job.record("address_reused", reused, unit="ratio", **case)
     for metric, attribute in _PEAKS.items():
         peak = pool_peak(pool, attribute) if variant == "streams" else graph_peak(job.gpu, attribute)
-        job.record(metric, peak, unit="B", better="lower", variant=variant)
+        job.record(metric, peak, unit="B", better="lower", **case)
 
 
 def launch_check_and_free(

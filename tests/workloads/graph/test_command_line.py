@@ -24,6 +24,8 @@ def test_rows_carry_only_the_keys_that_shaped_them(tmp_path):
         "memory_nodes": {"workload.elements"},
         "launch": {"workload.nodes", "workload.branches"},
     }
+    assert set(rows[rows["case"].str.contains("branches")]["shape"]) == {"parallel", "fork_join"}
+    assert set(rows[rows["case"].str.contains("keep_pool_memory")]["variant"]) == {"streams"}
     assert set(rows["size_bytes"].dropna()) == {1 << 20}
     assert set(rows[rows["unit"] == "us"]["timer"]) == {"native"}
     assert len(list(tmp_path.glob("run/jobs/*/*.dot"))) == 2 * 5 + 5 + 2 * 3
