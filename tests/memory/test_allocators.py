@@ -79,8 +79,11 @@ def test_threads_can_share_it(kind, streams):
         list(pool.map(lambda seed: churn(allocator, streams, seed, steps=80), range(4)))
 
 
-def test_it_is_usable_after_running_out(kind, streams):
+def test_it_is_usable_after_running_out_and_restores_free_memory(kind, streams):
+    """Needs the GPU to itself: an allocator may take all of its memory before it gives up."""
     with opened(*kind) as allocator:
+        churn(allocator, streams, seed=1, steps=20)
+    with free_memory_restored(kind[0]), opened(*kind) as allocator:
         with pytest.raises(MemoryError):
             allocator.allocate(1 << 50, streams[0])
         churn(allocator, streams, seed=1, steps=20)

@@ -157,7 +157,8 @@ def test_replay_of_the_default_log(field):
         totals = [outcome.value(m, allocator=name) for m in ("allocations", "frees", "peak_live_bytes")]
         assert totals == [17_579, 17_536, 1_331_976_729]
         assert [len(outcome.samples(metric, allocator=name)) for metric in ("allocate", "free")] == totals[:2]
-        assert 1 <= outcome.value("reserved_to_live", allocator=name) < (1.1 if name == "arena" else 5)
+        if name != "malloc":  # its figure is the whole device's, which other processes move
+            assert 1 <= outcome.value("reserved_to_live", allocator=name) < (1.1 if name == "arena" else 1.5)
     if "torch" in names:  # what PyTorch itself reserved when the log was recorded
         assert outcome.value("peak_reserved_bytes", allocator="torch") == pytest.approx(
             1_728_053_248, rel=0.05
