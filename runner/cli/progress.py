@@ -53,12 +53,12 @@ class SweepProgress:
         # No refresh thread: this process forks.
         self._bar = Progress(
             *columns,
-            console=terminal._console,
+            console=terminal.console,
             auto_refresh=False,
             transient=True,
             redirect_stdout=False,
             redirect_stderr=False,
-            disable=not terminal._console.is_terminal,
+            disable=not terminal.console.is_terminal,
         )
         self._task = self._bar.add_task("", total=total)
 

@@ -36,7 +36,7 @@ def as_cell(value: Any) -> Scalar:
 
 @cache
 def content_digest(path: Path) -> str:
-    """Of a file's bytes, or of the names and bytes of the files in a folder, hidden ones aside."""
+    """Of a file's bytes, or of the names and bytes of the files in a folder, but hidden ones and runs."""
     try:
         if path.is_file():
             with path.open("rb") as file:
@@ -45,10 +45,16 @@ def content_digest(path: Path) -> str:
             raise InputError(f"{path} is not a regular file or a folder. Save the input to a file first.")
         digest = hashlib.sha256()
         for folder, subfolders, names in os.walk(path):
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__pycache__")))
+            subfolders[:] = sorted(name for name in subfolders if _holds_input(Path(folder, name)))
             for member in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
                 if member.is_file():
                     digest.update(bytes(member.relative_to(path)) + b"\0" + content_digest(member).encode())
         return digest.hexdigest()
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
+
+
+def _holds_input(folder: Path) -> bool:
+    """A run's results may land inside its own input folder."""
+    is_run = (folder / "run.json").exists() and (folder / "jobs").is_dir()
+    return not (is_run or folder.name.startswith((".", "__pycache__")))

@@ -96,6 +96,9 @@ def test_input_files_count_by_content(tmp_path):
         (tmp_path / name / "file").write_text(content)
     assert len(jobs("workload=toy workload.trace=a,b,c")) == 2
     before = ids("workload=toy workload.trace=a")
+    (tmp_path / "a/outputs/run/jobs").mkdir(parents=True)
+    (tmp_path / "a/outputs/run/run.json").touch()
+    assert ids("workload=toy workload.trace=a") == before
     (tmp_path / "a/file").write_text("changed")
     assert ids("workload=toy workload.trace=a") != before
 

@@ -65,10 +65,12 @@ class Thread {
   void run() {
     Word* shared_slots = program_.slots + index_ * program_.slot_count;
     slots_.assign(shared_slots, shared_slots + program_.slot_count);
+    slots_.push_back(0);  // what a PlainCall adds to its constants
     holds_.resize(program_.slot_count);
+    for (Word step = 0; step < program_.step_count; ++step) plain_.push_back(as_plain(program_.steps[step]));
     span_starts_.resize(program_.timer_count);
     if (pin()) measure();
-    std::copy(slots_.begin(), slots_.end(), shared_slots);
+    std::copy_n(slots_.begin(), program_.slot_count, shared_slots);
     release_what_is_held();
   }
 
@@ -79,6 +81,36 @@ class Thread {
     Word order = 0;  // 0: not held
     Word release = 0, iteration = 0;
   };
+
+  // Most calls inside a span are untimed, return a status and have fixed operands. Decoding them beforehand
+  // keeps the loop's own cost out of the span. Argument i is slots_[slot[i]] + constant[i].
+  struct PlainCall {
+    static constexpr Word kArguments = 6;
+    Word function = 0;  // 0: the step is not plain
+    Word constant[kArguments] = {};
+    std::uint32_t slot[kArguments] = {};
+  };
+
+  PlainCall as_plain(const Step& step) {
+    if (step.kind != Step::kCall || step.timer != kNone || step.when != kNone) return {};
+    const Call& call = program_.calls[step.call];
+    if (call.fails_on != Call::kNonZero || call.operand_count > PlainCall::kArguments) return {};
+    PlainCall plain{call.function};
+    for (Word i = 0; i < call.operand_count; ++i) {
+      const Operand& operand = operands_[call.first_operand + i];
+      if (operand.table_length) return {};
+      const bool reads_slot = operand.mode == Operand::kSlotValue;
+      plain.slot[i] = reads_slot ? operand.source : program_.slot_count;
+      plain.constant[i] = reads_slot ? operand.offset : evaluate(operand, 0);
+    }
+    return plain;
+  }
+
+  Word invoke_plain(const PlainCall& call) const {
+    using W = Word;
+    const auto a = [&](int i) { return slots_[call.slot[i]] + call.constant[i]; };
+    return reinterpret_cast<W (*)(W, W, W, W, W, W)>(call.function)(a(0), a(1), a(2), a(3), a(4), a(5));
+  }
 
   bool pin() {
     if (program_.cpus.empty()) return true;
@@ -119,7 +151,13 @@ class Thread {
   }
 
   bool execute(Word first, Word end, Word iteration) {
-    for (const Step* step = program_.steps + first; step != program_.steps + end; ++step) {
+    for (Word index = first; index != end; ++index) {
+      const Step* step = program_.steps + index;
+      if (plain_[index].function) {
+        const Word status = invoke_plain(plain_[index]);
+        if (failed(Call::kNonZero, status)) return fail(Failure::kCallFailed, step->call, iteration, status);
+        continue;
+      }
       if (step->when != kNone && !evaluate(operands_[step->when], iteration)) continue;
       if (step->kind == Step::kStartSpan) {
         span_starts_[step->timer] = Clock::now();
@@ -199,6 +237,7 @@ class Thread {
   const Operand* const operands_;
   std::vector<Word> slots_;
   std::vector<Hold> holds_;
+  std::vector<PlainCall> plain_;
   std::vector<Clock::time_point> span_starts_;
   Word acquisitions_ = 0;
   Word arguments_[kMaxArguments] = {};
