@@ -1,16 +1,29 @@
 """`workload=simulation`: replays a trace on a model of a GPU. See docs/simulation.md."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import runner
 from runner.simulator import METRICS, Arch, KernelResult, Simulator
-from runner.traces import Allocate, Command, Copy, Launch, Memset
+from runner.traces import Allocate, Command, Copy, KernelFile, Launch, Memset, Trace
 from runner.workloads.simulation import planning, validation
 from runner.workloads.simulation.caveats import KernelCaveats, describe_setup
 from runner.workloads.simulation.options import Options
 
+_HEADLINE = (
+    "cycles",
+    "hardware_cycles",
+    "cycles_error",
+    "kernel_time",
+    "warp_instructions",
+    "ipc",
+    "occupancy",
+    "l1_hit_rate",
+    "l2_hit_rate",
+    "dram_read_bytes",
+)
 _BY_ALLOCATION = (
     "l1_read_sectors",
     "l1_read_hits",
@@ -33,20 +46,44 @@ _BY_ALLOCATION = (
     inputs=planning.input_files,
     device_label="simulated",
     ignores=lambda options: ["workload.counts"] if options.app is None else [],
+    headline=_HEADLINE,
     selectors=["workload.validate"],
 )
 def simulation(options: Options, job: runner.Job) -> None:
     """Replay a program's trace on a cycle-level model of a GPU."""
-    app, arch = options.program, job.groups["arch"]
-    path = app.trace(report=lambda message: _tracing(job, message)) if app else options.stored_trace
+    app = options.program
+    if app:
+        job.progress(0, 1, "tracing")
+    path = app.trace(report=partial(_tracing, job)) if app else options.stored_trace
     assert path is not None
     trace, launches = planning.open_selected(path, options.selection)
-    describe_setup(job, options, arch, trace, launches)
+    describe_setup(job, options, job.groups["arch"], trace, launches)
     hardware = validation.hardware_counters(options, trace, job) if options.validate else None
 
-    simulator = Simulator(arch, job.threads, options.run_ahead, options.memory_only)
+    caveats = KernelCaveats()
+    try:
+        for launch, kernel, result, microseconds in _replay(trace, launches, options, job):
+            case: dict[str, Any] = {"kernel_id": launch.id, "kernel": kernel.header.name}
+            case["approximate"] = True if options.run_ahead else None
+            _record(job, result, not options.run_ahead, case)
+            job.record("exact_share", kernel.totals.exact_share, unit="ratio", exact=True, **case)
+            job.record("simulation_time", microseconds, unit="us", better=None, **case)
+            if hardware:
+                measured = hardware.of(launch.id, kernel.header)
+                validation.record_hardware(job, measured, result.metrics["cycles"], case)
+            caveats.add(launch, kernel, result.unknown_opcodes)
+    except runner.InputError as error:
+        job.fail(str(error))  # Unlike raising, this keeps the kernels that finished.
+    caveats.report(job)
+
+
+def _replay(
+    trace: Trace, launches: list[Launch], options: Options, job: runner.Job
+) -> Iterator[tuple[Launch, KernelFile, KernelResult, float]]:
+    """Each of the launches, with its result and the microseconds that the host took for it."""
+    simulator = Simulator(job.groups["arch"], job.threads, options.run_ahead, options.memory_only)
     sizes = {launch: trace.kernel(launch).totals.warp_instructions for launch in launches}
-    done, total, caveats = 0, sum(sizes.values()), KernelCaveats()
+    done, total = 0, sum(sizes.values())
     for command in trace.commands[: trace.commands.index(launches[-1]) + 1]:
         if not isinstance(command, Launch):
             _apply(simulator, command)
@@ -56,19 +93,8 @@ def simulation(options: Options, job: runner.Job) -> None:
             started = time.perf_counter()
             kernel = trace.kernel(command)
             result = simulator.run(kernel, _progress(job, command, done, sizes[command], total))
-            microseconds = (time.perf_counter() - started) * 1e6
+            yield command, kernel, result, (time.perf_counter() - started) * 1e6
             done += sizes[command]
-
-            case: dict[str, Any] = {"kernel_id": command.id, "kernel": kernel.header.name}
-            case["approximate"] = True if options.run_ahead else None
-            _record(job, result, not options.run_ahead, case)
-            job.record("exact_share", kernel.totals.exact_share, unit="ratio", exact=True, **case)
-            job.record("simulation_time", microseconds, unit="us", better=None, **case)
-            if hardware:
-                measured = hardware.of(command.id, kernel.header)
-                validation.record_hardware(job, measured, result.metrics["cycles"], case)
-            caveats.add(command, kernel, result.unknown_opcodes)
-    caveats.report(job)
 
 
 def _apply(simulator: Simulator, command: Command) -> None:
@@ -88,7 +114,7 @@ def _apply(simulator: Simulator, command: Command) -> None:
 def _record(job: runner.Job, result: KernelResult, exact: bool, case: dict[str, Any]) -> None:
     for name, value in result.metrics.items():
         unit, better = METRICS[name]
-        job.record(name, value, unit=unit, better=better, exact=exact, **case)
+        job.record(name, value, unit=unit, better=better, exact=exact, timer=None, **case)
     # Under other names, so that summing a metric over a run counts nothing twice.
     for allocation, traffic in sorted(result.allocations.items()):
         for name in _BY_ALLOCATION:
@@ -113,5 +139,4 @@ def _progress(
 
 
 def _tracing(job: runner.Job, message: str) -> None:
-    job.progress(0, 1, "tracing")
     job.note(message.replace("--no-counts", "workload.counts=false"))

@@ -45,5 +45,5 @@ def record_hardware(job: Job, measured: KernelCounters, cycles: float, case: dic
     metrics = measured.metrics() | {"kernel_time": measured.microseconds}
     # One measurement serves every repeat, so a comparison of runs must not judge these.
     for name, value in metrics.items():
-        job.record(f"hardware_{name}", value, unit=METRICS[name][0], better=None, **case)
+        job.record(f"hardware_{name}", value, unit=METRICS[name][0], better=None, timer=None, **case)
     job.record("cycles_error", cycles / metrics["cycles"] - 1, unit="ratio", **case)

@@ -25,6 +25,7 @@ def test_a_sweep_gives_exact_rows_whatever_the_threads_and_marks_run_ahead(tmp_p
         {0, 1, 2},
     )
     assert rows.gpu_name.isna().all()
+    assert set(rows[rows.timer.notna()].metric) == {"simulation_time"}
 
     cycles = rows[rows.metric == "cycles"]
     approximate = cycles["workload.run_ahead"] > 0

@@ -18,8 +18,9 @@ def check_runs_or_names_the_file(folder):
     try:
         outcome = simulate(ARCH, trace=folder)
     except InputError as error:
-        assert "kernel" in str(error) or "commands.json" in str(error)
+        assert "kernel-" in str(error)
     else:
+        assert outcome["cycles"] or "kernel-" in outcome.status.errors[0]
         assert outcome["l1_read_sectors"].keys() == outcome["cycles"].keys()
         for kernel, sectors in outcome["l1_read_sectors"].items():
             assert outcome["l1_read_hits"][kernel] + outcome["l1_read_misses"][kernel] == sectors

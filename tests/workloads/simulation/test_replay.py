@@ -92,6 +92,19 @@ def test_guessed_paths_are_never_silent(tmp_path):
     assert "guessed" in outcome.status.warnings[1]
 
 
+def test_a_deadlock_fails_the_job_and_keeps_the_kernels_before_it(tmp_path):
+    builder = t.TraceBuilder(tmp_path)
+    builder.launch(lambda warp: warp.op("EXIT"))
+    builder.launch(
+        lambda warp: [warp.op("BAR.SYNC", event=t.Barrier(warp.index, 64)), warp.op("EXIT")], block=64
+    )
+    builder.finish()
+    outcome = simulate(trace=tmp_path)
+    assert list(outcome["cycles"]) == [0]
+    assert "kernel-1.msgpack" in outcome.status.errors[0]
+    assert "warp 1 waits at barrier 1" in outcome.status.errors[0]
+
+
 def test_stored_counters_stand_beside_the_simulated_figures(trace):
     made_up_counters().save(trace)
     outcome = simulate(trace=trace, validate=True, kernels=0)
