@@ -22,6 +22,7 @@ sm:
   register_unit: 256               # [cuda]
   branch_latency: 6                # [guess]
   barrier_latency: 18              # [guess]
+  barrier_interval: 0              # [guess]
   fence_latency: 300               # [guess]
   gpcs: 6                          # [guess]
   cluster_latency: 200             # [guess] the card has no clusters
@@ -45,6 +46,7 @@ shared:
   atomic_interval: 2               # [guess]
 l1:
   size: 128k                       # [accel]
+  reserved: 0                      # [accel]
   unified: true                    # [accel]
   ways: 16                         # [guess]
   latency: 28                      # [accel] 20, and [guess] 8 for issue and write-back
@@ -69,13 +71,16 @@ l2:
   partitions: 1                    # [accel]
   ways: 24                         # [accel]
   interleave: 256                  # [accel]
+  partition_interleave: 4k         # one partition
   latency: 50                      # see interconnect.latency
   remote_latency: 0                # one partition
+  request_interval: 1              # [accel]
   bytes_per_cycle: 32              # [accel]
   remote_bytes_per_cycle: 32       # one partition
   miss_queue: 192                  # [accel]
   fetch_size: 32                   # [accel]
   atomic_interval: 2               # [guess]
+  float_atomic_latency: 3          # [guess]
   replacement: lru                 # [accel]
   set_hash: scrambled              # [accel] hashes too, in another way
   write_policy: write_back         # [accel]
@@ -90,5 +95,7 @@ dram:                              # times are [accel]'s at 850 MHz, in SM cycle
   row_miss_latency: 41             # [accel] RP and RCD
   row_cycle: 68                    # [accel] RC
   activate_interval: 5             # [accel] RRD
+  refresh_interval: 5600           # [guess]
+  refresh_cycles: 0                # [accel]
   turnaround: 15                   # [guess]
   write_batch: 16                  # [guess]

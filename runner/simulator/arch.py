@@ -50,7 +50,8 @@ class Sm:
     register_unit: int = _between(1, 4096)  # a warp's registers are rounded up to this
     branch_latency: int = _cycles()  # added when a branch is taken
     barrier_latency: int = _cycles()  # from the last arrival to the release
-    fence_latency: int = _cycles()  # of a fence wider than the block, once the stores before it are done
+    barrier_interval: float = _cycles()  # between two arrivals on one SM
+    fence_latency: int = _cycles()  # the least that a fence wider than the block takes
     gpcs: int = _between(1, 1024)  # pairs of SMs are dealt out to these; a cluster stays within one
     cluster_latency: int = _cycles(1)  # to another SM of the cluster and back
 
@@ -105,6 +106,7 @@ class Shared:
 @dataclass(frozen=True, kw_only=True)
 class L1:
     size: Size = _between(LINE_BYTES, 1 << 23)
+    reserved: Size = _between(0, 1 << 23)  # of `size`, what neither loads nor shared memory get
     unified: bool  # shared memory is carved out of `size`
     ways: int = _between(1, 256)
     latency: int = _cycles(1)
@@ -140,13 +142,16 @@ class L2:
     partitions: int = _between(1, 8)  # each keeps copies of the others' lines that its SMs read
     ways: int = _between(1, 256)
     interleave: Size = _between(LINE_BYTES, 1 << 21)  # neighbouring bytes that share a slice
+    partition_interleave: Size = _between(LINE_BYTES, 1 << 21)  # and that share a home partition
     latency: int = _cycles(1)
     remote_latency: int = _cycles()
+    request_interval: float = _cycles()  # a slice takes one packet of 32 B in this time
     bytes_per_cycle: float = _between(0.01, 1 << 20)  # of one slice
     remote_bytes_per_cycle: float = _between(0.01, 1 << 20)  # from one slice to another partition
     miss_queue: int = _between(1, 16384)  # of one slice
     fetch_size: Size = _between(SECTOR_BYTES, LINE_BYTES)  # a miss reads this much from DRAM
-    atomic_interval: float = _cycles()  # for one pass over a sector
+    atomic_interval: float = _cycles()  # for one pass over part of a sector
+    float_atomic_latency: float = _cycles()  # between two floating-point passes over the same sector
     replacement: Replacement
     set_hash: SetHash
     write_policy: Literal["write_back", "write_through"]
@@ -164,6 +169,8 @@ class Dram:
     row_miss_latency: int = _cycles()
     row_cycle: int = _cycles()  # between two activations of one bank
     activate_interval: float = _cycles()  # between two activations in one channel
+    refresh_interval: int = _cycles(1)
+    refresh_cycles: int = _cycles()  # for which a bank is closed in each such interval
     turnaround: float = _cycles()  # lost when the bus turns between reading and writing
     write_batch: int = _between(1, 4096)  # lines written for each turn
 
@@ -207,7 +214,7 @@ class Arch:
 
     def carve_outs(self) -> list[int]:
         """The sizes that shared memory can take, smallest first. Each leaves L1 at least one set."""
-        room = self.l1.size - self.l1.ways * LINE_BYTES
+        room = self.l1.size - self.l1.reserved - self.l1.ways * LINE_BYTES
         return [size for size in self.shared.sizes if size * self.l1.unified <= room]
 
     def _check_sm(self) -> None:
@@ -238,6 +245,7 @@ class Arch:
             )
         sizes = {
             "l2.interleave": l2.interleave,
+            "l2.partition_interleave": l2.partition_interleave,
             "l2.fetch_size": l2.fetch_size,
             "dram.row_size": self.dram.row_size,
         }

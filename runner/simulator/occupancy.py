@@ -51,7 +51,7 @@ def residency(kernel: Kernel, arch: Arch) -> Residency:
         factor, limit = (2, 132 << 10) if kernel.shared_bytes else (4, 32 << 10)
         wanted = max(wanted, min(factor * wanted, limit, carve_outs[-1]))
     carve_out = next(size for size in carve_outs if size >= wanted)
-    return Residency(warps, blocks, cluster, arch.l1.size - carve_out * arch.l1.unified)
+    return Residency(warps, blocks, cluster, arch.l1.size - arch.l1.reserved - carve_out * arch.l1.unified)
 
 
 def _does_not_fit(need: str, limit: str) -> InputError:

@@ -37,6 +37,7 @@ class Row(NamedTuple):
     width: int
     address_lanes: int
     bypasses_l1: bool
+    floating_point: bool
     immediates: tuple[int, int]
     group_queue: int
     closes_group: bool
@@ -81,6 +82,7 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
                 instruction.width or 4,
                 _address_lanes(instruction.opcode),
                 _bypasses_l1(instruction.opcode),
+                any(kind in instruction.opcode for kind in (".F16", ".BF16", ".F32", ".F64")),
                 (first, second),
                 queue,
                 closes,

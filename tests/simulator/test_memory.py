@@ -196,14 +196,16 @@ def test_what_a_store_leaves_in_l1(policy, hits):
     assert run(program, arch={"l1.write_policy": policy})["l1_read_hits"] == hits
 
 
-@pytest.mark.parametrize(("stride", "passes"), [(0, 32), (4, 4)])
-def test_atomics_on_one_word_take_turns(stride, passes):
+@pytest.mark.parametrize(("stride", "packets"), [(0, 32), (4, 5)])
+def test_atomics_on_one_word_take_turns(stride, packets):
     def program(warp):
         for _ in range(200):
             warp.op("RED.E.ADD", address=BASE, stride=stride)
 
-    metrics = run(program, arch={"l2.atomic_interval": 10}, before=[Memset(BASE, 128)])
-    assert metrics["cycles"] == pytest.approx(200 * passes * 10, rel=0.03)
+    metrics = run(
+        program, arch={"l2.atomic_interval": 10, "l2.request_interval": 10}, before=[Memset(BASE, 128)]
+    )
+    assert metrics["cycles"] == pytest.approx(200 * packets * 10, rel=0.03)
 
 
 def test_half_of_the_lines_are_in_the_other_partition_and_are_then_copied():

@@ -58,6 +58,7 @@ private:
 struct Block {
     struct Barrier {
         unsigned arrived = 0, threads = 0;  // 0 threads: all that have not exited
+        Cycle last_arrival = 0;
     };
 
     bool resident = false;

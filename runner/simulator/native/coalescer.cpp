@@ -100,6 +100,17 @@ void count_atomic_passes(const Access& access, std::vector<LineAccess>& lines) {
     }
 }
 
+unsigned count_tag_cycles(const std::vector<LineAccess>& lines, unsigned tag_banks) {
+    std::array<std::uint16_t, kLanes> depth{};
+    unsigned deepest = 0;
+    for (const LineAccess& access : lines) {
+        auto folded = static_cast<std::uint32_t>(access.line);  // spreads every power-of-two stride evenly
+        for (unsigned shift = 16; shift >= 2; shift /= 2) folded ^= folded >> shift;
+        deepest = std::max<unsigned>(deepest, ++depth[folded % tag_banks]);
+    }
+    return deepest;
+}
+
 unsigned count_wavefronts(const Access& access, unsigned width, unsigned banks, bool broadcast) {
     if (access.dense && (broadcast || width >= kWordBytes))
         return divide_up(count_bits(access.lanes) * width, banks * kWordBytes);

@@ -13,13 +13,12 @@ Dispatcher::Dispatcher(const Parameters& arch, const Topology& topology, const K
       block_interval_(arch.real("launch.block_interval")),
       waiting_(topology.gpcs) {}
 
-// Breadth first: one block for each pair of SMs, then for each SM, then a second for each.
+// Breadth first: one block for each SM, then a second for each.
 Cycle Dispatcher::begin(Cycle start) {
     last_finish_ = start;
     Cycle first = kNever;
     for (unsigned round = 0; round < kernel_.blocks_per_sm; ++round)
-        for (unsigned half = 0; half < 2; ++half)
-            for (unsigned sm = half; sm < sms_; sm += 2) first = std::min(first, offer(sm, start));
+        for (unsigned sm = 0; sm < sms_; ++sm) first = std::min(first, offer(sm, start));
     if (first == kNever && !exhausted_)
         throw InputError("it does not fit: no GPC (arch.sm.gpcs) has room for a cluster of " +
                          std::to_string(kernel_.cluster_size) + " blocks");

@@ -21,6 +21,8 @@ public:
         : latency_(arch.cycles("dram.latency")),
           row_miss_latency_(arch.cycles("dram.row_miss_latency")),
           row_cycle_(arch.cycles("dram.row_cycle")),
+          refresh_interval_(arch.cycles("dram.refresh_interval")),
+          refresh_cycles_(arch.cycles("dram.refresh_cycles")),
           activate_interval_(arch.real("dram.activate_interval")),
           turnaround_(arch.real("dram.turnaround")),
           write_batch_(arch.count("dram.write_batch")),
@@ -77,15 +79,22 @@ private:
         return nullptr;
     }
 
+    // The banks are refreshed in turn.
+    Cycle after_refresh(const Bank& bank, Cycle time) const {
+        const Cycle offset = (&bank - banks_.data()) * refresh_interval_ / static_cast<Cycle>(banks_.size());
+        return time + std::max<Cycle>(0, refresh_cycles_ - (time + offset) % refresh_interval_);
+    }
+
     Row* activate(Bank& bank, Address number, Cycle now) {
-        const Cycle start = std::max(activations_.reserve(now, activate_interval_), bank.next_activation);
+        const Cycle allowed = std::max(activations_.reserve(now, activate_interval_), bank.next_activation);
+        const Cycle start = after_refresh(bank, allowed);
         bank.next_activation = start + row_cycle_;
         std::copy_backward(bank.rows.begin(), bank.rows.end() - 1, bank.rows.end());
         bank.rows[0] = {number, start + row_miss_latency_, 0};
         return &bank.rows[0];
     }
 
-    Cycle latency_, row_miss_latency_, row_cycle_;
+    Cycle latency_, row_miss_latency_, row_cycle_, refresh_interval_, refresh_cycles_;
     double activate_interval_, turnaround_, sector_cycles_;
     unsigned write_batch_, row_shift_;
     SetHash bank_of_;

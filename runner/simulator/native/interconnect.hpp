@@ -34,6 +34,14 @@ struct Request {
     std::uint32_t allocation = 0;
     std::uint16_t sm = 0, id = 0;
     RequestKind kind = RequestKind::Read;
+    bool floating_point = false;
+
+    // Of 32 B each. Byte masks and atomic operations take a packet of their own, but for a single word's.
+    unsigned packets() const {
+        if (kind == RequestKind::Read) return 1;
+        if (kind == RequestKind::Write) return count_bits(access.sectors) + (whole_sectors(access.bytes) != access.sectors);
+        return access.passes + (count_bits(access.sectors) > 1);
+    }
 };
 
 struct Reply {
@@ -51,7 +59,7 @@ class Topology {
 public:
     struct Location {
         unsigned group, home_partition;
-        std::uint64_t chunk;  // counts the interleaved chunks of this group and partition
+        Address local_line;  // counts the lines of this group and partition alone
     };
 
     explicit Topology(const Parameters& arch)
@@ -59,16 +67,22 @@ public:
           groups(std::gcd(arch.count("l2.slices"), arch.count("dram.channels")) / partitions),
           gpcs(arch.count("sm.gpcs")),
           chunk_shift_(lowest_bit(arch.count("l2.interleave") / kLineBytes)),
-          spread_(SetHash::Policy::Scrambled, groups * partitions) {}
+          page_shift_(lowest_bit(arch.count("l2.partition_interleave") / kLineBytes)),
+          partition_of_(SetHash::Policy::Scrambled, partitions),
+          group_of_(SetHash::Policy::Scrambled, groups) {}
 
     Location locate(Address line) const {
-        const SetHash::Place place = spread_(line >> chunk_shift_);
-        return {place.bucket / partitions, place.bucket % partitions, place.round};
+        const SetHash::Place page = partition_of_(line >> page_shift_);
+        const Address in_partition = renumber(line, page.round, page_shift_);
+        const SetHash::Place chunk = group_of_(in_partition >> chunk_shift_);
+        return {chunk.bucket, page.bucket, renumber(in_partition, chunk.round, chunk_shift_)};
     }
 
-    // The number of `line` within a slice or channel in which its chunk is number `chunk`.
-    Address local_line(Address line, std::uint64_t chunk) const {
-        return chunk << chunk_shift_ | (line & ((Address{1} << chunk_shift_) - 1));
+    // Deals the lines of a group and partition out to `count` slices or channels: which, and its number there.
+    SetHash::Place deal(Address local_line, unsigned count) const {
+        if (count == 1) return {0, local_line};
+        const SetHash::Place chunk = SetHash(SetHash::Policy::Scrambled, count)(local_line >> chunk_shift_);
+        return {chunk.bucket, renumber(local_line, chunk.round, chunk_shift_)};
     }
 
     unsigned gpc_of(unsigned sm) const { return sm / 2 % gpcs; }
@@ -77,8 +91,13 @@ public:
     const unsigned partitions, groups, gpcs;
 
 private:
-    unsigned chunk_shift_;
-    SetHash spread_;
+    // The same place within piece number `piece`, of 2^shift lines each.
+    static Address renumber(Address line, std::uint64_t piece, unsigned shift) {
+        return piece << shift | (line & ((Address{1} << shift) - 1));
+    }
+
+    unsigned chunk_shift_, page_shift_;
+    SetHash partition_of_, group_of_;
 };
 
 // What one host thread has sent in this window, by receiver.
@@ -108,10 +127,7 @@ public:
     Cycle accepts_at() const { return out_.free_at() - kBufferCycles; }
 
     void send(Cycle now, Request request) {
-        const unsigned payload = request.kind == RequestKind::Read
-                                     ? 1
-                                     : std::max<unsigned>(count_bits(request.access.sectors), request.access.passes);
-        request.arrives = out_.reserve(now, payload * request_sector_cycles_) + latency_;
+        request.arrives = out_.reserve(now, request.packets() * request_sector_cycles_) + latency_;
         leaving_.push(request);
     }
 

@@ -44,6 +44,8 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       sector_cycles_(kSectorBytes / arch.real("l2.bytes_per_cycle")),
       remote_sector_cycles_(kSectorBytes / arch.real("l2.remote_bytes_per_cycle")),
       atomic_interval_(arch.real("l2.atomic_interval")),
+      float_atomic_latency_(arch.real("l2.float_atomic_latency")),
+      request_interval_(arch.real("l2.request_interval")),
       miss_queue_(arch.count("l2.miss_queue")),
       fetch_sectors_(arch.count("l2.fetch_size") / kSectorBytes),
       slices_per_partition_(arch.count("l2.slices") / topology.groups / topology.partitions),
@@ -51,7 +53,8 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       write_policy_(arch.choice<WritePolicy>("l2.write_policy", {"write_back", "write_through"})),
       host_copies_(arch.choice<HostCopies>("l2.host_copies", {"clean", "evict_first"})),
       merger_(arch),
-      slices_(slices_per_partition_ * topology.partitions, Slice{{arch, "l2"}, {}, {}, {}, {}}),
+      merged_replies_(topology.gpcs),
+      slices_(slices_per_partition_ * topology.partitions, Slice(arch)),
       channels_(channels_per_partition_ * topology.partitions, DramChannel(arch)) {
     for (Slice& slice : slices_) slice.cache.reset(arch.count("l2.size") / arch.count("l2.slices"));
 }
@@ -60,11 +63,13 @@ Cycle MemoryGroup::serve(const Request& request, Statistics& statistics) {
     const unsigned gpc = topology_.gpc_of(request.sm);
     if (const Cycle shared = merger_.join(request, gpc); shared != kNever) {
         statistics.traffic[request.allocation].merged_reads += count_bits(request.access.sectors);
-        return std::max(shared, request.arrives + latency_);
+        const double cycles = count_bits(request.access.sectors) * sector_cycles_;
+        return std::max(shared, merged_replies_[gpc].reserve(request.arrives, cycles) + latency_);
     }
     const Place place = place_of(request.access.line);
     const unsigned partition = topology_.partition_of(request.sm);
     Visit visit{request.arrives, statistics, statistics.traffic[request.allocation], request.arrives};
+    visit.accepted = slice_in(partition, place).requests.reserve(visit.now, request.packets() * request_interval_);
     Cycle done;
     switch (request.kind) {
         case RequestKind::Read: done = read(request, place, partition, visit); break;
@@ -116,15 +121,27 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
     visit.traffic.l2_atomics += count_bits(access.sectors);
     Slice& home = slice_in(place.home_partition, place);
     Line& line = line_in(home, place, visit);
-    const double cycles = access.passes * atomic_interval_;
-    const Cycle computed = home.atomics.reserve(visit.now, cycles) + static_cast<Cycle>(cycles);
-    Cycle done = std::max(computed, fetch(home, line, place, access.sectors, visit));
+    Cycle done = std::max(compute_atomic(home, request, visit.now), fetch(home, line, place, access.sectors, visit));
     if (partition == place.home_partition)
         done = std::max(done, use_data_port(home, access.sectors, visit));
     else
         done = std::max(done, cross_partitions(home, access.sectors, visit)) + remote_latency_;
     drop_copies(place, place.home_partition);
     store(home, line, access, visit);
+    return done;
+}
+
+Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now) const {
+    const LineAccess& access = request.access;
+    const unsigned whole = count_bits(whole_sectors(access.bytes));
+    const double cycles = whole * std::min(request_interval_, atomic_interval_) + (access.passes - whole) * atomic_interval_;
+    Cycle done = home.atomics.reserve(now, cycles) + static_cast<Cycle>(cycles);
+    if (!request.floating_point) return done;
+    const double in_turn = float_atomic_latency_ * access.passes / count_bits(access.sectors);
+    for (unsigned rest = access.sectors; rest; rest &= rest - 1) {
+        Port& sector = home.adders[(scramble(access.line) + lowest_bit(rest)) % home.adders.size()];
+        done = std::max(done, sector.reserve(now, in_turn) + static_cast<Cycle>(in_turn));
+    }
     return done;
 }
 
@@ -167,9 +184,9 @@ Cycle MemoryGroup::use_dram(Slice& slice, Address line, unsigned sectors, bool w
     visit.accepted = std::max(visit.accepted, start);
 
     const Topology::Location location = topology_.locate(line);
-    const SetHash::Place place = SetHash(SetHash::Policy::Scrambled, channels_per_partition_)(location.chunk);
+    const SetHash::Place place = topology_.deal(location.local_line, channels_per_partition_);
     DramChannel& channel = channels_[location.home_partition * channels_per_partition_ + place.bucket];
-    const Address local = topology_.local_line(line, place.round);
+    const Address local = place.round;
     const DramChannel::Transfer transfer =
         writes ? channel.write(start, local, count_bits(sectors)) : channel.read(start, local, count_bits(sectors));
     Counters& counters = visit.statistics.counters;
@@ -179,7 +196,7 @@ Cycle MemoryGroup::use_dram(Slice& slice, Address line, unsigned sectors, bool w
 }
 
 Cycle MemoryGroup::use_data_port(Slice& slice, unsigned sectors, const Visit& visit) const {
-    return slice.data.reserve(visit.now, std::max(1.0, count_bits(sectors) * sector_cycles_));
+    return slice.data.reserve(visit.now, count_bits(sectors) * sector_cycles_);
 }
 
 Cycle MemoryGroup::cross_partitions(Slice& home, unsigned sectors, Visit& visit) const {
@@ -204,8 +221,8 @@ void MemoryGroup::drop_copies(const Place& place, unsigned kept_partition) {
 
 MemoryGroup::Place MemoryGroup::place_of(Address line) const {
     const Topology::Location location = topology_.locate(line);
-    const SetHash::Place slice = SetHash(SetHash::Policy::Scrambled, slices_per_partition_)(location.chunk);
-    const unsigned set = slices_[0].cache.set_of(topology_.local_line(line, slice.round));
+    const SetHash::Place slice = topology_.deal(location.local_line, slices_per_partition_);
+    const unsigned set = slices_[0].cache.set_of(slice.round);
     return {line, location.home_partition, slice.bucket, set};
 }
 

@@ -37,8 +37,11 @@ private:
     };
 
     struct Slice {
+        explicit Slice(const Parameters& arch) : cache(arch, "l2") {}
+
         Cache<Line> cache;
-        Port data, remote, atomics;
+        Port requests, data, remote, atomics;
+        std::array<Port, 64> adders;  // stand for the sectors with a floating-point atomic under way
         Fifo<Cycle> misses;  // when each of the latest DRAM transfers ends
     };
 
@@ -52,7 +55,7 @@ private:
         Cycle now;
         Statistics& statistics;
         Traffic& traffic;
-        Cycle accepted;  // later than `now` if a write-back had to wait for DRAM
+        Cycle accepted;  // later than `now` if it had to wait at the slice's door, or for DRAM
     };
 
     Place place_of(Address line) const;
@@ -63,6 +66,7 @@ private:
     Cycle write(const Request& request, const Place& place, unsigned partition, Visit& visit);
     Cycle atomic(const Request& request, const Place& place, unsigned partition, Visit& visit);
 
+    Cycle compute_atomic(Slice& home, const Request& request, Cycle now) const;
     Cycle fetch(Slice& home, Line& line, const Place& place, unsigned sectors, Visit& visit);
     Cycle use_data_port(Slice& slice, unsigned sectors, const Visit& visit) const;
     Cycle cross_partitions(Slice& home, unsigned sectors, Visit& visit) const;
@@ -75,11 +79,12 @@ private:
     const Allocations& allocations_;
     Allocations::Range last_owner_;
     Cycle latency_, remote_latency_;
-    double sector_cycles_, remote_sector_cycles_, atomic_interval_;
+    double sector_cycles_, remote_sector_cycles_, atomic_interval_, float_atomic_latency_, request_interval_;
     unsigned miss_queue_, fetch_sectors_, slices_per_partition_, channels_per_partition_;
     WritePolicy write_policy_;
     HostCopies host_copies_;
     ReadMerger merger_;
+    std::vector<Port> merged_replies_;  // by GPC
     std::vector<Slice> slices_;
     std::vector<DramChannel> channels_;
 };

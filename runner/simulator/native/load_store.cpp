@@ -51,7 +51,8 @@ void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps) {
 
 void LoadStoreUnit::issue(Cycle now, MemoryOperation operation, const Access* access, const Access* destination) {
     const Instruction& instruction = *operation.instruction;
-    operation.latency = instruction.action == Action::Fence ? fence_latency_ : Cycle{instruction.latency};
+    operation.latency = instruction.latency;
+    if (instruction.action == Action::Fence) operation.done = now + fence_latency_;
     if (!access || !access->lanes)
         operation.stall = instruction.action == Action::Shuffle ? kStallSharedMemory : kStallMemory;
     else if (access->space == Space::Global || access->space == Space::Local || access->space == Space::Texture)
@@ -85,10 +86,11 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
     } else if (access.space == Space::Global) {
         ++(operation.kind == RequestKind::Read ? counters.global_load_requests : counters.global_store_requests);
     }
-    if (local)
-        operation.wavefronts = operation.parts;
-    else if (operation.parts > 1)
-        operation.wavefronts = count_wavefronts(access, instruction.width, banks_, true);
+    if (operation.parts > 1) {
+        // In local memory each lane has a bank to itself.
+        const unsigned data = local ? divide_up(instruction.width, 4) : count_wavefronts(access, instruction.width, banks_, true);
+        operation.wavefronts = std::max(data, count_tag_cycles(coalesced_, tags_per_cycle_));
+    }
     for (const LineAccess& line : coalesced_) lines_.push(line);
 }
 
@@ -155,7 +157,7 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
             read_line(now, id, access);
         } else {
             write_line(access, operation.cached && operation.kind == RequestKind::Write);
-            const std::uint32_t miss = send(now, operation.kind, access);
+            const std::uint32_t miss = send(now, operation, access);
             if (operation.kind == RequestKind::Write) traffic_of(access.line).l1_writes += count_bits(access.sectors);
             if (operation.kind == RequestKind::Atomic) wait_for(miss, id);
             last_write_[operation.warp] = {miss, access.line};
@@ -201,7 +203,7 @@ void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess acc
     }
     if (!access.sectors) return;
     traffic.l1_read_misses += count_bits(access.sectors);
-    const std::uint32_t miss = send(now, RequestKind::Read, access);
+    const std::uint32_t miss = send(now, operations_[operation], access);
     wait_for(miss, operation);
     if (!line) return;
     misses_[miss].fills = true;
@@ -231,7 +233,7 @@ void LoadStoreUnit::step_copy_engine(Cycle now) {
         row_offset_ += touch_bytes(access, address, box.row_bytes - row_offset_);
         access.passes = static_cast<std::uint8_t>(count_bits(access.sectors));
         copy_engine_.reserve(now, kLineBytes * copy_byte_cycles_);
-        const std::uint32_t miss = send(now, operation.kind, access);
+        const std::uint32_t miss = send(now, operation, access);
         if (operation.bulk.action == BulkCopyRecord::Action::Load) wait_for(miss, id);
         if (operation.bulk.action == BulkCopyRecord::Action::Prefetch) misses_[miss].reply_sectors = 0;
         if (row_offset_ < box.row_bytes) return;
@@ -251,11 +253,13 @@ void LoadStoreUnit::step_copy_engine(Cycle now) {
     complete_if_done(id);
 }
 
-std::uint32_t LoadStoreUnit::send(Cycle now, RequestKind kind, const LineAccess& access) {
+std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, const LineAccess& access) {
+    const RequestKind kind = operation.kind;
     const auto reply_sectors = static_cast<std::uint8_t>(returns_data(kind) ? count_bits(access.sectors) : 0);
     const std::uint32_t miss = misses_.add({access.line, kNone, reply_sectors, false});
     const std::uint32_t allocation = allocations_.owner(access.line * kLineBytes, last_owner_);
-    link_.send(now, {access, 0, allocation, static_cast<std::uint16_t>(sm_), static_cast<std::uint16_t>(miss), kind});
+    link_.send(now, {access, 0, allocation, static_cast<std::uint16_t>(sm_), static_cast<std::uint16_t>(miss), kind,
+                     operation.instruction->floating_point});
     return miss;
 }
 
@@ -275,7 +279,7 @@ void LoadStoreUnit::receive(Cycle now) {
             const Waiter waiter = waiters_[next];
             waiters_.release(std::exchange(next, waiter.next));
             MemoryOperation& operation = operations_[waiter.operation];
-            operation.done = std::max(operation.done, received + operation.latency);
+            operation.done = std::max(operation.done, received + operation.wavefronts - 1 + operation.latency);
             --operation.replies;
             complete_if_done(waiter.operation);
         }

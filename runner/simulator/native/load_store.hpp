@@ -81,7 +81,7 @@ private:
     void step_copy_engine(Cycle now);
     void read_line(Cycle now, std::uint32_t operation, LineAccess access);
     void write_line(const LineAccess& access, bool keeps);
-    std::uint32_t send(Cycle now, RequestKind kind, const LineAccess& access);
+    std::uint32_t send(Cycle now, const MemoryOperation& operation, const LineAccess& access);
     void wait_for(std::uint32_t miss, std::uint32_t operation);
     void complete_if_done(std::uint32_t operation);
     Traffic& traffic_of(Address line);

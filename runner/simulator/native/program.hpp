@@ -68,6 +68,7 @@ struct Instruction {
     std::uint8_t group_queue = kGroupQueues;  // where its completion is counted, if anywhere
     bool closes_group = false;
     bool bypasses_l1 = false;
+    bool floating_point = false;  // of an atomic
     bool skipped = false;  // takes no time, but still passes dependencies on
 };
 

@@ -20,6 +20,7 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       operand_latency_(arch.cycles("pipelines.load_store.latency")),
       fp32_interval_(arch.cycles("pipelines.fp32.interval")),
       warp_interval_(arch.real("launch.warp_interval")),
+      barrier_interval_(arch.real("sm.barrier_interval")),
       sub_cores_(arch.count("sm.sub_cores"), SubCore(arch)),
       memory_(arch, topology, allocations, id, *this),
       instructions_(arch, "instruction_cache", kCodeLineBytes),

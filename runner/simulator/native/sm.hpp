@@ -98,7 +98,7 @@ private:
     const Program& program_;
     const unsigned id_, queue_limit_;
     const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, fp32_interval_;
-    const double warp_interval_;
+    const double warp_interval_, barrier_interval_;
 
     Cycle now_ = 0;
     Worker* worker_ = nullptr;
@@ -108,7 +108,7 @@ private:
     std::vector<Dependency> slots_;
     LoadStoreUnit memory_;
     FetchCache instructions_, constants_;
-    Port warp_starts_;
+    Port warp_starts_, barrier_unit_;
     std::queue<BlockLaunch> launches_;
     EventQueue<Signal> signals_;
     std::uint64_t signals_sent_ = 0;

@@ -49,6 +49,7 @@ void Sm::arrive_at_barrier(Warp& warp, const Instruction& instruction) {
     const auto id = static_cast<unsigned>(record.id % block.barriers.size());
     ++block.barriers[id].arrived;
     block.barriers[id].threads = record.threads;
+    block.barriers[id].last_arrival = barrier_unit_.reserve(now_, barrier_interval_);
     if (instruction.action == Action::BarrierArrive) return update_barrier(block, id);
     warp.state = Warp::State::AtBarrier;
     warp.wait_object = id;
@@ -57,8 +58,7 @@ void Sm::arrive_at_barrier(Warp& warp, const Instruction& instruction) {
 void Sm::update_barrier(Block& block, unsigned id) {
     Block::Barrier& barrier = block.barriers[id];
     if (barrier.threads ? barrier.arrived * kLanes < barrier.threads : barrier.arrived < block.running) return;
-    barrier = {};
-    release_all(block, now_ + barrier_latency_,
+    release_all(block, std::max(now_, std::exchange(barrier, {}).last_arrival) + barrier_latency_,
                 [&](const Warp& warp) { return warp.state == Warp::State::AtBarrier && warp.wait_object == id; });
 }
 
