@@ -13,6 +13,17 @@ from runner.workloads.allocator.options import Options, check, ignored_keys
     ignores=ignored_keys,
     selectors=["workload.allocator", "workload.release_threshold", "workload.backend"],
     check=check,
+    headline=[
+        "allocate",
+        "resize",
+        "free",
+        "copy_to_device_pinned_bandwidth",
+        "total_time",
+        "peak_live_bytes",
+        "peak_reserved_bytes",
+        "reserved_to_live",
+        "out_of_memory",
+    ],
 )
 def allocator(options: Options, job: "runner.Job") -> None:
     """Allocators compared: a block's lifecycle, a growing buffer, a random mix or a real program's log."""
