@@ -123,9 +123,8 @@ def _summarise(trace: Trace) -> None:
         _say(f"warning: {note}")
     size = sum((trace.folder / launch.file_name).stat().st_size for launch in launches)
     instructions = sum(total.warp_instructions for total in totals)
-    _say(
-        f"Wrote {trace.folder}: {len(launches)} kernel(s), {instructions:,} warp instructions, {format_size(size)}"
-    )
+    contents = f"{len(launches)} kernel(s), {instructions:,} warp instructions, {format_size(size)}"
+    _say(f"Wrote {trace.folder}: {contents}")
 
 
 def _shares(totals: Totals) -> str:

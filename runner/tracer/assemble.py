@@ -108,8 +108,8 @@ def _findings(result: Rebuilt | InputError | None, why_no_counts: str) -> list[s
         )
     elif abs(result.excess) > _TOLERANCE:
         findings.append(
-            f"the trace's warp instructions differ from the second run's by {result.excess:+.0%}. The kernel's "
-            "path depends on timing or on data that changed, or it could not be inferred closely."
+            f"the trace's warp instructions differ from the second run's by {result.excess:+.0%}. Its path "
+            "depends on timing or on data that changed, or it could not be inferred closely."
         )
     return findings
 

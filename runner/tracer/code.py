@@ -6,7 +6,7 @@ from enum import IntEnum, IntFlag
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.tracer.disassembly import INSTRUCTION_BYTES, Function, Line
+from runner.tracer.disassembly import INSTRUCTION_BYTES, Function, Line, opcodes
 from runner.tracer.graphs import post_dominators
 from runner.tracer.operands import conditions, describe
 
@@ -17,31 +17,10 @@ NODE = np.dtype(
 EDGE = np.dtype([(name, "<u8") for name in ("target", "warps", "lanes")])
 
 # The hooks fire for each of these, so one that raised no event never ran.
-_ALWAYS_HOOKED = frozenset(
-    [
-        "ATOM",
-        "ATOMG",
-        "ATOMS",
-        "BAR",
-        "EXIT",
-        "LD",
-        "LDG",
-        "LDGSTS",
-        "LDL",
-        "LDS",
-        "LDSM",
-        "RED",
-        "REDG",
-        "RET",
-        "SHFL",
-        "ST",
-        "STG",
-        "STL",
-        "STS",
-        "STSM",
-    ]
+_ALWAYS_HOOKED = opcodes(
+    "ATOM ATOMG ATOMS BAR EXIT LD LDG LDGSTS LDL LDS LDSM RED REDG RET SHFL ST STG STL STS STSM"
 )
-_BRANCHES = frozenset(["BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU"])
+_BRANCHES = opcodes("BRA BRX BRXU JMP JMX JMXU")
 _POLL_DISTANCE = 200
 
 

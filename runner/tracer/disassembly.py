@@ -23,6 +23,10 @@ _TARGET = re.compile(r"`\(([^)]+)\)")
 _ANNOTATION = re.compile(r'\(\*"(?:BRANCH_TARGETS ([^"]*)|[^"]*)"\*\)')
 
 
+def opcodes(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
 class Line(NamedTuple):
     """One machine instruction."""
 

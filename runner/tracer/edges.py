@@ -69,7 +69,7 @@ def _by_warps(
         sums.assume((index, -1), warps[_opening(code, index)])  # A region ends about as often as it begins.
 
     def bounds(step: Step) -> tuple[int, float]:
-        """The uses that the edge's siblings leave to it, and how many more its share of the lanes suggests."""
+        """The uses that the edge's siblings leave to it, and how many more its lanes suggest."""
         visits, share = warps[step[0]], by_lanes[step] / lanes[step[0]]
         least = max(
             0,

@@ -87,8 +87,7 @@ def _add(journal: Journal, live: dict[int, Allocate], entry: dict[str, Any]) -> 
         case "free" if live.pop(entry["address"], None):  # The driver also reports freeing its own memory.
             journal.commands.append(Free(**entry))
         case "copy":
-            hidden = {"host_to_device": "source", "device_to_host": "destination"}.get(entry["direction"])
-            journal.commands.append(Copy(**entry | ({hidden: 0} if hidden else {})))
+            journal.commands.append(Copy(**entry))
         case "memset":
             journal.commands.append(Memset(**entry))
         case "launch":

@@ -2,7 +2,7 @@
 
 import re
 
-from runner.tracer.disassembly import Line
+from runner.tracer.disassembly import Line, opcodes
 from runner.traces import Instruction, Space
 from runner.traces.opcodes import space_of, width_of
 
@@ -13,53 +13,14 @@ _NUMBER = re.compile(r"(?:0x[0-9a-f]+|g?[sS][bB]\d)")
 _MATRIX_SHAPE = re.compile(r"(16|8)(8)(4|8|16|32|64|128|256)")
 _TYPE_BITS = re.compile(r"(?:[USF]|BF)(\d+)")
 
-_WRITES_NOTHING = frozenset(
-    [
-        "ARRIVES",
-        "BAR",
-        "BRA",
-        "BREAK",
-        "BRX",
-        "BRXU",
-        "BSSY",
-        "BSYNC",
-        "CALL",
-        "CCTL",
-        "DEPBAR",
-        "EXIT",
-        "JMP",
-        "JMX",
-        "LDGSTS",
-        "NANOSLEEP",
-        "R2B",
-        "RED",
-        "REDAS",
-        "REDG",
-        "RET",
-        "ST",
-        "STAS",
-        "STG",
-        "STL",
-        "STS",
-        "STSM",
-        "SURED",
-        "SUST",
-        "UBLKCP",
-        "UBLKPF",
-        "UBLKRED",
-        "UTMACCTL",
-        "UTMALDG",
-        "UTMAPF",
-        "UTMAREDG",
-        "UTMASTG",
-        "WARPGROUP",
-        "WARPSYNC",
-        "YIELD",
-    ]
+_WRITES_NOTHING = opcodes(
+    "ARRIVES BAR BRA BREAK BRX BRXU BSSY BSYNC CALL CCTL DEPBAR EXIT JMP JMX LDGSTS NANOSLEEP R2B RED "
+    "REDAS REDG RET ST STAS STG STL STS STSM SURED SUST UBLKCP UBLKPF UBLKRED UTMACCTL UTMALDG UTMAPF "
+    "UTMAREDG UTMASTG WARPGROUP WARPSYNC YIELD"
 )
-_WRITES_AFTER_PREDICATE = frozenset(["ATOM", "ATOMG", "ELECT", "LDG", "LOP3", "MATCH", "SHFL", "ULOP3"])
-_DOUBLE = frozenset(["DADD", "DFMA", "DMNMX", "DMUL", "DSETP"])
-_WARPGROUP_MATRIX = frozenset(["BGMMA", "HGMMA", "IGMMA", "QGMMA"])
+_WRITES_AFTER_PREDICATE = opcodes("ATOM ATOMG ELECT LDG LOP3 MATCH SHFL ULOP3")
+_DOUBLE = opcodes("DADD DFMA DMNMX DMUL DSETP")
+_WARPGROUP_MATRIX = opcodes("BGMMA HGMMA IGMMA QGMMA")
 
 
 def describe(line: Line, pc: int) -> Instruction:

@@ -13,19 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.errors import InputError
-from runner.tracer.code import Code, Flag
+from runner.tracer.code import Code, Flag, Flow
 from runner.tracer.counts import Counts
-from runner.tracer.disassembly import INSTRUCTION_BYTES
+from runner.tracer.disassembly import INSTRUCTION_BYTES, opcodes
 from runner.tracer.edges import edge_table
 from runner.traces import Instruction, Kernel, KernelWriter, Record, Space, Totals
 
 _SIGHTING = np.dtype([("events", "<u8"), ("kind", "<u4"), ("is_undecoded", "<u4"), ("arguments", "<u4", 2)])
 # Hooked only in some forms: an unseen one of these never ran if another with the same opcode was seen.
-_HOOKED_BY_OPCODE = frozenset(["BGMMA", "HGMMA", "IGMMA", "LDGDEPBAR", "QGMMA", "SYNCS", "UBLKCP", "UTMALDG"])
+_HOOKED_BY_OPCODE = opcodes("BGMMA HGMMA IGMMA LDGDEPBAR QGMMA SYNCS UBLKCP UTMALDG")
 _UNSEEN_ACCESSES = {
-    "tensor-map stores": {"UTMASTG", "UTMAREDG"},
-    "tensor-map loads": {"UTMALDG"},
-    "texture and surface accesses": set(["SUATOM", "SULD", "SURED", "SUST", "TEX", "TLD", "TLD4", "TXD"]),
+    "tensor-map stores": opcodes("UTMASTG UTMAREDG"),
+    "tensor-map loads": opcodes("UTMALDG"),
+    "texture and surface accesses": opcodes("SUATOM SULD SURED SUST TEX TLD TLD4 TXD"),
 }
 
 
@@ -96,8 +96,9 @@ class Rebuilder:
             executions = np.zeros(len(nodes), np.uint64)
             self._library.rebuild_executions(handle, executions.ctypes)
         gaps = _unseen_accesses(code, sightings, executions)
-        if foreign.value:
-            gaps.append("calls code outside its module, whose instructions and accesses are left out")
+        unhooked_calls = (nodes["flow"] == Flow.CALL) & (nodes["flags"] & Flag.HOOKED == 0)
+        if foreign.value or executions[unhooked_calls].any():
+            gaps.append("calls code outside its module, such as printf, which is left out")
         if progress.jumps:
             gaps.append("raised events that no path through its code explains, so instructions are missing")
         return Rebuilt(
@@ -160,8 +161,8 @@ def _with_sightings(code: Code, sightings: NDArray[np.void]) -> tuple[list[Instr
         extra = tuple(arguments) if kind == _Kind.WARPGROUP else ()
         record = _record_of(instruction, kind)
         instructions[index] = instruction._replace(record=record, immediates=instruction.immediates + extra)
-    opcodes = {code.lines[index].opcode for index in seen if code.lines[index].name in _HOOKED_BY_OPCODE}
-    like_seen = [index for index, line in enumerate(code.lines) if line.opcode in opcodes] if opcodes else []
+    hooked = {code.lines[index].opcode for index in seen if code.lines[index].name in _HOOKED_BY_OPCODE}
+    like_seen = [index for index, line in enumerate(code.lines) if line.opcode in hooked] if hooked else []
     nodes["flags"][[*seen, *like_seen]] |= np.uint32(Flag.HOOKED)
     nodes["record"][seen] = [instructions[index].record for index in seen]
     return instructions, nodes
@@ -215,6 +216,6 @@ def _unseen_accesses(code: Code, sightings: NDArray[np.void], executions: NDArra
     }
     return [
         f"has {accesses} whose addresses the hooks do not give, so their memory traffic is left out"
-        for accesses, opcodes in _UNSEEN_ACCESSES.items()
-        if names & opcodes
+        for accesses, kinds in _UNSEEN_ACCESSES.items()
+        if names & kinds
     ]

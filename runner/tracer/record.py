@@ -121,7 +121,7 @@ def job_environment(
 
 
 def finish(folder: Path, command: Sequence[str] = (), *, report: Report = _to_stderr) -> Trace:
-    """Turn the raw recording in `folder` into its trace. `command` repeats the program, if counts are needed."""
+    """Turn the raw recording in `folder` into its trace. `command` is run if counts are needed."""
     if (folder / "commands.json").exists():
         raise InputError(f"{folder} holds a finished trace already.")
     if not (folder / RECORDING).is_dir():
@@ -249,7 +249,8 @@ def _count_source(
         find_ncu()
         report(
             f"{name_launches(launch.id for launch in launches)}: the events leave the path open. Running the "
-            "program a second time, with its output hidden, to count instructions (--no-counts turns this off)."
+            "program a second time, with its output hidden, to count instructions. "
+            "--no-counts turns this off."
         )
         return measure_counts(command, journal, launches, environment, rewound_stdin(position))
 
@@ -280,7 +281,8 @@ def _complete(
 def _why_nothing(journal: Journal, command: Sequence[str]) -> str:
     program = shlex.join(command) or "The program"
     if not journal.launches:
-        return f"{program} launched no kernel{'' if journal.processes else ' (it never started CUDA)'}, so there is no trace."
+        detail = "" if journal.processes else " (it never started CUDA)"
+        return f"{program} launched no kernel{detail}, so there is no trace."
     if any(launch.selected for launch in journal.launches.values()):
         return "No kernel was recorded to its end, so there is no trace."
     names = Counter(

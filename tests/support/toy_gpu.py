@@ -73,7 +73,7 @@ class Call:
 
 
 class ToyGpu:
-    """`steps` holds each warp's true (instruction, lanes, addresses), and `events` what the hooks see of it."""
+    """`steps` holds each warp's true (instruction, lanes, addresses), and `events` what the hooks see."""
 
     def __init__(self, statements, threads=32, blocks=1):
         self.kernel = Kernel("toy", (blocks, 1, 1), (threads, 1, 1), compute_capability=90)

@@ -8,8 +8,6 @@
 
 namespace tracer {
 
-// A shared address names a block of the cluster in its top bits.
-constexpr uint32_t kRankShift = 24;
 inline uint32_t rank_of(uint64_t shared_address) { return shared_address >> kRankShift & 15; }
 inline uint32_t offset_of(uint64_t shared_address) { return shared_address % (1U << kRankShift); }
 

@@ -37,14 +37,21 @@ class Drain {
     thread_.join();
   }
 
-  // Returns the slot that the launch's events must name.
-  uint32_t attach(std::unique_ptr<LaunchFile> file) {
-    uint32_t slot = 0;
+  // False if the slot is taken.
+  bool attach(uint32_t slot, std::unique_ptr<LaunchFile> file) {
+    bool is_new = false;
+    locked([&] { is_new = files_.try_emplace(slot, std::move(file)).second; });
+    return is_new;
+  }
+
+  // The first slot of a group that no launch is using; 0 if there is none.
+  uint32_t free_group() {
+    uint32_t group = kGroupSlots;
     locked([&] {
-      slot = next_slot_++ % kSlots;
-      files_[slot] = std::move(file);
+      for (auto used = files_.lower_bound(group); used != files_.end() && used->first < group + kGroupSlots;)
+        used = files_.lower_bound(group += kGroupSlots);
     });
-    return slot;
+    return group % kSlots;
   }
 
   // Returns the launch's file once the first `reserved` words of the ring have been read.
@@ -95,6 +102,7 @@ class Drain {
     for (uint32_t word = 1; word < count; ++word)
       if (!read(position_ + word, words[word])) return false;
     if (const auto file = files_.find(words[1] >> 43); file != files_.end()) file->second->add(words, position_);
+    else if (static int n = 0; getenv("SLOTS") && n++ % 500 == 0) fprintf(stderr, "unknown slot %lx\n", words[1] >> 43);
     position_ += count;
     return true;
   }
@@ -105,7 +113,6 @@ class Drain {
   std::condition_variable changed_;
   std::atomic<int> callers_{0};
   bool quit_ = false;
-  uint64_t next_slot_ = 0;
   std::map<uint32_t, std::unique_ptr<LaunchFile>> files_;
   std::thread thread_;
 };

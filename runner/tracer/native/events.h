@@ -29,6 +29,7 @@ constexpr uint32_t kLinearWords = 6;
 constexpr uint32_t kTensorArguments = 10;
 constexpr uint32_t kTensorMapWords = 16;
 constexpr uint32_t kBarrierAddressBits = 28, kParityShift = 8;
+constexpr uint32_t kRankShift = 24;  // A shared address names a block of the cluster in its top bits.
 constexpr uint32_t kCopyArrival = 255;  // an action beside NVIDIA's: arrive once the async copies land
 
 // The ring is 64-bit words in pinned host memory. The top bit of each tells which lap wrote it, so the
@@ -52,6 +53,10 @@ struct Channel {
   const uint64_t* consumed;  // in host memory
 };
 constexpr uint64_t kSlots = 1 << 20;
+
+// The nodes of a graph cannot have callback data of their own: the last that was set for a stream wins. So
+// a graph gets a whole group of slots, other than the first, and a node's grid id picks one of them.
+constexpr uint32_t kGroupSlots = 1 << 16;
 
 // A launch's file is a sequence of sections, each a header and `bytes` of content.
 enum SectionType : uint16_t { kShapeSection, kEventSection, kLastEventSection };

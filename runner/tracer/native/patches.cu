@@ -10,13 +10,18 @@ namespace {
 // The lanes that run one instruction together, and their place in the ring.
 class Writer {
  public:
-  __device__ Writer(void* data, uint64_t pc)
+  __device__ Writer(void* data, uint64_t pc, uint32_t key = 0)
       : channel_(reinterpret_cast<Channel*>(reinterpret_cast<uint64_t>(data) & ~(kSlots - 1))),
         slot_(reinterpret_cast<uint64_t>(data) & (kSlots - 1)),
         instruction_(static_cast<uint32_t>(pc >> 4) & kInstructionMask) {
     asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+    if (slot_ >= kGroupSlots) {
+      uint64_t grid;
+      asm volatile("mov.u64 %0, %%gridid;" : "=l"(grid));
+      slot_ += grid % kGroupSlots;
+    }
     // Lanes that called from different instructions may meet in here.
-    lanes = __match_any_sync(__activemask(), instruction_);
+    lanes = __match_any_sync(__activemask(), uint64_t{key} << 32 | instruction_);
     leader = __ffs(lanes) - 1;
     rank = __popc(lanes & ((1U << lane) - 1));
   }
@@ -123,13 +128,15 @@ __device__ __forceinline__ uint32_t phase_parity([[maybe_unused]] uint32_t addre
 __device__ __forceinline__ SanitizerPatchResult send_memory_barrier(void* data, uint64_t pc, uint32_t address,
                                                                     uint32_t action, uint32_t arrivals) {
   if (!data) return SANITIZER_PATCH_SUCCESS;
+  const uint32_t together = __activemask();
   const uint32_t parity = action == SANITIZER_CUDA_BARRIER_WAIT ? phase_parity(address) : 0;
-  Writer writer(data, pc);
+  Writer writer(data, pc, address % (1U << kRankShift));  // A record names one barrier, in any blocks.
   writer.reserve(1 + __popc(writer.lanes));
   put_arguments(writer, kMemoryBarrier, action | parity << kParityShift);
   writer.put(kHeaderWords + 1 + writer.rank,
              address % (1U << kBarrierAddressBits) | uint64_t{arrivals} << kBarrierAddressBits);
-  return writer.done();
+  __syncwarp(together);
+  return SANITIZER_PATCH_SUCCESS;
 }
 
 template <typename... Values>

@@ -44,6 +44,8 @@ class Phases {
   const BarrierRecord& record_of(const Event& event) const { return records_.at(event.base); }
 
  private:
+  static constexpr uint32_t kUnseen = 2;
+
   struct Step {
     Event event;
     uint32_t rank;
@@ -53,7 +55,8 @@ class Phases {
   struct Barrier {
     BarrierRecord* initialised = nullptr;
     BarrierRecord* announces = nullptr;  // the arrival that tells this phase's bytes
-    uint32_t phases = 0, arrivals = 0, bytes = 0;
+    uint32_t phases = 0, dropped = 0, parity = kUnseen;
+    uint32_t arrivals = 0, bytes = 0;  // in the phase under way
   };
 
   static BarrierAction action_of(uint32_t hook_action) {
@@ -71,7 +74,7 @@ class Phases {
   static void end_phase(Barrier& barrier) {
     if (barrier.initialised && barrier.phases == 0) barrier.initialised->count = std::max(barrier.arrivals, 1U);
     if (barrier.announces) barrier.announces->bytes = barrier.bytes;
-    barrier = {barrier.initialised, nullptr, barrier.phases + 1};
+    barrier = {barrier.initialised, nullptr, barrier.phases + 1, barrier.dropped, barrier.parity};
   }
 
   void operate(const Step& step) {
@@ -96,16 +99,20 @@ class Phases {
         record.count = phases_seen(barrier, summary >> kParityShift & 1);
       } else if (record.action != kNothing) {
         barrier.arrivals += record.count = arrivals / count_lanes(ranks);
+        if (record.action == kArriveAndDrop) barrier.dropped += record.count;
         if (record.action != kArriveAfterCopies && (step.expects_bytes || !barrier.announces)) barrier.announces = &record;
       }
     });
   }
 
   static uint32_t phases_seen(Barrier& barrier, uint32_t parity) {
-    if (parity == barrier.phases % 2) return barrier.phases;
-    // A flip with no arrival behind it is a slow warp's report of the phase before.
-    if (!barrier.arrivals) return barrier.phases ? barrier.phases - 1 : 0;
-    end_phase(barrier);
+    // cuBLAS starts some barriers in an odd phase, so the first wait only shows where the parity stands.
+    const bool flipped = barrier.parity == kUnseen ? barrier.arrivals != 0 : parity != barrier.parity;
+    // A flip without enough arrivals behind it is a slow warp's report of the phase before.
+    const uint32_t needed = barrier.phases && barrier.initialised ? barrier.initialised->count - barrier.dropped : 1;
+    if (flipped && barrier.arrivals < needed) return barrier.phases ? barrier.phases - 1 : 0;
+    if (flipped) end_phase(barrier);
+    barrier.parity = parity;
     return barrier.phases;
   }
 

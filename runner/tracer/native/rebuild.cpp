@@ -30,8 +30,9 @@ class Rebuilder {
 
   // Returns the number of events from outside the known code.
   uint64_t survey(Sighting* sightings) {
-    uint64_t foreign = 0;
+    uint64_t foreign = 0, exits = 0;
     file_.scan([&](const Event& event) {
+      if (event.kind() == kExit) exits += count_lanes(event.lanes);
       const uint32_t index = index_of(event.node);
       if (index == kNowhere) return void(++foreign);
       Sighting& sighting = sightings[index];
@@ -41,6 +42,9 @@ class Rebuilder {
       if (event.kind() == kTensorCopy) sighting.is_undecoded |= !is_tiled(event);
       has_barriers_ = has_barriers_ || event.kind() == kMemoryBarrier;
     });
+    const uint64_t blocks = uint64_t{geometry_.grid[0]} * geometry_.grid[1] * geometry_.grid[2];
+    require(exits == blocks * geometry_.threads,
+            "its threads did not each exit once: it is damaged, or the GPU itself launched or repeated kernels");
     return foreign;
   }
 

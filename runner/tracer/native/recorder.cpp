@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "drain.h"
@@ -78,11 +79,12 @@ struct State {
   std::map<CUcontext, Context> contexts;
   std::map<CUmodule, Module> modules;
   std::map<Sanitizer_StreamHandle, uint64_t> streams;
-  uint64_t stored_modules = 0, next_stream = 0;
+  uint64_t stored_modules = 0, next_stream = 0, next_slot = 0;
 }& state = *new State;
 
 Session& session = state.session;
 thread_local std::vector<Flight> flights;  // what the calling thread has launched and not yet waited for
+thread_local std::map<CUcontext, uint32_t> graph_groups;  // the slots of the graph that it is launching
 thread_local int depth = 0;                // above 1, a callback reports the tracer's own calls
 thread_local bool mapping = false;         // inside cuMemSetAccess, which reports mappings as allocations
 
@@ -195,14 +197,15 @@ bool store_cubin(Module& module) {
   return !module.file.empty();
 }
 
-// The launch's callback data: null, which records nothing, unless it is selected.
-const void* start_recording(const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream) {
+// The launch's slot, if it is selected and can be recorded.
+std::optional<uint32_t> start_recording(const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream,
+                                        bool in_graph) {
   const uint64_t id = session.next_launch();
   Entry entry("launch");
   entry.add("id", id).add("mangled_name", launch.functionName).add("name", demangled(launch.functionName));
   if (!session.selects(id, launch.functionName)) {
     session.log(entry);
-    return nullptr;
+    return std::nullopt;
   }
   Module& module = state.modules[launch.module];
   Context& context = state.contexts[launch.context];
@@ -213,20 +216,41 @@ const void* start_recording(const Sanitizer_LaunchData& launch, Sanitizer_Stream
                   .add("grid", launch.gridDim_x, launch.gridDim_y, launch.gridDim_z)
                   .add("block", launch.blockDim_x, launch.blockDim_y, launch.blockDim_z)
                   .add("cluster", launch.clusterDim_x, launch.clusterDim_y, launch.clusterDim_z));
-  if (!ready) return nullptr;
+  if (!ready) return std::nullopt;
   const uint32_t threads = launch.blockDim_x * launch.blockDim_y * launch.blockDim_z;
-  const uint32_t slot = context.drain->attach(std::make_unique<LaunchFile>(session, id, threads));
+  uint32_t slot = state.next_slot++ % kGroupSlots;
+  if (in_graph) {
+    const auto [group, is_new] = graph_groups.try_emplace(launch.context);
+    if (is_new) group->second = context.drain->free_group();
+    if (!group->second) return std::nullopt;
+    slot = group->second + launch.gridId % kGroupSlots;
+    if (getenv("SLOTS")) fprintf(stderr, "node %lu grid id %lx\n", id, launch.gridId);
+  }
+  if (!context.drain->attach(slot, std::make_unique<LaunchFile>(session, id, threads))) return std::nullopt;
   flights.push_back({id, slot, &context, launch.module, launch.functionName});
-  return reinterpret_cast<char*>(context.channel) + slot;
+  return slot;
 }
 
-void begin_launch(const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream, bool runs = true) {
+// Null data records nothing. A patched kernel in a graph faults unless its data is set, even to null.
+void set_callback_data(const Sanitizer_LaunchData& launch, std::optional<uint32_t> slot) {
+  if (!state.modules[launch.module].patched) return;
+  const char* data = slot ? reinterpret_cast<char*>(state.contexts[launch.context].channel) + *slot : nullptr;
+  succeeded(sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, data),
+            "hand a launch its buffer");
+}
+
+void begin_launch(const Sanitizer_LaunchData& launch) {
   const std::lock_guard lock(state.mutex);
-  const void* data = runs ? start_recording(launch, stream) : nullptr;
-  // A patched kernel in a graph faults unless its callback data is set, even to null.
-  if (state.modules[launch.module].patched)
-    succeeded(sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, data),
-              "hand a launch its buffer");
+  set_callback_data(launch, start_recording(launch, launch.hStream, false));
+}
+
+void begin_node(const Sanitizer_GraphNodeLaunchData& node, Sanitizer_StreamHandle stream) {
+  const std::lock_guard lock(state.mutex);
+  if (!node.isGraphUpload) start_recording(node.launchData, stream, true);
+  // Once a node is selected, the later ones must not set null. Their events reach slots that nobody reads.
+  const auto group = graph_groups.find(node.launchData.context);
+  const bool records = group != graph_groups.end() && group->second;
+  set_callback_data(node.launchData, records ? std::optional(group->second) : std::nullopt);
 }
 
 // Waits for the kernels, so that a later crash cannot take them along.
@@ -301,10 +325,13 @@ void on_resource(Sanitizer_CallbackId id, const void* data) {
 void on_graph(Sanitizer_CallbackId id, const void* data) {
   thread_local Sanitizer_StreamHandle stream = nullptr;
   if (id == SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN) stream = static_cast<const Sanitizer_GraphLaunchData*>(data)->hStream;
-  if (id == SANITIZER_CBID_GRAPHS_LAUNCH_END) end_launches(stream);
+  if (id == SANITIZER_CBID_GRAPHS_LAUNCH_END) {
+    end_launches(stream);
+    graph_groups.clear();
+  }
   if (id != SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN) return;
   const auto& node = *static_cast<const Sanitizer_GraphNodeLaunchData*>(data);
-  if (node.nodeType == CU_GRAPH_NODE_TYPE_KERNEL) begin_launch(node.launchData, stream, !node.isGraphUpload);
+  if (node.nodeType == CU_GRAPH_NODE_TYPE_KERNEL) begin_node(node, stream);
   if (node.isGraphUpload) return;
   if (node.nodeType == CU_GRAPH_NODE_TYPE_MEMCPY) log_copy(node.memcpyData);
   if (node.nodeType == CU_GRAPH_NODE_TYPE_MEMSET) log_memset(node.memsetData);
@@ -327,7 +354,7 @@ void dispatch(Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, const vo
       if (id <= kBatchedCopyStarting) log_copy(*static_cast<const Sanitizer_MemcpyData*>(data));
       return;
     case SANITIZER_CB_DOMAIN_LAUNCH:
-      if (id == SANITIZER_CBID_LAUNCH_BEGIN) begin_launch(launch, launch.hStream);
+      if (id == SANITIZER_CBID_LAUNCH_BEGIN) begin_launch(launch);
       if (id == SANITIZER_CBID_LAUNCH_END) end_launches(launch.hStream);
       return;
     default: return;

@@ -145,6 +145,8 @@ class Walker {
   void pass(Fragment& fragment) {
     const Node& node = program_[fragment.node];
     if (leaves(node)) chooser_.count_leaving(fragment.node, 0, fragment.lanes);
+    // Such as printf's, whose code is the driver's and has no hooks.
+    if (node.flow == kCall && !(node.flags & kHooked)) doubt(fragment, kGuessed, fragment.node);
     if (node.flow == kOpenRegion) {
       if (const uint32_t stale = find_region(fragment.frame, node.barrier)) fragment.frame = frames_[stale].parent;
       push(fragment, {0, node.barrier, kNowhere});
@@ -247,15 +249,15 @@ class Walker {
     const size_t slot = gather(event);
     const Node& node = program_[event.node];
     Fragment& fragment = fragments_[slot];
-    execute(fragment, 1, event.lanes);
-    out_->add_record(event, node);
     // In a loop with no other event, which round raised this one is not known.
-    if (!(node.flags & kGuarded) || node.flags & kPolls || !program_.comes_back(event.node)) {
-      fragment.certainty = kExact;
-    } else {
+    const bool floats = node.flags & kGuarded && !(node.flags & kPolls) && program_.comes_back(event.node);
+    if (floats) {
       chooser_.wants_counts = true;
       doubt(fragment, chooser_.can_steer(event.node) ? kInferred : kGuessed, kNowhere);
     }
+    execute(fragment, 1, event.lanes);
+    out_->add_record(event, node);
+    if (!floats) fragment.certainty = kExact;
     if (node.flow == kBranch) fragments_[split(slot, event.lanes)].node = program_.edge(node.first_edge).target;
     if (!leaves(node)) return;
     chooser_.count_leaving(event.node, event.lanes, fragment.lanes & ~event.lanes);
@@ -274,6 +276,7 @@ class Walker {
       push(fragment, {0, kNowhere, std::exchange(fragment.node, target)});
       return;
     }
+    doubt(fragment, kGuessed, kNowhere);
   }
 
   void return_from_call(Fragment& fragment) {

@@ -55,6 +55,7 @@ void allocate_every_way() {
   fill<<<1, 64>>>(reinterpret_cast<int*>(range), 1);
   check(cudaMemset(plain, 0, 400));
   check(cudaMemset2D(pooled, 200, 1, 100, 3));
+  DRIVER(cuMemsetD32, range, 5, 16);
   check(cudaMemcpy(pooled, plain, 300, cudaMemcpyDeviceToDevice));
   check(cudaMemcpy2D(pooled, 200, plain, 100, 50, 4, cudaMemcpyDeviceToDevice));
   check(cudaFreeAsync(pooled, nullptr));
