@@ -13,7 +13,6 @@ _STATUSES = (
     "3 too few repeats to judge."
 )
 _STYLES = {"slower": "bold red", "faster": "green", "changed": "yellow"}
-_ROWS_SHOWN = 40
 
 
 def main(arguments: list[str]) -> int:
@@ -56,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--metric", action="append", default=[], metavar="PATTERN", help="only these metrics: 'cuMem*'")
     add("--where", action="append", default=[], type=_pair, metavar="KEY=VALUE", help="only these rows")
     add("--ignore", action="append", default=[], metavar="KEY", help="match cases that differ in this key")
-    add("--all", action="store_true", help=f"print every row, not the {_ROWS_SHOWN} that matter most")
+    add("--all", action="store_true", help="print every row, not only those that matter most")
     add("--csv", type=Path, metavar="FILE", help="write the whole table as CSV")
     add("--markdown", type=Path, metavar="FILE", help="write the whole table as Markdown")
     return parser
@@ -85,17 +84,22 @@ def _show(result: "Comparison", options: argparse.Namespace) -> None:
 
     terminal, table = Terminal(), result.table
     threshold = verdicts.DEFAULT_THRESHOLD if options.threshold is None else options.threshold
-    shared = tables.shared_pairs(table["case"])
     terminal.say(f"BASE {options.base}\nNEW  {options.new}")
     terminal.say(
         f"Ratios are NEW / BASE of each process's {options.statistic}. Threshold {threshold * 100:g}%. "
         f"The intervals hold together with {1 - verdicts.FALSE_ALARM_RATE:.0%} confidence."
     )
-    terminal.say(f"Every case: {tables.describe(shared)}\n" if shared else "")
-    shown = tables.readable(tables.by_importance(table)[: None if options.all else _ROWS_SHOWN], shared)
-    terminal.table(shown.columns, shown.to_numpy().tolist(), ("base", "new", "ratio"), _STYLES)
+    shown = tables.by_importance(table) if options.all else tables.most_important(table)
+    for shared, rows in tables.by_workload(shown, table):
+        terminal.say(f"\n{tables.describe(shared)}", "bold")
+        lines = tables.readable(rows, shared)
+        if lines["case"].any():
+            lines["case"] = lines["case"].replace("", "the defaults")
+        else:
+            del lines["case"]
+        terminal.table(lines.columns, lines.to_numpy().tolist(), ("base", "new", "ratio"), _STYLES)
     if len(shown) < len(table):
-        terminal.say(f"and {counted(len(table) - len(shown), 'more row')}: see --all or --csv.")
+        terminal.say(f"\n--all and --csv have {counted(len(table) - len(shown), 'more row')}.")
 
     changes = [f"{name}: {before} -> {after}" for name, (before, after) in result.environment.items()]
     terminal.items("The environments differ", changes, limit=len(changes))
@@ -107,6 +111,8 @@ def _show(result: "Comparison", options: argparse.Namespace) -> None:
 
     counts = table["verdict"].value_counts()
     terminal.say("\n" + ", ".join(f"{counts[name]:,} {name}" for name in verdicts.VERDICTS if name in counts))
+    if resolution := tables.resolution(table):
+        terminal.say(resolution)
     if result.status == 1:
         terminal.say("NEW has a regression.", "bold red")
     if result.lack_of_evidence:

@@ -61,7 +61,9 @@ def _show(report: "Report", terminal: "Terminal") -> None:
 
     terminal.say(report.title, "bold")
     terminal.say(report.subtitle)
-    for section in report.sections:
+    # Sections with nothing to rank, such as traffic by allocation, are left to the page.
+    ranked = [section for section in report.sections if section.part.table["better"].notna().any()]
+    for section in ranked or report.sections:
         table, labels, complete = tables.medians(section.part, _ROWS_SHOWN, terminal.width)
         terminal.say(f"\n{section.title}: medians", "bold")
         terminal.table(table.columns, table.to_numpy().tolist(), right=table.columns[labels:])

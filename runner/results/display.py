@@ -46,7 +46,7 @@ def format_tick(value: float, unit: str) -> str:
     """Like `format_value`, but short enough for an axis."""
     if value == 0:
         return "0"
-    if unit in ("cycles", "count", "ratio") and abs(value) >= 1e4:
+    if unit in ("cycles", "count", "ratio") and abs(value) >= 1e3:
         return "{}{}".format(*_scaled(value, _DECIMAL_STEPS))
     return format_value(value, "count" if unit == "cycles" else unit)
 

@@ -15,7 +15,7 @@ _CELL_WIDTH = 120
 
 class Terminal:
     def __init__(self) -> None:
-        self.console = self._console = Console(highlight=False)
+        self.console = Console(highlight=False)
         if not self.console.is_terminal:
             self.console.width = _LOG_WIDTH
         self.width = self.console.width

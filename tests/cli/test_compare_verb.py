@@ -39,6 +39,12 @@ def test_a_regression_is_shown_with_what_else_differs(base, capsys, tmp_path):
     assert "| slower |" in (tmp_path / "out.md").read_text()
 
 
+def test_a_pass_says_how_large_a_regression_could_hide(base, capsys, tmp_path):
+    status, text = run(capsys, base, other(base, noise=0.1), "--csv", tmp_path / "out.csv")
+    hidden = pd.read_csv(tmp_path / "out.csv")["high"].max() - 1
+    assert status == 0 and hidden > 0.05 and f"could be worse by up to {hidden:.0%}" in text
+
+
 def test_many_samples_are_no_substitute_for_repeats(base, capsys):
     status, text = run(capsys, base, other(base, {2 * MIB: 20}, repeats=1))
     assert status == 3 and "too few repeats: 5 and 1" in text

@@ -99,15 +99,26 @@ def test_the_best_point_inside_a_sweep_is_named_and_sizes_are_told_from_counts(t
         job = {"config": {"workload.chunk": chunk * MIB}, "size_keys": ["workload.chunk"]}
         write_job(tmp_path / "sizes", [("build", [cost], {})], **job)
         write_job(tmp_path / "counts", [("build", [cost], {})], config={"workload.batch_size": chunk * MIB})
-    assert charts(tmp_path / "sizes", Lines)[0].finding.endswith("Best: 3 µs at chunk 8 MiB.")
+    assert charts(tmp_path / "sizes", Lines)[0].finding.endswith("Best: 3 µs at 8 MiB.")
     assert charts(tmp_path / "counts", Lines)[0].finding.endswith("at batch_size 8,388,608.")
+
+
+def test_the_point_of_no_further_gain_holds_for_every_line(tmp_path):
+    for ways, first, second in ((1, 900, 500), (2, 400, 300), (4, 400, 101), (8, 399, 100)):
+        records = [
+            ("cycles", [value], {"kernel_id": n, "unit": "cycles"}) for n, value in enumerate((first, second))
+        ]
+        write_job(tmp_path, records, config={"arch.ways": ways})
+    assert charts(tmp_path, Lines)[0].finding.endswith(
+        "From arch.ways 4 on, each line is within 2% of its best."
+    )
 
 
 @pytest.fixture
 def simulated(tmp_path):
     for name, parameters in (("h100", 132), ("a100", 108)):
         records = []
-        for number, (kernel, cycles) in enumerate([("copy", 1000), ("copy", 4000), ("sum", 2000)]):
+        for number, (kernel, cycles) in enumerate([("copy", 1000), ("copy", 4000), ("sum(int*)", 2000)]):
             case = {"kernel_id": number, "kernel": kernel, "exact": True}
             values = {"cycles": cycles * 1.1, "hardware_cycles": cycles, "stall_memory": 30, "stall_math": 10}
             records += [(metric, [value], case | {"unit": "cycles"}) for metric, value in values.items()]

@@ -1,7 +1,7 @@
 """A comparison as tables for people."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -10,6 +10,8 @@ from runner.results.compare.verdicts import VERDICTS
 from runner.results.display import format_value
 from runner.results.schema import parse_case
 from runner.units import format_size
+
+_FEWEST_ROWS, _MOST_ROWS = 24, 100
 
 
 def by_importance(table: pd.DataFrame) -> pd.DataFrame:
@@ -21,6 +23,31 @@ def by_importance(table: pd.DataFrame) -> pd.DataFrame:
         }
     )
     return table.loc[keys.sort_values(["verdict", "change"], kind="stable").index]
+
+
+def most_important(table: pd.DataFrame) -> pd.DataFrame:
+    """Every change, up to a limit, and enough of the other rows to fill a screen."""
+    changes = int(table["verdict"].isin(["slower", "faster", "changed"]).sum())
+    return by_importance(table)[: min(max(changes, _FEWEST_ROWS), _MOST_ROWS)]
+
+
+def by_workload(shown: pd.DataFrame, table: pd.DataFrame) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
+    """The shown rows of each workload, with what all of its cases have in common."""
+    workloads = {case: parse_case(case).get("workload", "") for case in table["case"].unique()}
+    for workload, rows in shown.groupby(shown["case"].map(workloads), sort=False):
+        yield shared_pairs(case for case in workloads if workloads[case] == workload), rows
+
+
+def resolution(table: pd.DataFrame) -> str:
+    """How large a regression could hide among the inconclusive rows."""
+    rows = table[(table["verdict"] == "inconclusive") & table["better"].notna() & (table["low"] > 0)]
+    if rows.empty:
+        return ""
+    worst = rows["high"].where(rows["better"] == "lower", 1 / rows["low"]).clip(lower=1) - 1
+    typical = f" (half of them by {worst.median():.0%} at most)" if len(rows) > 2 else ""
+    return (
+        f"The inconclusive ones could be worse by up to {worst.max():.0%}{typical}. More repeats narrow that."
+    )
 
 
 def shared_pairs(cases: Iterable[str]) -> dict[str, str]:
@@ -54,7 +81,7 @@ def readable(table: pd.DataFrame, shared: dict[str, str]) -> pd.DataFrame:
 def _line(row: Any, shared: dict[str, str]) -> list[str]:
     values = [format_value(value, row.unit) for value in (row.base, row.new)]
     ratio = "" if math.isnan(row.ratio) else f"{row.ratio:.3f}"
-    interval = "" if math.isnan(row.low) else f"{row.low:.3g} to {row.high:.3g}"
+    interval = "" if math.isnan(row.low) else f"{row.low:.2f} to {row.high:.2f}"
     if row.exact:
         interval = "exact"
         if values[0] == values[1] and row.base != row.new:

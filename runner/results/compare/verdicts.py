@@ -91,7 +91,7 @@ def _decide(row: Any, threshold: float | None) -> tuple[str, str, str]:
     wide = "wide" if row.high >= 2 * ceiling or row.low <= floor / 2 else ""
     if row.low > 1 or row.high < 1:
         return "inconclusive", f"differs, perhaps by under {margin * 100:g}%", wide
-    return "inconclusive", f"too noisy to resolve {margin * 100:g}%", wide
+    return "inconclusive", f"too noisy for {margin * 100:g}%", wide
 
 
 def _direction(row: Any, rose: bool) -> tuple[str, str, str]:

@@ -1,5 +1,6 @@
 """Finding what varies in a run, with no knowledge of its workloads."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -11,8 +12,9 @@ from runner.results.display import printable
 from runner.results.report.summary import CONDITIONS, DESCRIPTION, STATISTICS, config_columns
 from runner.units import format_size
 
-_IDENTIFIERS = ("id", "seed", "index")
+_IDENTIFIERS = ("id", "seed", "index", "allocation")
 _LAST = ("requested_bytes", "sizes", "iters", "warmup", "pin", *CONDITIONS, "case")
+_PARAMETERS = re.compile(r"(?<=[\w>])\([^()]*\)$")
 _KEPT = ("run", "case", "timer", *DESCRIPTION, *STATISTICS)
 _ALWAYS_APART = ("workload", "device", "workload.scenario")
 
@@ -168,15 +170,22 @@ def _priority(name: str) -> tuple[int, bool]:
 
 
 def _named(label: str, names: Any) -> str:
-    return f"{label}: {printable(names[0])}" if len(names) == 1 and pd.notna(names[0]) else label
+    """The number tells overloads apart, so a kernel's name can do without its parameters."""
+    if len(names) != 1 or pd.isna(names[0]):
+        return label
+    return f"{label}: {_PARAMETERS.sub('', printable(names[0]))}"
 
 
 def _labels(values: list[Any], is_size: bool) -> list[str]:
+    """Short ones, such as a path's last part, if they still tell the values apart."""
+
     def label(value: Any, rounded: bool) -> str:
         if value is None or isinstance(value, bool):
             return str(value).lower()
         if isinstance(value, str):
-            return printable(value)
+            return printable(
+                value.rpartition("/")[2] if rounded and re.fullmatch(r"(/[^/ ]+)+", value) else value
+            )
         if is_size:
             return format_size(value) if rounded else f"{value:,} B"
         return f"{value:,}" if isinstance(value, int) or not rounded else f"{value:,.6g}"

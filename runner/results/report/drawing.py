@@ -17,7 +17,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from runner.results.display import format_value, shorten
-from runner.results.report.charts import Bars, Chart, Distributions, Lines, Parity, Shares
+from runner.results.report.charts import Bars, Chart, Distributions, Lines, Parity, Shares, Values
 from runner.results.report.scales import is_wide, set_scale
 
 # The first seven are Okabe and Ito's, which people with colour blindness can tell apart.
@@ -99,6 +99,10 @@ def _text_inches(text: str) -> float:
     return text_to_path.get_text_width_height_descent(text, FontProperties(), ismath=False)[0] / 72
 
 
+def _wants_log(values: Values, unit: str, factor: float) -> bool:
+    return is_wide(values, factor) and not (unit == "ratio" and values.max() <= 1)
+
+
 def _canvas(
     width: float, height: float, left: float, right: float = 0.25, bottom: float = 0.45
 ) -> tuple[Figure, Any]:
@@ -116,7 +120,15 @@ def _lines(chart: Lines, colors: Colors) -> Figure:
     for label, rows in chart.series.items():
         color, x = colors.get(label, PALETTE[0]), [chart.axis.values[code] for code in rows["code"]]
         few = len(rows) <= _MANY_POINTS
-        plot.plot(x, rows["p50"], color=color, linewidth=1.5, marker="o" if few else "", markersize=3.2)
+        plot.plot(
+            x,
+            rows["p50"],
+            color=color,
+            linewidth=1.5,
+            marker="o" if few else "",
+            markersize=3.2,
+            clip_on=False,
+        )
         heights.append(rows["p50"])
         if not chart.is_overview:
             if (rows["p95"] > rows["p50"]).any():
@@ -126,7 +138,7 @@ def _lines(chart: Lines, colors: Colors) -> Figure:
             heights += [rows["p95"], rows["p50_min"], rows["p50_max"]]
     values = pd.concat(heights).dropna().to_numpy(float)
     against_size = chart.unit == "us" and chart.axis.name.endswith("_bytes")
-    set_scale(plot, "y", values, chart.unit, is_wide(values, 0 if against_size else 12))
+    set_scale(plot, "y", values, chart.unit, _wants_log(values, chart.unit, 0 if against_size else 12))
     _set_swept_axis(plot, chart)
     plot.grid(axis="y")
     if chart.is_overview:
@@ -189,7 +201,7 @@ def _bars(chart: Bars, colors: Colors) -> Figure:
     everything = pd.concat(chart.series.values())
     values = everything[["p50_min", "p50_max"]].to_numpy(float).ravel()
     # A bar's length means nothing on a logarithmic scale, so there each value is a dot.
-    log = is_wide(everything["p50"].to_numpy(float), 100) and values.min() > 0
+    log = _wants_log(everything["p50"].to_numpy(float), chart.unit, 100) and values.min() > 0
     for number, (label, rows) in enumerate(chart.series.items()):
         color = colors.get(label, PALETTE[0])
         places = rows["category"].map(chart.categories.index) + (number - (count - 1) / 2) * 0.75 / count
@@ -228,11 +240,11 @@ def _parity(chart: Parity) -> Figure:
     figure, plot = _canvas(_THIRD, 3.3, 0.85)
     values = np.concatenate([chart.simulated, chart.measured])
     for which in "xy":
-        set_scale(plot, which, values, chart.unit, is_wide(values, 12))
+        set_scale(plot, which, values, chart.unit, _wants_log(values, chart.unit, 12))
     plot.plot(plot.get_xlim(), plot.get_xlim(), color=_MUTED, linewidth=0.8)
     many = len(chart.labels) > 1000
     style = {"color": PALETTE[0], "alpha": 0.75, "markersize": 4.5, "markeredgewidth": 0, "rasterized": many}
-    plot.plot(chart.measured, chart.simulated, "o", **style)
+    plot.plot(chart.measured, chart.simulated, "o", clip_on=False, **style)
     plot.set(xlabel="measured", ylabel="simulated")
     plot.grid()
     return figure

@@ -10,6 +10,7 @@ from runner.results.report.axes import Axis
 from runner.results.report.charts import Values
 
 TIMES = "\N{MULTIPLICATION SIGN}"
+_NEAR = 0.02
 
 
 def ranking(rows: pd.DataFrame) -> str:
@@ -39,27 +40,45 @@ def against_the_first(series: dict[str, pd.DataFrame]) -> str:
     return f"{', '.join(clauses)} {shorten(first, 40)}, in the geometric mean." if clauses else ""
 
 
-def trend(rows: pd.DataFrame, axis: Axis) -> str:
-    """Both ends of a line, and its best point if that lies between them."""
-    points: list[Any] = list(rows.itertuples())
+def trend(series: dict[str, pd.DataFrame], axis: Axis) -> str:
+    """Both ends of the highest line, and where along the axis it pays to be."""
+    label, line = max(series.items(), key=lambda item: (len(item[1]), item[1]["p50"].max()))
+    points: list[Any] = list(line.itertuples())
     first, last = points[0], points[-1]
+    if first is last:
+        return ""
+
+    def place(code: int) -> str:
+        return axis.labels[code] if axis.is_size else axis.describe(code)
 
     def at(point: Any) -> str:
-        return f"{format_value(point.p50, point.unit)} at {axis.describe(point.code)}"
+        return f"{format_value(point.p50, point.unit)} at {place(point.code)}"
 
     change = " (level)" if _overlap(first, last) else _factor(last.p50, first.p50)
-    sentence = f"{at(first)}, {at(last)}{change}."
-    if first.better == "lower":
-        best = min(points, key=lambda point: point.p50)
-        clear = best.p50_max < min(first.p50_min, last.p50_min)
-    else:
-        best = max(points, key=lambda point: point.p50)
-        clear = first.better == "higher" and best.p50_min > max(first.p50_max, last.p50_max)
-    return f"{sentence} Best: {at(best)}." if clear and axis.name != "size_bytes" else sentence
+    sentence = f"{f'For {shorten(label, 50)}, ' if label else ''}{at(first)}, {at(last)}{change}."
+    if first.better not in ("lower", "higher") or axis.name == "size_bytes":  # a size is given, not chosen
+        return sentence
+    enough = max(_good_from(rows) for rows in series.values())
+    if first.code < enough < last.code:
+        return f"{sentence} From {place(int(enough))} on, each line is within {_NEAR:.0%} of its best."
+    best = (min if first.better == "lower" else max)(points, key=lambda point: point.p50)
+    clear = not any(
+        _overlap(best, end) or abs(end.p50 - best.p50) <= _NEAR * abs(best.p50) for end in (first, last)
+    )
+    return f"{sentence} Best: {at(best)}." if clear else sentence
 
 
-def error(labels: list[str], simulated: Values, measured: Values, unit: str) -> str:
-    if unit == "ratio" and max(simulated.max(), measured.max()) <= 1:
+def _good_from(line: pd.DataFrame) -> float:
+    """The position from which a line stays near its best value, or infinity."""
+    best = line["p50"].min() if line["better"].iloc[0] == "lower" else line["p50"].max()
+    near = (line["p50"] - best).abs() <= _NEAR * abs(best)
+    return float(min(line["code"][near[::-1].cummin()[::-1]], default=np.inf))
+
+
+def error(metric: str, labels: list[str], simulated: Values, measured: Values) -> str:
+    if (simulated == measured).all():
+        return "All are equal."
+    if metric.endswith("_rate") and max(simulated.max(), measured.max()) <= 1:
         errors, suffix, kept = (simulated - measured) * 100, " points", np.arange(len(labels))
     else:
         kept = np.flatnonzero(measured)

@@ -115,12 +115,17 @@ def _by_axes(metric: Part, max_facets: int) -> Iterator[Placed]:
 
 
 def _compared(metric: Part, candidates: list[Axis]) -> list[Axis]:
-    """The axis whose values share a chart, with the options that only some of those values have."""
+    """The axis whose values share a chart, with the options that only some of them have."""
     if not candidates:
         return []
     complete = [axis for axis in candidates if not metric.has_nulls(axis)] or candidates
     main = max(complete, key=lambda axis: (axis.name == "run", metric.count(axis)))
-    joined = [main, *(axis for axis in candidates if axis is not main and metric.has_nulls(axis))]
+    joined = [
+        axis
+        for axis in candidates
+        if axis is main or metric.has_nulls(axis) or (axis.is_identifier and main.is_identifier)
+    ]
+    joined.sort(key=metric.has_nulls)
     return joined if len(metric.groups(joined)) <= _MAX_BARS else [main]
 
 
@@ -132,9 +137,7 @@ def _lines(metric: Part, x: Axis, compared: list[Axis], where: str) -> Placed:
         marked(label, table.loc[rows], table): table.loc[rows].sort_values("code") for label, rows in kept
     }
     chart = Lines(**_described(metric), axis=x, series=series, omitted=_omitted(kept, groups))
-    label, line = max(series.items(), key=lambda item: (len(item[1]), item[1]["p50"].iloc[-1]))
-    if len(line) > 1 and not _are_choices(compared):
-        chart.finding = (f"{label}: " if label else "") + findings.trend(line, x)
+    chart.finding = "" if _are_choices(compared) else findings.trend(series, x)
     each = f", for each {_titles(compared)}" if compared else ""
     return f"Against {x.title}{where}{each}", "", chart
 
@@ -226,7 +229,7 @@ def _parity(simulated: Part, measured: Part) -> Iterator[Placed]:
         ours, theirs = both["p50_x"].to_numpy(float), both["p50_y"].to_numpy(float)
         title, unit, names = both["metric"].iloc[0], both["unit"].iloc[0], both["label"].tolist()
         chart = Parity(title=title, unit=unit, labels=names, simulated=ours, measured=theirs)
-        chart.finding = findings.error(names, ours, theirs, unit)
+        chart.finding = findings.error(title, names, ours, theirs)
         yield "Simulated against measured", "A point on the diagonal is exact.", chart
 
 
