@@ -1,5 +1,6 @@
 from runner import traces as t
 from runner.traces.builder import dispatch_order
+from support.cli import ROOT
 from support.trace_samples import steps_of
 
 
@@ -13,3 +14,10 @@ def test_the_last_warp_has_only_the_lanes_of_the_block(tmp_path):
     builder.launch(lambda warp: warp.op("LDS.64", "R2 R3", "R0", address=256 * warp.index), block=34)
     last = steps_of(builder.finish())[-1]
     assert (last.mask, last.event) == (0b11, t.Access(t.Space.SHARED, (256, 264)))
+
+
+def test_the_example_in_the_manual_runs(tmp_path, monkeypatch, capsys):
+    manual = (ROOT / "docs" / "trace-format.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(manual.split("```python\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out.splitlines()[:2] == ["strided_read 48", "(0, 0, 0) LDG.E (65536, 65600)"]

@@ -47,15 +47,26 @@ def test_a_program_is_traced_once_and_then_needs_no_gpu(runs):
     assert needs_gpu(options(app="./app 2 'a b'"))
 
 
-@pytest.mark.parametrize("changed", ["app", "data", "main.py", "imported.py"])
+@pytest.mark.parametrize("changed", ["app", "data", "main.py", "imported.py", "pkg/train.py"])
 def test_a_changed_program_or_input_is_traced_again(runs, changed):
-    for name in ("data", "main.py", "imported.py"):
+    Path("pkg").mkdir()
+    for name in ("data", "main.py", "imported.py", "pkg/train.py"):
         Path(name).write_text("old")
-    simulate(app="./app main.py --input=data")
+    simulate(app="./app main.py --input=data -m pkg.train")
     Path(changed).write_text("#!/bin/sh\n# new")
-    assert Path(changed).absolute() in input_files(options(app="./app main.py --input=data"))
-    simulate(app="./app main.py --input=data")
+    assert Path(changed).absolute() in input_files(options(app="./app main.py --input=data -m pkg.train"))
+    simulate(app="./app main.py --input=data -m pkg.train")
     assert len(runs) == 2
+
+
+def test_a_program_that_is_rebuilt_while_it_is_traced_is_traced_again(monkeypatch):
+    def record(command, folder, **_):
+        write_three_reads(folder)
+        Path("app").write_text("#!/bin/sh\n# rebuilt")
+
+    monkeypatch.setattr(tracer, "record", record)
+    simulate(app="./app", validate=True)
+    assert needs_gpu(options(app="./app"))
 
 
 def test_a_file_that_the_program_writes_does_not_make_it_run_again(runs):
@@ -76,6 +87,8 @@ def test_counters_are_measured_once_for_each_cache_state(runs):
 def test_only_the_selected_launches_are_traced(runs):
     simulate(app="./app", kernels="1-2")
     assert runs[0][2] == tracer.Selection(launches=((1, 2),))
+    simulate(app="./app", kernels="[fo]*")
+    assert runs[1][2] == tracer.Selection(kernels=("****",))
     assert needs_gpu(options(app="./app"))
 
 

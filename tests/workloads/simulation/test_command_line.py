@@ -1,9 +1,11 @@
+import dataclasses
 from typing import get_args
 
 import runner
 from runner.paths import EXPERIMENTS
-from runner.workloads.simulation.options import ShippedTrace
-from support.cli import run_runner
+from runner.simulator import METRICS
+from runner.workloads.simulation.options import Options, ShippedTrace
+from support.cli import ROOT, run_runner
 from support.simulation_job import write_three_reads
 
 CONTRACT = {
@@ -49,3 +51,9 @@ def test_every_shipped_trace_has_a_name():
     assert set(get_args(ShippedTrace)) == {
         index.parent.name for index in EXPERIMENTS.glob("traces/*/commands.json")
     }
+
+
+def test_the_manual_lists_every_metric_and_option():
+    manual = (ROOT / "docs" / "simulation.md").read_text()
+    names = [*METRICS, *(f"workload.{field.name}" for field in dataclasses.fields(Options))]
+    assert [name for name in names if f"`{name}`" not in manual] == []
