@@ -31,7 +31,7 @@ def open_trace(
     trace = _read(index)
     if isinstance(trace, Trace):
         return trace
-    with fields.located("the cache (RUNNER_CACHE names its folder)"):
+    try:
         # One folder for each source, so that an edited trace replaces its earlier conversion.
         home = cache_folder("converted") / _digest([str(index.resolve())])
         home.mkdir(exist_ok=True)
@@ -43,6 +43,10 @@ def open_trace(
                     shutil.rmtree(stale, ignore_errors=True)
             folder.mkdir(exist_ok=True)
             converted = _convert(trace, folder, wanted, progress)
+    except OSError as error:
+        raise InputError(
+            f"Cannot convert {index} into the cache: {error}. Set RUNNER_CACHE to a folder with room."
+        ) from None
     origins = {launch_id: kernel.source for launch_id, kernel in trace.kernels.items()}
     return replace(converted, source=index.parent, origins=origins)
 

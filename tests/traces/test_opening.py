@@ -100,3 +100,9 @@ def test_a_damaged_trace_is_refused_or_is_consistent(tmp_path_factory, write, da
             assert len(steps) == sum(
                 trace.kernel(launch).totals.warp_instructions for launch in trace.launches
             )
+
+
+def test_a_cache_that_cannot_be_written_names_the_remedy(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNNER_CACHE", str(write_accelsim(tmp_path) / "kernelslist.g"))
+    with pytest.raises(InputError, match="Set RUNNER_CACHE"):
+        t.open_trace(tmp_path)
