@@ -39,3 +39,4 @@ dram:                              # times are [accel]'s at 1,512 MHz, in SM cyc
   latency: 210                     # [accel] 190 and CL
   row_cycle: 67                    # [accel] RC
   activate_interval: 3             # [guess]
+  write_activate_interval: 3       # [guess]

@@ -53,8 +53,8 @@ l1:
   replacement: lru
   set_hash: scrambled
   write_policy: allocate
-instruction_cache: {size: 128k, miss_latency: 300, prefetch_lines: 4, line_interval: 8}
-constant_cache: {size: 64k, miss_latency: 200, prefetch_lines: 0, line_interval: 0}
+instruction_cache: {size: 128k, miss_latency: 250, cold_miss_latency: 500, prefetch_lines: 32, line_interval: 20}
+constant_cache: {size: 64k, miss_latency: 200, cold_miss_latency: 200, prefetch_lines: 0, line_interval: 0}
 copy_engine: {latency: 170, bytes_per_cycle: 128}
 interconnect:
   latency: 85
@@ -69,10 +69,11 @@ l2:
   interleave: 512
   partition_interleave: 4k
   latency: 74
+  latency_spread: 25
   remote_latency: 183
   request_interval: 1.19
   bytes_per_cycle: 50
-  remote_bytes_per_cycle: 27
+  remote_bytes_per_cycle: 1040
   miss_queue: 256
   fetch_size: 64
   atomic_interval: 1.45
@@ -80,7 +81,9 @@ l2:
   replacement: lru
   set_hash: scrambled
   write_policy: write_back
+  dirty_share: 0.475
   host_copies: evict_first
+  evict_first_share: 0.78
 dram:
   channels: 80
   gb_per_second: 3352
@@ -91,7 +94,8 @@ dram:
   row_miss_latency: 55
   row_cycle: 90
   activate_interval: 5
+  write_activate_interval: 6.5
   refresh_interval: 7722
   refresh_cycles: 550
-  turnaround: 30
-  write_batch: 16
+  turnaround: 25
+  write_batch: 64

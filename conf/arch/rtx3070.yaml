@@ -38,3 +38,4 @@ dram:                              # times are [accel]'s at 3,500 MHz, in SM cyc
   row_miss_latency: 16             # [accel] RP and RCD
   row_cycle: 25                    # [accel] RC
   activate_interval: 4             # [accel] RRD
+  write_activate_interval: 4       # [accel] RRD

@@ -41,3 +41,4 @@ dram:                              # times are [accel]'s at 2,500 MHz, in SM cyc
   row_miss_latency: 18             # [accel] RP and RCD
   row_cycle: 29                    # [accel] RC
   activate_interval: 4.5           # [accel] RRD
+  write_activate_interval: 4.5     # [accel] RRD

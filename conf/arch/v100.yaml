@@ -57,8 +57,8 @@ l1:
   replacement: lru                 # [accel]
   set_hash: scrambled              # [guess]
   write_policy: allocate           # [accel]
-instruction_cache: {size: 128k, miss_latency: 200, prefetch_lines: 8, line_interval: 8}  # size [accel], rest [guess]
-constant_cache: {size: 64k, miss_latency: 200, prefetch_lines: 0, line_interval: 0}      # size [accel], rest [guess]
+instruction_cache: {size: 128k, miss_latency: 200, cold_miss_latency: 200, prefetch_lines: 8, line_interval: 8}  # size [accel], rest [guess]
+constant_cache: {size: 64k, miss_latency: 200, cold_miss_latency: 200, prefetch_lines: 0, line_interval: 0}      # size [accel], rest [guess]
 copy_engine: {latency: 170, bytes_per_cycle: 128}  # [guess] the card has none
 interconnect:
   latency: 60                      # [accel] twice this and l2.latency are its 160, and [guess] 10 for queues
@@ -73,10 +73,11 @@ l2:
   interleave: 256                  # [accel]
   partition_interleave: 4k         # one partition
   latency: 50                      # see interconnect.latency
+  latency_spread: 0                # [accel]
   remote_latency: 0                # one partition
   request_interval: 1              # [accel]
   bytes_per_cycle: 32              # [accel]
-  remote_bytes_per_cycle: 32       # one partition
+  remote_bytes_per_cycle: 1000     # [guess] unused with one partition
   miss_queue: 192                  # [accel]
   fetch_size: 32                   # [accel]
   atomic_interval: 2               # [guess]
@@ -84,7 +85,9 @@ l2:
   replacement: lru                 # [accel]
   set_hash: scrambled              # [accel] hashes too, in another way
   write_policy: write_back         # [accel]
-  host_copies: clean               # [accel]
+  dirty_share: 1                   # [accel]
+  host_copies: normal              # [accel]
+  evict_first_share: 1             # unused with normal copies
 dram:                              # times are [accel]'s at 850 MHz, in SM cycles
   channels: 32                     # [accel]
   gb_per_second: 870               # [accel]
@@ -95,6 +98,7 @@ dram:                              # times are [accel]'s at 850 MHz, in SM cycle
   row_miss_latency: 41             # [accel] RP and RCD
   row_cycle: 68                    # [accel] RC
   activate_interval: 5             # [accel] RRD
+  write_activate_interval: 5       # [accel] RRD
   refresh_interval: 5600           # [guess]
   refresh_cycles: 0                # [accel]
   turnaround: 15                   # [guess]

@@ -123,6 +123,7 @@ class L1:
 class FetchCache:
     size: Size = _between(LINE_BYTES, 1 << 30)
     miss_latency: int = _cycles()
+    cold_miss_latency: int = _cycles()  # the same at a kernel's first launch, or the first after a flush
     prefetch_lines: int = _between(0, 1024)
     line_interval: int = _cycles()  # between two prefetched lines
 
@@ -144,10 +145,11 @@ class L2:
     interleave: Size = _between(LINE_BYTES, 1 << 21)  # neighbouring bytes that share a slice
     partition_interleave: Size = _between(LINE_BYTES, 1 << 21)  # and that share a home partition
     latency: int = _cycles(1)
+    latency_spread: int = _cycles()  # by where SM and slice lie, a trip is up to this much shorter or longer
     remote_latency: int = _cycles()
     request_interval: float = _cycles()  # a slice takes one packet of 32 B in this time
     bytes_per_cycle: float = _between(0.01, 1 << 20)  # of one slice
-    remote_bytes_per_cycle: float = _between(0.01, 1 << 20)  # from one slice to another partition
+    remote_bytes_per_cycle: float = _between(0.01, 1 << 20)  # between the partitions, all slices together
     miss_queue: int = _between(1, 16384)  # of one slice
     fetch_size: Size = _between(SECTOR_BYTES, LINE_BYTES)  # a miss reads this much from DRAM
     atomic_interval: float = _cycles()  # for one pass over part of a sector
@@ -155,7 +157,9 @@ class L2:
     replacement: Replacement
     set_hash: SetHash
     write_policy: Literal["write_back", "write_through"]
-    host_copies: Literal["clean", "evict_first"]  # kept as normal clean lines, or dirty and first to go
+    dirty_share: float = _between(0, 1)  # of a set; beyond that its oldest dirty line is written back
+    host_copies: Literal["normal", "evict_first"]  # how their lines are kept
+    evict_first_share: float = _between(0, 1)  # such lines are replaced once a set is this full
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +173,7 @@ class Dram:
     row_miss_latency: int = _cycles()
     row_cycle: int = _cycles()  # between two activations of one bank
     activate_interval: float = _cycles()  # between two activations in one channel
+    write_activate_interval: float = _cycles()  # the same after one for a write
     refresh_interval: int = _cycles(1)
     refresh_cycles: int = _cycles()  # for which a bank is closed in each such interval
     turnaround: float = _cycles()  # lost when the bus turns between reading and writing
@@ -238,6 +243,8 @@ class Arch:
                 raise InputError(
                     f"arch.{key} is {count}, not a multiple of arch.l2.partitions={l2.partitions}."
                 )
+        if l2.latency_spread >= l2.latency + 2 * self.interconnect.latency:
+            raise InputError(f"arch.l2.latency_spread is {l2.latency_spread}, more than the whole trip to L2 and back.")
         if l2.size < l2.slices * l2.ways * LINE_BYTES:
             raise InputError(
                 f"arch.l2.size is {format_size(l2.size)}, less than one set of arch.l2.ways={l2.ways} lines "

@@ -12,7 +12,7 @@ from runner.simulator.opcodes import is_known
 from runner.simulator.program import lower
 from runner.simulator.statistics import KernelResult, derive_metrics
 from runner.traces.kernel_file import KernelFile
-from runner.traces.model import Instruction
+from runner.traces.model import Allocate, Command, Copy, Instruction, Memset
 
 MAX_THREADS = 1024
 MAX_RUN_AHEAD = 100_000
@@ -28,14 +28,26 @@ class Simulator:
             raise InputError(f"run_ahead is {run_ahead}. It must be from 0 to {MAX_RUN_AHEAD:,} cycles.")
         self.arch = arch
         self._memory_only = memory_only
+        self._launched: set[int] = set()  # code that has been through L2
         values = arch.parameters()
         names = {key: value for key, value in values.items() if isinstance(value, str)}
         numbers = {key: float(value) for key, value in values.items() if key not in names}
         self._gpu = _engine.Gpu(numbers, names, threads, run_ahead)
 
-    def allocate(self, address: int, size: int) -> int:
-        """Name a range for `KernelResult.allocations`: 0, 1, ... It replaces any that it overlaps."""
-        return self._gpu.allocate(address, size) - 1
+    def apply(self, command: Command) -> None:
+        """Any command but a launch. Copies and memsets take no time, but pass through L2."""
+        kinds = _engine.CopyKind
+        match command:
+            case Allocate(address, size):
+                self._gpu.allocate(address, size)
+            case Memset(address, size):
+                self._gpu.copy(address, size, kinds.WRITE)
+            case Copy("host_to_device", destination, _, size):
+                self._gpu.copy(destination, size, kinds.FROM_HOST)
+            case Copy(direction, destination, source, size):
+                self._gpu.copy(source, size, kinds.READ)
+                if direction == "device_to_device":
+                    self._gpu.copy(destination, size, kinds.WRITE)
 
     def copy_to_device(self, address: int, size: int) -> None:
         """The destination of a copy from the host, which passes through L2."""
@@ -45,21 +57,21 @@ class Simulator:
         """The destination of a memset, or of a copy within the device."""
         self._gpu.copy(address, size, _engine.CopyKind.WRITE)
 
-    def read_from_device(self, address: int, size: int) -> None:
-        """The source of a copy."""
-        self._gpu.copy(address, size, _engine.CopyKind.READ)
-
     def flush(self) -> None:
         self._gpu.flush()
+        self._launched.clear()
 
     def run(self, kernel: KernelFile, progress: Callable[[int, int], object] | None = None) -> KernelResult:
         """`progress` is given the blocks done and their total, about ten times a second."""
         header, totals, place = kernel.header, kernel.totals, _place(kernel)
         shape = check_fit(kernel, self.arch)
         program = _program(kernel.instructions, self.arch, self._memory_only, not header.memory_only)
+        code = hash(kernel.instructions)
+        cold = code not in self._launched
+        self._launched.add(code)
         try:
             counters, traffic, executions = self._gpu.run(
-                program, shape, kernel.chunks(), lambda done: progress and progress(done, totals.blocks)
+                program, shape, cold, kernel.chunks(), lambda done: progress and progress(done, totals.blocks)
             )
         except _engine.EngineError as error:
             raise InputError(f"{place}: {error}") from None
@@ -91,7 +103,7 @@ def check_fit(kernel: KernelFile, arch: Arch) -> Residency:
 
 
 def _place(kernel: KernelFile) -> str:
-    return f"{kernel.path}: kernel {kernel.header.name[:100]}"
+    return f"{kernel.origin}: kernel {kernel.header.name[:100]}"
 
 
 @lru_cache(maxsize=16)  # Programs launch the same few kernels over and over.

@@ -33,7 +33,7 @@ METRICS: dict[str, tuple[str, Literal["lower", "higher"] | None]] = {
 @dataclass(frozen=True)
 class KernelResult:
     metrics: dict[str, float]  # a ratio with nothing to divide by is left out
-    allocations: dict[int, dict[str, int]]  # the traffic of each allocation that had any
+    allocations: dict[int, dict[str, int]]  # traffic, by the number of the Allocate command, from 0
     unknown_opcodes: dict[str, int]  # how often each was executed
 
 

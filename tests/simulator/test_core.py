@@ -96,9 +96,9 @@ def test_cold_code_and_constants_miss_once():
             for index in range(16):  # two lines of code
                 warp.op("NOP", f"R{index}", constant=(0, 0x210))
 
-    cold = {"instruction_cache.miss_latency": 100, "instruction_cache.prefetch_lines": 0}
+    cold = {"instruction_cache.cold_miss_latency": 100, "instruction_cache.prefetch_lines": 0}
     assert run(program, arch=cold)["cycles"] == 48 + 2 * 100 - 1
-    assert run(program, arch={"constant_cache.miss_latency": 70})["cycles"] == 48 + 70
+    assert run(program, arch={"constant_cache.cold_miss_latency": 70})["cycles"] == 48 + 70
 
 
 @pytest.mark.parametrize(

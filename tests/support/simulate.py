@@ -19,6 +19,8 @@ PAPER = {
     "launch.warp_interval": 0,
     "sm.count": 4,
     "instruction_cache.miss_latency": 0,
+    "instruction_cache.cold_miss_latency": 0,
+    "constant_cache.cold_miss_latency": 0,
     "instruction_cache.line_interval": 0,
     "constant_cache.miss_latency": 0,
     "l1.latency": L1_LATENCY,
@@ -48,18 +50,10 @@ def replay(trace, arch, **options):
     """The result of each launch."""
     simulator, results = Simulator(arch, **options), []
     for command in trace.commands:
-        match command:
-            case Allocate():
-                simulator.allocate(command.address, command.size)
-            case Memset():
-                simulator.write_on_device(command.address, command.size)
-            case Copy(direction="host_to_device"):
-                simulator.copy_to_device(command.destination, command.size)
-            case Copy(direction="device_to_device"):
-                simulator.read_from_device(command.source, command.size)
-                simulator.write_on_device(command.destination, command.size)
-            case Launch():
-                results.append(simulator.run(trace.kernel(command)))
+        if isinstance(command, Launch):
+            results.append(simulator.run(trace.kernel(command)))
+        else:
+            simulator.apply(command)
     return results
 
 

@@ -116,9 +116,9 @@ nb::dict to_dict(const Traffic& traffic) {
     return values;
 }
 
-nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, nb::iterator chunks, nb::callable progress) {
+nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, bool cold, nb::iterator chunks, nb::callable progress) {
     const Kernel kernel{program, field<unsigned>(shape, "warps_per_block"), field<unsigned>(shape, "blocks_per_sm"),
-                        field<unsigned>(shape, "cluster_size"), field<unsigned>(shape, "l1_bytes")};
+                        field<unsigned>(shape, "cluster_size"), field<unsigned>(shape, "l1_bytes"), cold};
     const auto report = [&](std::uint64_t finished_blocks) {
         const nb::gil_scoped_acquire lock;
         if (PyErr_CheckSignals() != 0) throw nb::python_error();

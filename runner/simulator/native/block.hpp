@@ -45,9 +45,10 @@ private:
     void update(Cycle time) {
         latest_ = std::max(latest_, time);
         if (missing_ > 0 || bytes_ > 0) return;
-        ++phases_;
+        const std::int64_t completed = 1 + (expected_ > 0 ? -missing_ / expected_ : 0);
+        phases_ += static_cast<std::uint32_t>(completed);
         phase_ended_ = latest_;
-        missing_ += expected_;
+        missing_ += completed * expected_;
     }
 
     std::int64_t expected_ = 1, missing_ = 1, bytes_ = 0;

@@ -15,9 +15,11 @@ public:
         State state{};
     };
 
-    // `level` is the arch's group: "l1" or "l2".
-    Cache(const Parameters& arch, const std::string& level)
+    // `level` is the arch's group: "l1" or "l2". In a set that is fuller than `evict_first_share`,
+    // lines marked by `evict_first` are replaced although there are free ways.
+    Cache(const Parameters& arch, const std::string& level, double evict_first_share = 1)
         : ways_(arch.count(level + ".ways")),
+          evict_first_share_(evict_first_share),
           hash_policy_(SetHash::named(arch, level + ".set_hash")),
           hash_(hash_policy_, 1),
           replacement_(arch, level + ".replacement") {}
@@ -47,10 +49,13 @@ public:
     // Makes room for a line that is absent, and returns its blank state.
     State& insert(unsigned set, Address line, Victim& victim) {
         std::size_t slot = std::size_t{set} * ways_;
-        if (used_[set] < ways_) {
+        const unsigned used = used_[set];
+        const bool crowded = used == ways_ || (used && used >= share_of_ways(evict_first_share_, set));
+        const unsigned way = crowded ? replacement_.victim(&stamps_[slot], used) : 0;
+        if (!crowded || (used < ways_ && !replacement_.is_demoted(stamps_[slot + way]))) {
             slot += used_[set]++;
         } else {
-            slot += replacement_.victim(&stamps_[slot], ways_);
+            slot += way;
             victim = {tags_[slot], states_[slot]};
         }
         tags_[slot] = line;
@@ -60,6 +65,24 @@ public:
 
     // Puts a line that is present ahead of all normal lines for replacement, until its next use.
     void evict_first(unsigned set, Address line) { replacement_.demote(stamps_[slot_of(set, line)]); }
+
+    // Calls `visit(line, state)` on the oldest of the set's lines that are `chosen`, if there are more than `most`.
+    template <class Chosen, class Visit>
+    void limit(unsigned set, unsigned most, Chosen chosen, Visit visit) {
+        if (used_[set] <= most) return;
+        std::size_t oldest = kAbsent;
+        unsigned count = 0;
+        for (std::size_t slot = std::size_t{set} * ways_, end = slot + used_[set]; slot < end; ++slot) {
+            if (!chosen(states_[slot])) continue;
+            if (!count++ || replacement_.is_older(stamps_[slot], stamps_[oldest])) oldest = slot;
+        }
+        if (count > most) visit(tags_[oldest], states_[oldest]);
+    }
+
+    // A share of the ways, rounded up in some sets and down in others.
+    unsigned share_of_ways(double share, unsigned set) const {
+        return static_cast<unsigned>(share * ways_ + (set % 8 + 0.5) / 8);
+    }
 
     void erase(unsigned set, Address line) {
         const std::size_t slot = slot_of(set, line);
@@ -81,6 +104,7 @@ private:
     }
 
     unsigned ways_;
+    double evict_first_share_;
     SetHash::Policy hash_policy_;
     SetHash hash_;
     Replacement replacement_;

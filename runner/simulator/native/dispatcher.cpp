@@ -2,6 +2,23 @@
 
 namespace engine {
 
+namespace {
+
+// A real GPU's order depends on which of its SMs are fused off. What matters is that it spreads blocks
+// evenly over the GPCs, and that it lines up neither with addresses nor with the round before.
+std::vector<unsigned> first_wave_order(unsigned sms, unsigned gpcs, unsigned round) {
+    std::vector<unsigned> order(sms);
+    std::iota(order.begin(), order.end(), 0u);
+    const auto key = [&](unsigned sm) {
+        const unsigned pair = sm / 2;
+        return std::make_tuple(scramble(round << 16 | pair / gpcs) * (round > 0), pair / gpcs, scramble(round << 16 | pair), sm);
+    };
+    std::sort(order.begin(), order.end(), [&](unsigned sm, unsigned other) { return key(sm) < key(other); });
+    return order;
+}
+
+}  // namespace
+
 Dispatcher::Dispatcher(const Parameters& arch, const Topology& topology, const Kernel& kernel, ChunkSource source,
                        Launcher launcher)
     : topology_(topology),
@@ -17,8 +34,8 @@ Dispatcher::Dispatcher(const Parameters& arch, const Topology& topology, const K
 Cycle Dispatcher::begin(Cycle start) {
     last_finish_ = start;
     Cycle first = kNever;
-    for (unsigned round = 0; round < kernel_.blocks_per_sm; ++round)
-        for (unsigned sm = 0; sm < sms_; ++sm) first = std::min(first, offer(sm, start));
+    for (unsigned round = 0; round < kernel_.blocks_per_sm && !exhausted_; ++round)
+        for (const unsigned sm : first_wave_order(sms_, topology_.gpcs, round)) first = std::min(first, offer(sm, start));
     if (first == kNever && !exhausted_)
         throw InputError("it does not fit: no GPC (arch.sm.gpcs) has room for a cluster of " +
                          std::to_string(kernel_.cluster_size) + " blocks");

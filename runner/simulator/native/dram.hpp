@@ -12,6 +12,9 @@ namespace engine {
 
 class DramChannel {
 public:
+    // By the time a partly written sector has been read and merged, its row has closed again.
+    enum class Command { Read, Write, WriteAfterFill };
+
     struct Transfer {
         Cycle done;
         bool row_hit;
@@ -24,6 +27,7 @@ public:
           refresh_interval_(arch.cycles("dram.refresh_interval")),
           refresh_cycles_(arch.cycles("dram.refresh_cycles")),
           activate_interval_(arch.real("dram.activate_interval")),
+          write_activate_interval_(arch.real("dram.write_activate_interval")),
           turnaround_(arch.real("dram.turnaround")),
           write_batch_(arch.count("dram.write_batch")),
           row_shift_(lowest_bit(arch.count("dram.row_size") / kLineBytes)),
@@ -34,19 +38,16 @@ public:
     }
 
     // `line` counts the lines of this channel alone.
-    Transfer read(Cycle now, Address line, unsigned sectors) {
-        read_since_turn_ = true;
-        return transfer(now, line, sectors * sector_cycles_);
-    }
-
-    Transfer write(Cycle now, Address line, unsigned sectors) {
-        double cycles = sectors * sector_cycles_;
-        if (++batched_writes_ >= write_batch_) {
-            if (read_since_turn_) cycles += 2 * turnaround_;
-            batched_writes_ = 0;
-            read_since_turn_ = false;
-        }
-        return transfer(now, line, cycles);
+    Transfer transfer(Cycle now, Command command, Address line, unsigned sectors) {
+        const Address number = line >> row_shift_;
+        Bank& bank = banks_[bank_of_(number).bucket];
+        const Cycle bus_start = bus_.reserve(now, sectors * sector_cycles_ + turnaround_before(command));
+        Row* row = command == Command::WriteAfterFill ? nullptr : joinable_row(bank, number, now);
+        const bool row_hit = row != nullptr;
+        if (!row_hit) row = activate(bank, number, now, command == Command::Read ? activate_interval_ : write_activate_interval_);
+        const Cycle start = std::max(bus_start, row->opens);
+        row->wanted_until = std::max(row->wanted_until, start);
+        return {start + latency_, row_hit};
     }
 
 private:
@@ -57,20 +58,16 @@ private:
     };
 
     struct Bank {
-        std::array<Row, 4> rows;  // the newest first; it stays open
+        std::array<Row, 2> rows;  // the newest first; it stays open
         Cycle next_activation = 0;
     };
 
-    Transfer transfer(Cycle now, Address line, double bus_cycles) {
-        const Address number = line >> row_shift_;
-        Bank& bank = banks_[bank_of_(number).bucket];
-        const Cycle bus_start = bus_.reserve(now, bus_cycles);
-        Row* row = joinable_row(bank, number, now);
-        const bool row_hit = row != nullptr;
-        if (!row_hit) row = activate(bank, number, now);
-        const Cycle start = std::max(bus_start, row->opens);
-        row->wanted_until = std::max(row->wanted_until, start);
-        return {start + latency_, row_hit};
+    // Each batch of writes that interrupts reads turns the bus twice.
+    double turnaround_before(Command command) {
+        read_since_turn_ |= command == Command::Read;
+        if (command == Command::Read || ++batched_writes_ < write_batch_) return 0;
+        batched_writes_ = 0;
+        return std::exchange(read_since_turn_, false) ? 2 * turnaround_ : 0;
     }
 
     static Row* joinable_row(Bank& bank, Address number, Cycle now) {
@@ -85,8 +82,8 @@ private:
         return time + std::max<Cycle>(0, refresh_cycles_ - (time + offset) % refresh_interval_);
     }
 
-    Row* activate(Bank& bank, Address number, Cycle now) {
-        const Cycle allowed = std::max(activations_.reserve(now, activate_interval_), bank.next_activation);
+    Row* activate(Bank& bank, Address number, Cycle now, double interval) {
+        const Cycle allowed = std::max(activations_.reserve(now, interval), bank.next_activation);
         const Cycle start = after_refresh(bank, allowed);
         bank.next_activation = start + row_cycle_;
         std::copy_backward(bank.rows.begin(), bank.rows.end() - 1, bank.rows.end());
@@ -95,7 +92,7 @@ private:
     }
 
     Cycle latency_, row_miss_latency_, row_cycle_, refresh_interval_, refresh_cycles_;
-    double activate_interval_, turnaround_, sector_cycles_;
+    double activate_interval_, write_activate_interval_, turnaround_, sector_cycles_;
     unsigned write_batch_, row_shift_;
     SetHash bank_of_;
     std::vector<Bank> banks_;

@@ -8,10 +8,10 @@ namespace engine {
 
 class FetchCache {
 public:
-    FetchCache(const Parameters& arch, const std::string& group, unsigned line_bytes)
+    FetchCache(const Parameters& arch, const std::string& group, unsigned line_bytes, bool cold)
         : capacity_(arch.count(group + ".size") / line_bytes),
           prefetch_lines_(arch.count(group + ".prefetch_lines")),
-          miss_latency_(arch.cycles(group + ".miss_latency")),
+          miss_latency_(arch.cycles(group + (cold ? ".cold_miss_latency" : ".miss_latency"))),
           line_interval_(arch.cycles(group + ".line_interval")) {}
 
     // Lines are numbered from 0 in order of address.

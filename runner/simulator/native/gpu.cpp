@@ -30,7 +30,7 @@ Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
       run_ahead_(run_ahead),
       reply_latency_(arch_.cycles("interconnect.latency")) {
     groups_.reserve(topology_.groups);
-    for (unsigned group = 0; group < topology_.groups; ++group) groups_.emplace_back(arch_, topology_, allocations_);
+    for (unsigned group = 0; group < topology_.groups; ++group) groups_.emplace_back(arch_, topology_, allocations_, group);
 }
 
 std::uint32_t Gpu::allocate(Address address, std::uint64_t size) {
@@ -80,7 +80,7 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
 }
 
 Cycle Gpu::window_for(const Kernel& kernel) const {
-    const Cycle round_trip = 2 * reply_latency_ + arch_.cycles("l2.latency");
+    const Cycle round_trip = 2 * reply_latency_ + arch_.cycles("l2.latency") - arch_.cycles("l2.latency_spread");
     Cycle window = std::min({round_trip, arch_.cycles("launch.block_latency"), kLongestWindow});
     if (kernel.cluster_size > 1) window = std::min(window, arch_.cycles("sm.cluster_latency"));
     return window + run_ahead_;

@@ -7,12 +7,6 @@ namespace {
 
 constexpr unsigned kLinesPerWriter = 32;
 
-unsigned sectors_with_bytes(const std::array<std::uint32_t, kSectors>& bytes) {
-    unsigned sectors = 0;
-    for (unsigned sector = 0; sector < kSectors; ++sector) sectors |= unsigned{bytes[sector] != 0} << sector;
-    return sectors;
-}
-
 // Rounds a set of sectors out to aligned runs of `run` sectors.
 unsigned widen(unsigned sectors, unsigned run) {
     unsigned widened = 0;
@@ -34,24 +28,33 @@ void begin_fill(Line& line, unsigned sectors, Cycle now, Cycle filled) {
     line.valid |= sectors;
 }
 
+template <class Line>
+void set_dirty(Line& line, bool dirty) {
+    line.written.fill(dirty ? kWholeSector : 0);
+    line.dirty = dirty ? kAllSectors : 0;
+}
+
 }  // namespace
 
-MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations)
+MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations, unsigned id)
     : topology_(topology),
       allocations_(allocations),
       latency_(arch.cycles("l2.latency")),
+      latency_spread_(arch.cycles("l2.latency_spread")),
       remote_latency_(arch.cycles("l2.remote_latency")),
       sector_cycles_(kSectorBytes / arch.real("l2.bytes_per_cycle")),
-      remote_sector_cycles_(kSectorBytes / arch.real("l2.remote_bytes_per_cycle")),
+      remote_packet_cycles_(kSectorBytes * topology.groups / arch.real("l2.remote_bytes_per_cycle")),
       atomic_interval_(arch.real("l2.atomic_interval")),
       float_atomic_latency_(arch.real("l2.float_atomic_latency")),
       request_interval_(arch.real("l2.request_interval")),
+      dirty_share_(arch.real("l2.dirty_share")),
+      id_(id),
       miss_queue_(arch.count("l2.miss_queue")),
       fetch_sectors_(arch.count("l2.fetch_size") / kSectorBytes),
       slices_per_partition_(arch.count("l2.slices") / topology.groups / topology.partitions),
       channels_per_partition_(arch.count("dram.channels") / topology.groups / topology.partitions),
       write_policy_(arch.choice<WritePolicy>("l2.write_policy", {"write_back", "write_through"})),
-      host_copies_(arch.choice<HostCopies>("l2.host_copies", {"clean", "evict_first"})),
+      host_copies_(arch.choice<HostCopies>("l2.host_copies", {"normal", "evict_first"})),
       merger_(arch),
       merged_replies_(topology.gpcs),
       slices_(slices_per_partition_ * topology.partitions, Slice(arch)),
@@ -76,7 +79,7 @@ Cycle MemoryGroup::serve(const Request& request, Statistics& statistics) {
         case RequestKind::Write: done = write(request, place, partition, visit); break;
         default: done = atomic(request, place, partition, visit);
     }
-    done = std::max(done, visit.accepted) + latency_;
+    done = std::max(done, visit.accepted) + latency_between(gpc, place);
     merger_.record(request, gpc, done);
     return done;
 }
@@ -94,9 +97,10 @@ Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned par
     if (partition == place.home_partition) return std::max(served, fetch(near, line, place, wanted, visit));
     if (missing) {
         Slice& home = slice_in(place.home_partition, place);
-        const Cycle fetched = fetch(home, line_in(home, place, visit), place, missing, visit);
-        const Cycle crossed = cross_partitions(home, missing, visit);
-        begin_fill(line, missing, visit.now, std::max(fetched, crossed) + remote_latency_);
+        const unsigned copied = widen(missing, fetch_sectors_) & ~line.valid;
+        const Cycle fetched = fetch(home, line_in(home, place, visit), place, copied, visit);
+        const Cycle crossed = cross_partitions(home, copied, count_bits(copied), visit);
+        begin_fill(line, copied, visit.now, std::max(fetched, crossed) + remote_latency_);
     }
     return available_at(line, wanted, served);
 }
@@ -109,10 +113,10 @@ Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned pa
     Cycle done = use_data_port(near, access.sectors, visit);
     if (&near != &home) {
         line_in(near, place, visit).valid |= whole_sectors(access.bytes);
-        done = std::max(done, cross_partitions(home, access.sectors, visit)) + remote_latency_;
+        done = std::max(done, cross_partitions(home, access.sectors, count_bits(access.sectors), visit)) + remote_latency_;
     }
     drop_copies(place, partition);
-    store(home, line_in(home, place, visit), access, visit);
+    store(home, line_in(home, place, visit), place, access, visit);
     return done;
 }
 
@@ -122,12 +126,13 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
     Slice& home = slice_in(place.home_partition, place);
     Line& line = line_in(home, place, visit);
     Cycle done = std::max(compute_atomic(home, request, visit.now), fetch(home, line, place, access.sectors, visit));
+    const unsigned returned = request.kind == RequestKind::Atomic ? access.passes : 0;
     if (partition == place.home_partition)
         done = std::max(done, use_data_port(home, access.sectors, visit));
     else
-        done = std::max(done, cross_partitions(home, access.sectors, visit)) + remote_latency_;
+        done = std::max(done, cross_partitions(home, access.sectors, request.packets() + returned, visit)) + remote_latency_;
     drop_copies(place, place.home_partition);
-    store(home, line, access, visit);
+    store(home, line, place, access, visit);
     return done;
 }
 
@@ -150,32 +155,38 @@ Cycle MemoryGroup::fetch(Slice& home, Line& line, const Place& place, unsigned s
     if (sectors & ~line.valid) {
         const unsigned fetched = widen(sectors & ~line.valid, fetch_sectors_) & ~line.valid;
         visit.traffic.dram_reads += count_bits(fetched);
-        begin_fill(line, fetched, visit.now, use_dram(home, place.line, fetched, false, visit));
+        begin_fill(line, fetched, visit.now, use_dram(home, place.line, fetched, DramChannel::Command::Read, visit));
     }
     return available_at(line, sectors, visit.now);
 }
 
-void MemoryGroup::store(Slice& home, Line& line, const LineAccess& access, Visit& visit) {
+void MemoryGroup::store(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit) {
     for (unsigned sector = 0; sector < kSectors; ++sector) line.written[sector] |= access.bytes[sector];
     line.valid |= whole_sectors(line.written);
-    if (write_policy_ == WritePolicy::WriteThrough) write_back(home, access.line, line, visit);
+    const bool was_clean = !line.dirty;
+    line.dirty |= access.sectors;
+    if (write_policy_ == WritePolicy::WriteThrough)
+        write_back(home, access.line, line, visit);
+    else if (was_clean)
+        limit_dirty(home, place.set, [&](Address oldest, Line& state) { write_back(home, oldest, state, visit); });
 }
 
 void MemoryGroup::write_back(Slice& slice, Address line, Line& state, Visit& visit) {
-    const unsigned dirty = sectors_with_bytes(state.written);
+    const unsigned dirty = std::exchange(state.dirty, 0);
     if (!dirty) return;
     Traffic& traffic = visit.statistics.traffic[allocations_.owner(line * kLineBytes, last_owner_)];
-    if (const unsigned partial = dirty & ~state.valid) {  // DRAM is written in whole sectors
+    const unsigned partial = dirty & ~state.valid;
+    if (partial) {  // DRAM is written in whole sectors
         traffic.dram_reads += count_bits(partial);
-        use_dram(slice, line, partial, false, visit);
+        use_dram(slice, line, partial, DramChannel::Command::Read, visit);
     }
     traffic.dram_writes += count_bits(dirty);
-    use_dram(slice, line, dirty, true, visit);
+    use_dram(slice, line, dirty, partial ? DramChannel::Command::WriteAfterFill : DramChannel::Command::Write, visit);
     state.valid |= dirty;
     state.written = {};
 }
 
-Cycle MemoryGroup::use_dram(Slice& slice, Address line, unsigned sectors, bool writes, Visit& visit) {
+Cycle MemoryGroup::use_dram(Slice& slice, Address line, unsigned sectors, DramChannel::Command command, Visit& visit) {
     Cycle start = visit.now;
     if (slice.misses.size() == miss_queue_) {
         start = std::max(start, slice.misses.front());
@@ -186,9 +197,7 @@ Cycle MemoryGroup::use_dram(Slice& slice, Address line, unsigned sectors, bool w
     const Topology::Location location = topology_.locate(line);
     const SetHash::Place place = topology_.deal(location.local_line, channels_per_partition_);
     DramChannel& channel = channels_[location.home_partition * channels_per_partition_ + place.bucket];
-    const Address local = place.round;
-    const DramChannel::Transfer transfer =
-        writes ? channel.write(start, local, count_bits(sectors)) : channel.read(start, local, count_bits(sectors));
+    const DramChannel::Transfer transfer = channel.transfer(start, command, place.round, count_bits(sectors));
     Counters& counters = visit.statistics.counters;
     ++(transfer.row_hit ? counters.dram_row_hits : counters.dram_row_misses);
     slice.misses.push(transfer.done);
@@ -199,10 +208,9 @@ Cycle MemoryGroup::use_data_port(Slice& slice, unsigned sectors, const Visit& vi
     return slice.data.reserve(visit.now, count_bits(sectors) * sector_cycles_);
 }
 
-Cycle MemoryGroup::cross_partitions(Slice& home, unsigned sectors, Visit& visit) const {
+Cycle MemoryGroup::cross_partitions(Slice& home, unsigned sectors, unsigned packets, Visit& visit) {
     visit.traffic.l2_remote += count_bits(sectors);
-    const Cycle crossed = home.remote.reserve(visit.now, count_bits(sectors) * remote_sector_cycles_);
-    return std::max(crossed, use_data_port(home, sectors, visit));
+    return std::max(use_data_port(home, sectors, visit), link_.reserve(visit.now, packets * remote_packet_cycles_));
 }
 
 MemoryGroup::Line& MemoryGroup::line_in(Slice& slice, const Place& place, Visit& visit) {
@@ -217,6 +225,11 @@ void MemoryGroup::drop_copies(const Place& place, unsigned kept_partition) {
     for (unsigned partition = 0; partition < topology_.partitions; ++partition)
         if (partition != kept_partition && partition != place.home_partition)
             slice_in(partition, place).cache.erase(place.set, place.line);
+}
+
+Cycle MemoryGroup::latency_between(unsigned gpc, const Place& place) const {
+    const std::uint64_t distance = scramble(id_ << 20 | place.slice << 10 | gpc);
+    return latency_ - latency_spread_ + static_cast<Cycle>(distance * (2 * latency_spread_ + 1) >> 32);
 }
 
 MemoryGroup::Place MemoryGroup::place_of(Address line) const {
@@ -245,9 +258,10 @@ void MemoryGroup::copy(Address line, CopyKind kind) {
     if (streams && host_copies_ == HostCopies::EvictFirst) home.evict_first(place.set, line);
     if (kind == CopyKind::Read) return;
 
-    const bool clean = kind == CopyKind::FromHost && host_copies_ == HostCopies::Clean;
-    state.written.fill(clean || write_policy_ == WritePolicy::WriteThrough ? 0 : kWholeSector);
     drop_copies(place, place.home_partition);
+    const bool dirties = kind == CopyKind::Write && write_policy_ == WritePolicy::WriteBack;
+    set_dirty(state, dirties);
+    if (dirties) limit_dirty(slice_in(place.home_partition, place), place.set, [&](Address, Line& old) { set_dirty(old, false); });
     if (kind == CopyKind::Write)  // by SMs on both sides, which each leave a copy
         hold(slice_in(scramble(line / kLinesPerWriter) % topology_.partitions, place).cache);
 }

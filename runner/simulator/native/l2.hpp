@@ -15,7 +15,7 @@ enum class CopyKind { FromHost, Write, Read };
 
 class alignas(64) MemoryGroup {
 public:
-    MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations);
+    MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations, unsigned id);
 
     void begin_kernel() { last_owner_ = {}; }
 
@@ -28,19 +28,19 @@ public:
 
 private:
     enum class WritePolicy { WriteBack, WriteThrough };
-    enum class HostCopies { Clean, EvictFirst };
+    enum class HostCopies { Normal, EvictFirst };
 
     struct Line {
         Cycle filled = 0;                                // when the `filling` sectors arrive
         std::array<std::uint32_t, kSectors> written{};  // the dirty bytes
-        std::uint8_t valid = 0, filling = 0;
+        std::uint8_t valid = 0, filling = 0, dirty = 0;
     };
 
     struct Slice {
-        explicit Slice(const Parameters& arch) : cache(arch, "l2") {}
+        explicit Slice(const Parameters& arch) : cache(arch, "l2", arch.real("l2.evict_first_share")) {}
 
         Cache<Line> cache;
-        Port requests, data, remote, atomics;
+        Port requests, data, atomics;
         std::array<Port, 64> adders;  // stand for the sectors with a floating-point atomic under way
         Fifo<Cycle> misses;  // when each of the latest DRAM transfers ends
     };
@@ -58,6 +58,7 @@ private:
         Cycle accepted;  // later than `now` if it had to wait at the slice's door, or for DRAM
     };
 
+    Cycle latency_between(unsigned gpc, const Place& place) const;
     Place place_of(Address line) const;
     Slice& slice_in(unsigned partition, const Place& place);
     Line& line_in(Slice& slice, const Place& place, Visit& visit);
@@ -69,20 +70,27 @@ private:
     Cycle compute_atomic(Slice& home, const Request& request, Cycle now) const;
     Cycle fetch(Slice& home, Line& line, const Place& place, unsigned sectors, Visit& visit);
     Cycle use_data_port(Slice& slice, unsigned sectors, const Visit& visit) const;
-    Cycle cross_partitions(Slice& home, unsigned sectors, Visit& visit) const;
-    Cycle use_dram(Slice& slice, Address line, unsigned sectors, bool writes, Visit& visit);
-    void store(Slice& home, Line& line, const LineAccess& access, Visit& visit);
+    Cycle cross_partitions(Slice& home, unsigned sectors, unsigned packets, Visit& visit);
+    Cycle use_dram(Slice& slice, Address line, unsigned sectors, DramChannel::Command command, Visit& visit);
+    void store(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit);
     void write_back(Slice& slice, Address line, Line& state, Visit& visit);
     void drop_copies(const Place& place, unsigned kept_partition);
+
+    template <class Clean>
+    void limit_dirty(Slice& slice, unsigned set, Clean clean) {
+        const unsigned most = slice.cache.share_of_ways(dirty_share_, set);
+        slice.cache.limit(set, most, [](const Line& line) { return line.dirty != 0; }, clean);
+    }
 
     const Topology& topology_;
     const Allocations& allocations_;
     Allocations::Range last_owner_;
-    Cycle latency_, remote_latency_;
-    double sector_cycles_, remote_sector_cycles_, atomic_interval_, float_atomic_latency_, request_interval_;
-    unsigned miss_queue_, fetch_sectors_, slices_per_partition_, channels_per_partition_;
+    Cycle latency_, latency_spread_, remote_latency_;
+    double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, request_interval_, dirty_share_;
+    unsigned id_, miss_queue_, fetch_sectors_, slices_per_partition_, channels_per_partition_;
     WritePolicy write_policy_;
     HostCopies host_copies_;
+    Port link_;  // this group's share of the links between partitions
     ReadMerger merger_;
     std::vector<Port> merged_replies_;  // by GPC
     std::vector<Slice> slices_;

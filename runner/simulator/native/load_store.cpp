@@ -52,7 +52,7 @@ void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps) {
 void LoadStoreUnit::issue(Cycle now, MemoryOperation operation, const Access* access, const Access* destination) {
     const Instruction& instruction = *operation.instruction;
     operation.latency = instruction.latency;
-    if (instruction.action == Action::Fence) operation.done = now + fence_latency_;
+    if (operation.fences) operation.done = now + fence_latency_;
     if (!access || !access->lanes)
         operation.stall = instruction.action == Action::Shuffle ? kStallSharedMemory : kStallMemory;
     else if (access->space == Space::Global || access->space == Space::Local || access->space == Space::Texture)
@@ -166,7 +166,7 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     }
     if (operation.parts) return;
 
-    if (operation.instruction->action == Action::Fence) {
+    if (operation.fences) {
         const auto [miss, line] = last_write_[operation.warp];
         if (miss != kNone && misses_[miss].line == line) wait_for(miss, id);
     }

@@ -13,6 +13,7 @@ struct MemoryOperation {
     unsigned warp = 0;
     std::uint64_t group = 0;  // see CompletionGroups
     BulkCopyRecord bulk;
+    bool fences = false;
     Stall stall = kStallMemory;
 
     RequestKind kind = RequestKind::Read;

@@ -86,6 +86,7 @@ struct Program {
 struct Kernel {
     const Program& program;
     unsigned warps_per_block, blocks_per_sm, cluster_size, l1_bytes;
+    bool cold;  // its code is not in L2
 };
 
 }  // namespace engine

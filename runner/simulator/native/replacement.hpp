@@ -21,6 +21,9 @@ public:
 
     void demote(Stamp& stamp) const { stamp = clock_ - (Stamp{1} << 31); }
 
+    bool is_demoted(Stamp stamp) const { return clock_ - stamp >= Stamp{1} << 31; }
+    bool is_older(Stamp stamp, Stamp other) const { return clock_ - stamp > clock_ - other; }
+
     unsigned victim(const Stamp* stamps, unsigned ways) const {
         if (policy_ == Policy::Random) return scramble(clock_) % ways;
         unsigned oldest = 0;

@@ -23,8 +23,8 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       barrier_interval_(arch.real("sm.barrier_interval")),
       sub_cores_(arch.count("sm.sub_cores"), SubCore(arch)),
       memory_(arch, topology, allocations, id, *this),
-      instructions_(arch, "instruction_cache", kCodeLineBytes),
-      constants_(arch, "constant_cache", kConstantLineBytes) {}
+      instructions_(arch, "instruction_cache", kCodeLineBytes, kernel.cold),
+      constants_(arch, "constant_cache", kConstantLineBytes, kernel.cold) {}
 
 // Apart from the constructor, so that the large tables are made in parallel, by the thread that uses them.
 void Sm::prepare() {
@@ -152,7 +152,7 @@ inline void Sm::issue(SubCore& core, Warp& warp) {
         if (instruction.unit == Unit::IntegerMultiply)
             core.free_at(Unit::Fp32) = std::max(core.free_at(Unit::Fp32), now_) + fp32_interval_;
         produce(warp, instruction, now_ + instruction.latency);
-    } else if (warp.stream.mask()) {
+    } else if (warp.stream.mask() || instruction.unit == Unit::LoadStore) {  // which takes even an empty one
         execute(core, warp, instruction);
     }
     fetch_next(warp);
@@ -220,6 +220,7 @@ void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instructi
     MemoryOperation operation;
     operation.instruction = &instruction;
     operation.warp = warp.index;
+    operation.fences = instruction.action == Action::Fence && warp.stream.mask();
     ++warp.operations;
     if (instruction.action == Action::BulkCopy) {
         operation.bulk = warp.stream.read_bulk_copy(boxes_);
@@ -235,14 +236,15 @@ void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instructi
     }
     for (const unsigned slot : instruction.writes) warp.slots[slot].hold();
     for (const unsigned slot : instruction.reads) warp.slots[slot].hold();
-    if (instruction.action == Action::Fence) warp.state = Warp::State::AtFence;
+    if (operation.fences) warp.state = Warp::State::AtFence;
     warp.copies_issued += instruction.action == Action::AsyncCopy;
     core.load_store_free = now_ + instruction.interval;
     core.free_at(Unit::LoadStore) = ++core.queued_operations < queue_limit_ ? core.load_store_free : kNever;
 
     Access access, destination;
-    const bool has_destination = instruction.record == Record::AsyncCopy;
-    const bool has_access = has_destination || instruction.record == Record::Access;
+    const Record record = warp.stream.mask() ? instruction.record : Record::None;
+    const bool has_destination = record == Record::AsyncCopy;
+    const bool has_access = has_destination || record == Record::Access;
     if (has_access) warp.stream.read_access(instruction, access);
     if (has_destination) warp.stream.read_access(instruction, destination);
     memory_.issue(now_, operation, has_access ? &access : nullptr, has_destination ? &destination : nullptr);
@@ -315,7 +317,7 @@ void Sm::on_completed(const MemoryOperation& operation) {
         resume(warp);
     else if (warp.state == Warp::State::AwaitsGroups)
         update_groups(warp);
-    else if (warp.state == Warp::State::AtFence && instruction.action == Action::Fence)
+    else if (warp.state == Warp::State::AtFence && operation.fences)
         release(warp, operation.done, kStallMemory);
     else
         retire_if_drained(warp);

@@ -7,7 +7,7 @@ from typing import Any
 
 import runner
 from runner.simulator import METRICS, Arch, KernelResult, Simulator
-from runner.traces import Allocate, Command, Copy, KernelFile, Launch, Memset, Trace
+from runner.traces import KernelFile, Launch, Trace
 from runner.workloads.simulation import planning, validation
 from runner.workloads.simulation.caveats import KernelCaveats, describe_setup
 from runner.workloads.simulation.options import Options
@@ -86,7 +86,7 @@ def _replay(
     done, total = 0, sum(sizes.values())
     for command in trace.commands[: trace.commands.index(launches[-1]) + 1]:
         if not isinstance(command, Launch):
-            _apply(simulator, command)
+            simulator.apply(command)
         elif command in sizes:
             if options.flush_caches:
                 simulator.flush()
@@ -95,20 +95,6 @@ def _replay(
             result = simulator.run(kernel, _progress(job, command, done, sizes[command], total))
             yield command, kernel, result, (time.perf_counter() - started) * 1e6
             done += sizes[command]
-
-
-def _apply(simulator: Simulator, command: Command) -> None:
-    match command:
-        case Allocate(address, size):
-            simulator.allocate(address, size)
-        case Memset(address, size):
-            simulator.write_on_device(address, size)
-        case Copy("host_to_device", destination, _, size):
-            simulator.copy_to_device(destination, size)
-        case Copy(direction, destination, source, size):
-            simulator.read_from_device(source, size)
-            if direction == "device_to_device":
-                simulator.write_on_device(destination, size)
 
 
 def _record(job: runner.Job, result: KernelResult, exact: bool, case: dict[str, Any]) -> None:
