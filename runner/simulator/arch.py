@@ -244,7 +244,9 @@ class Arch:
                     f"arch.{key} is {count}, not a multiple of arch.l2.partitions={l2.partitions}."
                 )
         if l2.latency_spread >= l2.latency + 2 * self.interconnect.latency:
-            raise InputError(f"arch.l2.latency_spread is {l2.latency_spread}, more than the whole trip to L2 and back.")
+            raise InputError(
+                f"arch.l2.latency_spread is {l2.latency_spread}, more than the whole trip to L2 and back."
+            )
         if l2.size < l2.slices * l2.ways * LINE_BYTES:
             raise InputError(
                 f"arch.l2.size is {format_size(l2.size)}, less than one set of arch.l2.ways={l2.ways} lines "

@@ -3,6 +3,7 @@
 import pytest
 
 from runner.errors import InputError
+from runner.simulator import Simulator
 from runner.traces import Control
 from support.simulate import L1_LATENCY, build, paper_arch, replay, run
 
@@ -87,7 +88,7 @@ def test_a_taken_branch_costs_its_latency():
             warp.op("BRA")
 
     cycles = [run(loop, arch={"sm.branch_latency": latency})["cycles"] for latency in (0, 5)]
-    assert cycles == [20, 20 + 10 * 5]
+    assert cycles == [20, 20 + 9 * 5]
 
 
 def test_cold_code_and_constants_miss_once():
@@ -164,3 +165,17 @@ def test_memory_only_drops_the_arithmetic_but_not_the_dependencies(tmp_path):
     assert (full.metrics["warp_instructions"], lean.metrics["warp_instructions"]) == (105, 5)
     assert lean.metrics["l1_read_hits"] == full.metrics["l1_read_hits"] == 16
     assert 4 * L1_LATENCY < lean.metrics["cycles"] <= full.metrics["cycles"] - 4 * 20 * 4
+
+
+def test_code_is_cold_at_its_first_launch_and_after_a_flush(tmp_path):
+    trace = build(tmp_path, lambda warp: warp.op("EXIT"))
+    arch = paper_arch({"instruction_cache.miss_latency": 100, "instruction_cache.cold_miss_latency": 300})
+    kernel, simulator = trace.kernel(trace.launches[0]), Simulator(arch)
+    assert [simulator.run(kernel).metrics["cycles"] for _ in range(2)] == [301, 101]
+    simulator.flush()
+    assert simulator.run(kernel).metrics["cycles"] == 301
+
+
+def test_a_load_that_is_predicated_off_takes_its_slot_but_makes_no_request():
+    assert cycles_each("LDS", dependent=False, mask=0) == 4
+    assert run(repeat(10, "LDG.E", dependent=False, mask=0))["global_load_requests"] == 0

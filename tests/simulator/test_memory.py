@@ -234,3 +234,51 @@ def test_traffic_is_counted_by_allocation(tmp_path):
     [result] = replay(build(tmp_path, chase(range(7)), before=[freed, first, second]), paper_arch())
     assert {index: values["l1_read_sectors"] for index, values in result.allocations.items()} == {1: 2, 2: 3}
     assert result.metrics["l1_read_sectors"] == 7
+
+
+def test_a_host_copy_can_be_first_to_go():
+    def hit_rate(policy):
+        old, copied = Memset(BASE, 128 << 10), Copy("host_to_device", BASE + (1 << 30), 0, 400 << 10)
+        return run(chase(range(1024)), arch={"l2.host_copies": policy}, before=[old, copied])["l2_hit_rate"]
+
+    assert (hit_rate("normal"), hit_rate("evict_first")) == (0, 1)
+
+
+def test_dirty_lines_beyond_their_share_are_written_back():
+    metrics = run(stream("STG", 64), grid=4, block=256, arch={"l2.dirty_share": 0.25})
+    assert metrics["dram_write_bytes"] == 192 << 10
+
+
+def test_a_partly_written_sector_is_read_before_it_is_written_back():
+    metrics = run(
+        lambda warp: warp.op("STG.E", address=BASE, stride=8), arch={"l2.write_policy": "write_through"}
+    )
+    assert (metrics["dram_read_bytes"], metrics["dram_write_bytes"]) == (256, 256)
+
+
+@pytest.mark.parametrize(("gpcs", "asked"), [(1, 1), (2, 2)])
+def test_reads_of_one_gpc_at_the_same_time_are_merged(gpcs, asked):
+    metrics = run(chase(range(10)), grid=4, arch={"interconnect.merge_cycles": 10, "sm.gpcs": gpcs})
+    assert (metrics["l2_read_sectors"], metrics["merged_read_sectors"]) == (10 * asked, 10 * (4 - asked))
+
+
+def test_float_atomics_on_one_word_wait_for_each_other():
+    def program(warp):
+        for _ in range(200):
+            warp.op("RED.E.ADD.F32", address=BASE, stride=0)
+
+    metrics = run(program, arch={"l2.float_atomic_latency": 7}, before=[Memset(BASE, 128)])
+    assert metrics["cycles"] == pytest.approx(200 * 32 * 7, rel=0.01)
+
+
+def test_a_bank_that_is_being_refreshed_makes_a_read_wait():
+    arch = {"dram.banks": 1, "dram.refresh_cycles": 400}  # from cycle 0; the read gets there in cycle 60
+    assert run(chase([0]), arch=arch)["cycles"] == DRAM_LATENCY + 400 - 60
+
+
+def test_the_link_between_partitions_limits_a_first_read():
+    arch = {"l2.partitions": 2, "l2.remote_bytes_per_cycle": 2}
+    metrics = run(
+        stream("LDG", 32), grid=4, block=256, arch=arch, before=[Copy("host_to_device", BASE, 0, 128 << 10)]
+    )
+    assert metrics["cycles"] == pytest.approx(32 * metrics["l2_remote_sectors"] / 2, rel=0.05)

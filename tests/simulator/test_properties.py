@@ -1,6 +1,7 @@
 """What must hold for every kernel on every GPU."""
 
 import tempfile
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -27,8 +28,8 @@ def test_every_instruction_retires_and_every_access_is_a_hit_or_a_miss(seed, arc
     for level in ("l1", "l2"):
         hits, misses = metrics[f"{level}_read_hits"], metrics[f"{level}_read_misses"]
         assert hits + misses == metrics[f"{level}_read_sectors"]
-    assert (metrics["l2_read_sectors"] > metrics["l1_read_misses"]) == has_bulk_copies
-    assert metrics["l2_read_sectors"] >= metrics["l1_read_misses"]
+    past_l1 = metrics["l2_read_sectors"] + metrics["merged_read_sectors"] - metrics["l1_read_misses"]
+    assert past_l1 > 0 if has_bulk_copies else past_l1 == 0
     assert metrics["l2_write_sectors"] == metrics["l1_write_sectors"]
     assert metrics["dram_write_bytes"] <= 32 * (metrics["l2_write_sectors"] + metrics["l2_atomic_sectors"])
     assert metrics["dram_read_bytes"] <= metrics["cycles"] * arch.dram.gb_per_second + (32 << 10)
@@ -60,3 +61,13 @@ def test_threads_agree_when_every_window_is_busy(tmp_path):
     trace = build_random(tmp_path, seed=1, blocks=200, steps=30)
     one, *several = (replay(trace, load_arch("h100"), threads=threads) for threads in (1, 2, 3, 8))
     assert several == [one] * 3
+
+
+@settings(max_examples=25)
+@given(seeds, arches)
+def test_results_do_not_depend_on_the_length_of_the_window(seed, arch):
+    """With every block resident from the start, the block latency only shortens the window."""
+    with tempfile.TemporaryDirectory() as folder:
+        trace = build_random(folder, seed, blocks=8)
+        cycle_by_cycle = replace(arch, launch=replace(arch.launch, block_latency=1))
+        assert replay(trace, cycle_by_cycle) == replay(trace, arch)

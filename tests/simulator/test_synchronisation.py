@@ -164,3 +164,12 @@ def test_a_fence_waits_for_the_store_before_it():
         work(warp, 100)
 
     assert run(program, arch={"sm.fence_latency": 30})["cycles"] == L2_LATENCY + 100
+
+
+def test_arrivals_that_come_early_count_towards_later_phases():
+    def program(warp):
+        mbarrier(warp, BarrierAction.INITIALISE, 1)
+        mbarrier(warp, BarrierAction.ARRIVE, 3)
+        mbarrier(warp, BarrierAction.WAIT, 3)
+
+    assert run(program)["cycles"] == 1 + BARRIER_LATENCY

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from runner.simulator import Simulator, load_arch
-from runner.traces import Allocate, Copy, Launch, Memset, TraceBuilder
+from runner.traces import Launch, TraceBuilder
 
 # Round figures, and no cost for launching or for fetching code, so that cycles can be worked out on paper.
 L1_LATENCY = 30

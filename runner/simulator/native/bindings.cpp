@@ -116,9 +116,14 @@ nb::dict to_dict(const Traffic& traffic) {
     return values;
 }
 
-nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, bool cold, nb::iterator chunks, nb::callable progress) {
-    const Kernel kernel{program, field<unsigned>(shape, "warps_per_block"), field<unsigned>(shape, "blocks_per_sm"),
-                        field<unsigned>(shape, "cluster_size"), field<unsigned>(shape, "l1_bytes"), cold};
+nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, bool cold, nb::iterator chunks,
+              nb::callable progress) {
+    const Kernel kernel{program,
+                        field<unsigned>(shape, "warps_per_block"),
+                        field<unsigned>(shape, "blocks_per_sm"),
+                        field<unsigned>(shape, "cluster_size"),
+                        field<unsigned>(shape, "l1_bytes"),
+                        cold};
     const auto report = [&](std::uint64_t finished_blocks) {
         const nb::gil_scoped_acquire lock;
         if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -134,7 +139,8 @@ nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, bool cold, nb:
     for (std::size_t index = 0; index < outcome.statistics.traffic.size(); ++index) {
         const Traffic& traffic = outcome.statistics.traffic[index];
         const Traffic none;
-        if (index == 0 || std::memcmp(&traffic, &none, sizeof none) != 0) allocations[nb::int_(index)] = to_dict(traffic);
+        if (index == 0 || std::memcmp(&traffic, &none, sizeof none) != 0)
+            allocations[nb::int_(index)] = to_dict(traffic);
     }
     return nb::make_tuple(counters, allocations, outcome.statistics.executions);
 }
@@ -151,9 +157,8 @@ NB_MODULE(_engine, module) {
     nb::class_<Gpu>(module, "Gpu")
         .def("__init__",
              [](Gpu* gpu, std::map<std::string, double> numbers, std::map<std::string, std::string> names,
-                unsigned threads, Cycle run_ahead) {
-                 new (gpu) Gpu({std::move(numbers), std::move(names)}, threads, run_ahead);
-             })
+                unsigned threads,
+                Cycle run_ahead) { new (gpu) Gpu({std::move(numbers), std::move(names)}, threads, run_ahead); })
         .def("allocate", &Gpu::allocate)
         .def("copy", &Gpu::copy)
         .def("flush", &Gpu::flush)

@@ -38,6 +38,15 @@ public:
     std::size_t lines() const { return tags_.size(); }
     unsigned set_of(std::uint64_t number) const { return hash_(number).bucket; }
 
+    // Has the host load what a look-up in the set will need.
+    void prefetch(unsigned set) const {
+        const std::size_t first = std::size_t{set} * ways_;
+        __builtin_prefetch(&used_[set]);
+        __builtin_prefetch(&stamps_[first]);
+        for (unsigned way = 0; way < ways_; way += 8) __builtin_prefetch(&tags_[first + way]);
+        __builtin_prefetch(&tags_[first + ways_ - 1]);
+    }
+
     // The line's state, or null. Counts as a use.
     State* find(unsigned set, Address line) {
         const std::size_t slot = slot_of(set, line);

@@ -85,8 +85,10 @@ public:
     Item& front() { return (*this)[0]; }
     const Item& front() const { return (*this)[0]; }
     Item& back() { return (*this)[size() - 1]; }
-    void pop() { ++head_; }
-    void clear() { head_ = tail_; }
+
+    void pop() {
+        if (++head_ == tail_) head_ = tail_ = 0;  // a queue that is mostly short then stays in the host's cache
+    }
 
     void push(const Item& item) {
         if (size() == items_.size()) grow();

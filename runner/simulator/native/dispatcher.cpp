@@ -11,7 +11,8 @@ std::vector<unsigned> first_wave_order(unsigned sms, unsigned gpcs, unsigned rou
     std::iota(order.begin(), order.end(), 0u);
     const auto key = [&](unsigned sm) {
         const unsigned pair = sm / 2;
-        return std::make_tuple(scramble(round << 16 | pair / gpcs) * (round > 0), pair / gpcs, scramble(round << 16 | pair), sm);
+        return std::make_tuple(scramble(round << 16 | pair / gpcs) * (round > 0), pair / gpcs,
+                               scramble(round << 16 | pair), sm);
     };
     std::sort(order.begin(), order.end(), [&](unsigned sm, unsigned other) { return key(sm) < key(other); });
     return order;
@@ -35,7 +36,8 @@ Cycle Dispatcher::begin(Cycle start) {
     last_finish_ = start;
     Cycle first = kNever;
     for (unsigned round = 0; round < kernel_.blocks_per_sm && !exhausted_; ++round)
-        for (const unsigned sm : first_wave_order(sms_, topology_.gpcs, round)) first = std::min(first, offer(sm, start));
+        for (const unsigned sm : first_wave_order(sms_, topology_.gpcs, round))
+            first = std::min(first, offer(sm, start));
     if (first == kNever && !exhausted_)
         throw InputError("it does not fit: no GPC (arch.sm.gpcs) has room for a cluster of " +
                          std::to_string(kernel_.cluster_size) + " blocks");
@@ -61,7 +63,8 @@ Cycle Dispatcher::offer(unsigned sm, Cycle time) {
     places.push_back(sm);
     if (exhausted_ || places.size() < kernel_.cluster_size) return kNever;
     cluster_.clear();
-    for (BlockLaunch launch; cluster_.size() < places.size() && take_block(launch);) cluster_.push_back(std::move(launch));
+    for (BlockLaunch launch; cluster_.size() < places.size() && take_block(launch);)
+        cluster_.push_back(std::move(launch));
     const Cycle start = port_.reserve(time, block_interval_ * static_cast<double>(cluster_.size()));
     for (std::size_t rank = 0; rank < cluster_.size(); ++rank) {
         BlockLaunch& launch = cluster_[rank];

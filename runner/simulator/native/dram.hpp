@@ -44,7 +44,8 @@ public:
         const Cycle bus_start = bus_.reserve(now, sectors * sector_cycles_ + turnaround_before(command));
         Row* row = command == Command::WriteAfterFill ? nullptr : joinable_row(bank, number, now);
         const bool row_hit = row != nullptr;
-        if (!row_hit) row = activate(bank, number, now, command == Command::Read ? activate_interval_ : write_activate_interval_);
+        if (!row_hit)
+            row = activate(bank, number, now, command == Command::Read ? activate_interval_ : write_activate_interval_);
         const Cycle start = std::max(bus_start, row->opens);
         row->wanted_until = std::max(row->wanted_until, start);
         return {start + latency_, row_hit};

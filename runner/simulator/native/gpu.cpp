@@ -30,7 +30,8 @@ Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
       run_ahead_(run_ahead),
       reply_latency_(arch_.cycles("interconnect.latency")) {
     groups_.reserve(topology_.groups);
-    for (unsigned group = 0; group < topology_.groups; ++group) groups_.emplace_back(arch_, topology_, allocations_, group);
+    for (unsigned group = 0; group < topology_.groups; ++group)
+        groups_.emplace_back(arch_, topology_, allocations_, group);
 }
 
 std::uint32_t Gpu::allocate(Address address, std::uint64_t size) {
@@ -167,8 +168,14 @@ void Gpu::run_group(unsigned group, Worker& worker) {
     if (worker.arrivals.empty()) return;
     std::sort(worker.arrivals.begin(), worker.arrivals.end());
 
-    for (const auto& [key, request] : worker.arrivals) {
-        const Cycle arrives = groups_[group].serve(*request, worker.statistics) + reply_latency_;
+    std::array<MemoryGroup::Place, 8> places;
+    for (std::size_t index = 0; index < worker.arrivals.size(); ++index) {
+        if (index % places.size() == 0)
+            for (std::size_t ahead = 0; ahead < std::min(places.size(), worker.arrivals.size() - index); ++ahead)
+                places[ahead] = groups_[group].look_ahead(*worker.arrivals[index + ahead].second);
+        const Request* request = worker.arrivals[index].second;
+        const Cycle arrives =
+            groups_[group].serve(*request, places[index % places.size()], worker.statistics) + reply_latency_;
         worker.replies.to(request->sm).push_back({arrives, request->id});
         worker.next_event = std::min(worker.next_event, arrives);
     }
@@ -189,8 +196,10 @@ Statistics Gpu::total_statistics() const {
     for (auto worker = workers_.begin() + 1; worker != workers_.end(); ++worker) {
         const Statistics& part = worker->statistics;
         add_to(total.counters, part.counters);
-        for (std::size_t index = 0; index < part.traffic.size(); ++index) add_to(total.traffic[index], part.traffic[index]);
-        for (std::size_t index = 0; index < part.executions.size(); ++index) total.executions[index] += part.executions[index];
+        for (std::size_t index = 0; index < part.traffic.size(); ++index)
+            add_to(total.traffic[index], part.traffic[index]);
+        for (std::size_t index = 0; index < part.executions.size(); ++index)
+            total.executions[index] += part.executions[index];
     }
     return total;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <numeric>
-#include <queue>
 
 #include "set_hash.hpp"
 #include "statistics.hpp"
@@ -11,7 +10,7 @@ namespace engine {
 
 // What one instruction touches in one line.
 struct LineAccess {
-    Address line = 0;                              // the address divided by kLineBytes
+    Address line = 0;                             // the address divided by kLineBytes
     std::array<std::uint32_t, kSectors> bytes{};  // one bit a byte
     std::uint8_t sectors = 0;
     std::uint8_t passes = 0;  // for atomics: sector operations, as lanes on one word take turns
@@ -21,8 +20,7 @@ constexpr std::uint32_t kWholeSector = ~std::uint32_t{0};
 
 inline unsigned whole_sectors(const std::array<std::uint32_t, kSectors>& bytes) {
     unsigned sectors = 0;
-    for (unsigned sector = 0; sector < kSectors; ++sector)
-        sectors |= unsigned{bytes[sector] == kWholeSector} << sector;
+    for (unsigned sector = 0; sector < kSectors; ++sector) sectors |= unsigned{bytes[sector] == kWholeSector} << sector;
     return sectors;
 }
 
@@ -39,7 +37,8 @@ struct Request {
     // Of 32 B each. Byte masks and atomic operations take a packet of their own, but for a single word's.
     unsigned packets() const {
         if (kind == RequestKind::Read) return 1;
-        if (kind == RequestKind::Write) return count_bits(access.sectors) + (whole_sectors(access.bytes) != access.sectors);
+        if (kind == RequestKind::Write)
+            return count_bits(access.sectors) + (whole_sectors(access.bytes) != access.sectors);
         return access.passes + (count_bits(access.sectors) > 1);
     }
 };
@@ -139,12 +138,34 @@ public:
 
     Cycle next_departure() const { return leaving_.empty() ? kNever : leaving_.front().arrives - latency_; }
 
-    void deliver(const Reply& reply) { arriving_.push(reply); }
-    Cycle next_arrival() const { return arriving_.empty() ? kNever : arriving_.top().arrives; }
+    void deliver(const Reply& reply) {
+        later_.push_back(reply);
+        first_later_ = std::min(first_later_, reply.arrives);
+    }
+
+    // Lines up the replies that arrive before `end`. Sorting those alone is far cheaper than a heap of all.
+    void begin_window(Cycle end) {
+        if (first_later_ >= end) return;
+        first_later_ = kNever;
+        auto kept = later_.begin();
+        for (const Reply& reply : later_) {
+            if (reply.arrives < end) {
+                due_.push_back(reply);
+            } else {
+                first_later_ = std::min(first_later_, reply.arrives);
+                *kept++ = reply;
+            }
+        }
+        later_.erase(kept, later_.end());
+        std::sort(due_.begin(), due_.end(), std::greater<>());
+    }
+
+    const std::vector<Reply>& due() const { return due_; }
+    Cycle next_arrival() const { return due_.empty() ? first_later_ : due_.back().arrives; }
 
     Reply take() {
-        const Reply reply = arriving_.top();
-        arriving_.pop();
+        const Reply reply = due_.back();
+        due_.pop_back();
         return reply;
     }
 
@@ -161,7 +182,8 @@ private:
     double request_sector_cycles_, reply_sector_cycles_;
     Port out_, in_;
     Fifo<Request> leaving_;
-    std::priority_queue<Reply, std::vector<Reply>, std::greater<>> arriving_;
+    std::vector<Reply> due_, later_;  // `due_` has the earliest last
+    Cycle first_later_ = kNever;
 };
 
 }  // namespace engine

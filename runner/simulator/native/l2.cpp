@@ -62,14 +62,20 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
     for (Slice& slice : slices_) slice.cache.reset(arch.count("l2.size") / arch.count("l2.slices"));
 }
 
-Cycle MemoryGroup::serve(const Request& request, Statistics& statistics) {
+MemoryGroup::Place MemoryGroup::look_ahead(const Request& request) {
+    const Place place = place_of(request.access.line);
+    slice_in(topology_.partition_of(request.sm), place).cache.prefetch(place.set);
+    slice_in(place.home_partition, place).cache.prefetch(place.set);
+    return place;
+}
+
+Cycle MemoryGroup::serve(const Request& request, const Place& place, Statistics& statistics) {
     const unsigned gpc = topology_.gpc_of(request.sm);
     if (const Cycle shared = merger_.join(request, gpc); shared != kNever) {
         statistics.traffic[request.allocation].merged_reads += count_bits(request.access.sectors);
         const double cycles = count_bits(request.access.sectors) * sector_cycles_;
         return std::max(shared, merged_replies_[gpc].reserve(request.arrives, cycles) + latency_);
     }
-    const Place place = place_of(request.access.line);
     const unsigned partition = topology_.partition_of(request.sm);
     Visit visit{request.arrives, statistics, statistics.traffic[request.allocation], request.arrives};
     visit.accepted = slice_in(partition, place).requests.reserve(visit.now, request.packets() * request_interval_);
@@ -113,7 +119,8 @@ Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned pa
     Cycle done = use_data_port(near, access.sectors, visit);
     if (&near != &home) {
         line_in(near, place, visit).valid |= whole_sectors(access.bytes);
-        done = std::max(done, cross_partitions(home, access.sectors, count_bits(access.sectors), visit)) + remote_latency_;
+        done =
+            std::max(done, cross_partitions(home, access.sectors, count_bits(access.sectors), visit)) + remote_latency_;
     }
     drop_copies(place, partition);
     store(home, line_in(home, place, visit), place, access, visit);
@@ -130,7 +137,8 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
     if (partition == place.home_partition)
         done = std::max(done, use_data_port(home, access.sectors, visit));
     else
-        done = std::max(done, cross_partitions(home, access.sectors, request.packets() + returned, visit)) + remote_latency_;
+        done = std::max(done, cross_partitions(home, access.sectors, request.packets() + returned, visit)) +
+               remote_latency_;
     drop_copies(place, place.home_partition);
     store(home, line, place, access, visit);
     return done;
@@ -139,7 +147,8 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
 Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now) const {
     const LineAccess& access = request.access;
     const unsigned whole = count_bits(whole_sectors(access.bytes));
-    const double cycles = whole * std::min(request_interval_, atomic_interval_) + (access.passes - whole) * atomic_interval_;
+    const double cycles =
+        whole * std::min(request_interval_, atomic_interval_) + (access.passes - whole) * atomic_interval_;
     Cycle done = home.atomics.reserve(now, cycles) + static_cast<Cycle>(cycles);
     if (!request.floating_point) return done;
     const double in_turn = float_atomic_latency_ * access.passes / count_bits(access.sectors);
@@ -261,7 +270,9 @@ void MemoryGroup::copy(Address line, CopyKind kind) {
     drop_copies(place, place.home_partition);
     const bool dirties = kind == CopyKind::Write && write_policy_ == WritePolicy::WriteBack;
     set_dirty(state, dirties);
-    if (dirties) limit_dirty(slice_in(place.home_partition, place), place.set, [&](Address, Line& old) { set_dirty(old, false); });
+    if (dirties)
+        limit_dirty(slice_in(place.home_partition, place), place.set,
+                    [&](Address, Line& old) { set_dirty(old, false); });
     if (kind == CopyKind::Write)  // by SMs on both sides, which each leave a copy
         hold(slice_in(scramble(line / kLinesPerWriter) % topology_.partitions, place).cache);
 }

@@ -17,10 +17,18 @@ class alignas(64) MemoryGroup {
 public:
     MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations, unsigned id);
 
+    struct Place {
+        Address line;
+        unsigned home_partition, slice, set;
+    };
+
     void begin_kernel() { last_owner_ = {}; }
 
+    // Finds the request's set, and has the host load it ahead of `serve`.
+    Place look_ahead(const Request& request);
+
     // Serves a request, which must not be earlier than the one before. Returns when its reply leaves.
-    Cycle serve(const Request& request, Statistics& statistics);
+    Cycle serve(const Request& request, const Place& place, Statistics& statistics);
 
     // A copy between kernels, which takes no time but leaves its lines in the cache.
     void copy(Address line, CopyKind kind);
@@ -31,7 +39,7 @@ private:
     enum class HostCopies { Normal, EvictFirst };
 
     struct Line {
-        Cycle filled = 0;                                // when the `filling` sectors arrive
+        Cycle filled = 0;                               // when the `filling` sectors arrive
         std::array<std::uint32_t, kSectors> written{};  // the dirty bytes
         std::uint8_t valid = 0, filling = 0, dirty = 0;
     };
@@ -42,12 +50,7 @@ private:
         Cache<Line> cache;
         Port requests, data, atomics;
         std::array<Port, 64> adders;  // stand for the sectors with a floating-point atomic under way
-        Fifo<Cycle> misses;  // when each of the latest DRAM transfers ends
-    };
-
-    struct Place {
-        Address line;
-        unsigned home_partition, slice, set;
+        Fifo<Cycle> misses;           // when each of the latest DRAM transfers ends
     };
 
     // One request on its way through the group.
@@ -86,7 +89,8 @@ private:
     const Allocations& allocations_;
     Allocations::Range last_owner_;
     Cycle latency_, latency_spread_, remote_latency_;
-    double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, request_interval_, dirty_share_;
+    double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, request_interval_,
+        dirty_share_;
     unsigned id_, miss_queue_, fetch_sectors_, slices_per_partition_, channels_per_partition_;
     WritePolicy write_policy_;
     HostCopies host_copies_;

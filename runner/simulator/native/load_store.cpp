@@ -49,6 +49,15 @@ void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps) {
     miss_queue_ = static_cast<unsigned>(std::min<std::size_t>(miss_queue_, cache_.lines()));
 }
 
+void LoadStoreUnit::begin_window(Cycle end, Statistics& statistics) {
+    statistics_ = &statistics;
+    link_.begin_window(end);
+    // All the other SMs have been through the host's cache since this one last ran.
+    for (const Reply& reply : link_.due())
+        if (const std::uint32_t operation = misses_[reply.id].waiter.operation; operation != kNone)
+            __builtin_prefetch(&operations_[operation].replies);
+}
+
 void LoadStoreUnit::issue(Cycle now, MemoryOperation operation, const Access* access, const Access* destination) {
     const Instruction& instruction = *operation.instruction;
     operation.latency = instruction.latency;
@@ -88,7 +97,8 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
     }
     if (operation.parts > 1) {
         // In local memory each lane has a bank to itself.
-        const unsigned data = local ? divide_up(instruction.width, 4) : count_wavefronts(access, instruction.width, banks_, true);
+        const unsigned data =
+            local ? divide_up(instruction.width, 4) : count_wavefronts(access, instruction.width, banks_, true);
         operation.wavefronts = std::max(data, count_tag_cycles(coalesced_, tags_per_cycle_));
     }
     for (const LineAccess& line : coalesced_) lines_.push(line);
@@ -256,7 +266,7 @@ void LoadStoreUnit::step_copy_engine(Cycle now) {
 std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, const LineAccess& access) {
     const RequestKind kind = operation.kind;
     const auto reply_sectors = static_cast<std::uint8_t>(returns_data(kind) ? count_bits(access.sectors) : 0);
-    const std::uint32_t miss = misses_.add({access.line, kNone, reply_sectors, false});
+    const std::uint32_t miss = misses_.add({access.line, {kNone, kNone}, reply_sectors, false});
     const std::uint32_t allocation = allocations_.owner(access.line * kLineBytes, last_owner_);
     link_.send(now, {access, 0, allocation, static_cast<std::uint16_t>(sm_), static_cast<std::uint16_t>(miss), kind,
                      operation.instruction->floating_point});
@@ -264,7 +274,8 @@ std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, c
 }
 
 void LoadStoreUnit::wait_for(std::uint32_t miss, std::uint32_t operation) {
-    misses_[miss].first_waiter = waiters_.add({operation, misses_[miss].first_waiter});
+    Waiter& first = misses_[miss].waiter;
+    first = {operation, first.operation == kNone ? kNone : waiters_.add(first)};
     ++operations_[operation].replies;
 }
 
@@ -275,13 +286,14 @@ void LoadStoreUnit::receive(Cycle now) {
         misses_.release(reply.id);
         const Cycle received = miss.reply_sectors ? link_.receive(reply, miss.reply_sectors) : reply.arrives;
         last_reply_ = std::max(last_reply_, received);
-        for (std::uint32_t next = miss.first_waiter; next != kNone;) {
-            const Waiter waiter = waiters_[next];
-            waiters_.release(std::exchange(next, waiter.next));
+        for (Waiter waiter = miss.waiter; waiter.operation != kNone;) {
             MemoryOperation& operation = operations_[waiter.operation];
             operation.done = std::max(operation.done, received + operation.wavefronts - 1 + operation.latency);
             --operation.replies;
             complete_if_done(waiter.operation);
+            if (waiter.next == kNone) break;
+            waiters_.release(waiter.next);
+            waiter = waiters_[waiter.next];
         }
     }
     next_step_ = std::min(pipeline_ready(), copy_engine_ready());

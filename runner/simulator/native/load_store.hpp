@@ -41,7 +41,7 @@ public:
                   MemoryClient& client);
 
     void prepare(unsigned l1_bytes, unsigned warps);
-    void attach(Statistics& statistics) { statistics_ = &statistics; }
+    void begin_window(Cycle end, Statistics& statistics);
     Link& link() { return link_; }
 
     // `access` is null for an instruction with no addresses. `destination` is that of an async copy.
@@ -63,15 +63,15 @@ private:
         std::uint8_t valid = 0, fetched = 0;
     };
 
-    struct Miss {
-        Address line = Cache<Line>::kEmpty;
-        std::uint32_t first_waiter = kNone;
-        std::uint8_t reply_sectors = 0;
-        bool fills = false;
-    };
-
     struct Waiter {
         std::uint32_t operation, next;
+    };
+
+    struct Miss {
+        Address line = Cache<Line>::kEmpty;
+        Waiter waiter{kNone, kNone};  // the first of a list
+        std::uint8_t reply_sectors = 0;
+        bool fills = false;
     };
 
     void plan_global(MemoryOperation& operation, const Access& access);

@@ -9,7 +9,18 @@ namespace engine {
 
 // The execution units of a sub-core. `None` is always free.
 enum class Unit : std::uint8_t {
-    None, Integer, IntegerMultiply, Fp16, Fp32, Fp64, Special, Uniform, System, LoadStore, Tensor, Count
+    None,
+    Integer,
+    IntegerMultiply,
+    Fp16,
+    Fp32,
+    Fp64,
+    Special,
+    Uniform,
+    System,
+    LoadStore,
+    Tensor,
+    Count
 };
 
 enum class Action : std::uint8_t {
@@ -69,7 +80,7 @@ struct Instruction {
     bool closes_group = false;
     bool bypasses_l1 = false;
     bool floating_point = false;  // of an atomic
-    bool skipped = false;  // takes no time, but still passes dependencies on
+    bool skipped = false;         // takes no time, but still passes dependencies on
 };
 
 struct Program {

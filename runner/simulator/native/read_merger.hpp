@@ -33,7 +33,9 @@ private:
         std::uint8_t sectors = 0;
     };
 
-    Read& entry(const Request& request, unsigned gpc) { return reads_[(scramble(request.access.line) + gpc) % kEntries]; }
+    Read& entry(const Request& request, unsigned gpc) {
+        return reads_[(scramble(request.access.line) + gpc) % kEntries];
+    }
 
     bool is_open(const Read& read, const Request& request, unsigned gpc) const {
         return read.line == request.access.line && read.gpc == gpc && request.arrives < read.reply + merge_cycles_;

@@ -46,7 +46,7 @@ void Sm::prepare() {
 
 void Sm::run(Cycle end, Worker& worker) {
     worker_ = &worker;
-    memory_.attach(worker.statistics);
+    memory_.begin_window(end, worker.statistics);
     Cycle next = next_event();
     try {
         for (; next < end; next = next_event(), ++worker.steps) {
@@ -156,7 +156,7 @@ inline void Sm::issue(SubCore& core, Warp& warp) {
         execute(core, warp, instruction);
     }
     fetch_next(warp);
-    if (instruction.action == Action::Branch && warp.next != &instruction + 1)
+    if (instruction.action == Action::Branch && warp.next && warp.next != &instruction + 1)
         warp.earliest.include({now_ + instruction.stall + branch_latency_, kStallFetch});
     if (warp.state == Warp::State::AwaitsResult)
         resume(warp);
@@ -191,9 +191,7 @@ void Sm::execute(SubCore& core, Warp& warp, const Instruction& instruction) {
             ++warp.cluster_generation;
             announce_cluster_progress(blocks_[warp.block]);
             break;
-        case Action::ClusterWait:
-            warp.state = Warp::State::AtClusterBarrier;
-            break;
+        case Action::ClusterWait: warp.state = Warp::State::AtClusterBarrier; break;
         case Action::CommitGroup: warp.group_queue(instruction.group_queue).commit(now_); break;
         case Action::WaitGroups:
             warp.state = Warp::State::AwaitsGroups;

@@ -91,7 +91,8 @@ private:
             warp.state = Warp::State::AwaitsResult;
             chosen |= 1u << (warp.index - block.first_warp);
         });
-        for (; chosen; chosen &= chosen - 1) release(warps_[block.first_warp + lowest_bit(chosen)], time, kStallBarrier);
+        for (; chosen; chosen &= chosen - 1)
+            release(warps_[block.first_warp + lowest_bit(chosen)], time, kStallBarrier);
     }
 
     const Kernel kernel_;

@@ -36,7 +36,7 @@ struct Traffic {
 
 struct Statistics {
     Counters counters;
-    std::vector<Traffic> traffic;          // by allocation; 0 is memory outside all of them
+    std::vector<Traffic> traffic;           // by allocation; 0 is memory outside all of them
     std::vector<std::uint64_t> executions;  // by static instruction
 };
 

@@ -21,8 +21,7 @@ void spread(Address base, std::int64_t stride, unsigned width, Access& access) {
     const std::uint32_t shifted = access.lanes >> first;
     access.dense = stride == width && (shifted & (shifted + 1)) == 0;
     const unsigned end = access.dense ? first + 1 : kLanes;
-    for (unsigned lane = first; lane < end; ++lane, base += static_cast<Address>(stride))
-        access.addresses[lane] = base;
+    for (unsigned lane = first; lane < end; ++lane, base += static_cast<Address>(stride)) access.addresses[lane] = base;
 }
 
 }  // namespace

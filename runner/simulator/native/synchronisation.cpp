@@ -198,8 +198,8 @@ std::string Sm::describe_wait(const Warp& warp) const {
     } else if (warp.state == Warp::State::AtMemoryBarrier) {
         const MemoryBarrier& barrier = block.memory_barriers.at(warp.wait_object);
         text << "for phase " << warp.wait_count << " of the shared-memory barrier at offset " << warp.wait_object
-             << ", whose phase " << barrier.phases() + 1 << " lacks " << barrier.missing_arrivals()
-             << " arrivals and " << barrier.missing_bytes() << " bytes";
+             << ", whose phase " << barrier.phases() + 1 << " lacks " << barrier.missing_arrivals() << " arrivals and "
+             << barrier.missing_bytes() << " bytes";
     } else if (warp.state == Warp::State::AtClusterBarrier) {
         text << "at cluster barrier " << warp.cluster_generation << ", which not every block has reached";
     } else {

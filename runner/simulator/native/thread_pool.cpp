@@ -86,7 +86,9 @@ bool ThreadPool::claim(Share& share, bool own, unsigned& task) {
 }
 
 void ThreadPool::wake(std::condition_variable& sleepers) {
-    { const std::lock_guard<std::mutex> lock(mutex_); }  // a thread between its check and its sleep holds this
+    {
+        const std::lock_guard<std::mutex> lock(mutex_);
+    }  // a thread between its check and its sleep holds this
     sleepers.notify_all();
 }
 

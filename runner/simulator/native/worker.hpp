@@ -3,6 +3,7 @@
 #pragma once
 
 #include <exception>
+#include <queue>
 #include <tuple>
 
 #include "interconnect.hpp"
