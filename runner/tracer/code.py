@@ -1,5 +1,6 @@
 """A kernel's machine code as a graph, in the form that native/program.h reads."""
 
+import re
 from collections.abc import Sequence
 from enum import IntEnum, IntFlag
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from runner.tracer.disassembly import INSTRUCTION_BYTES, Function, Line, opcodes
 from runner.tracer.graphs import post_dominators
 from runner.tracer.operands import conditions, describe
+from runner.traces import Instruction, Space
 
 NOWHERE = 0xFFFFFFFF
 NODE = np.dtype(
@@ -21,7 +23,9 @@ _ALWAYS_HOOKED = opcodes(
     "ATOM ATOMG ATOMS BAR EXIT LD LDG LDGSTS LDL LDS LDSM RED REDG RET SHFL ST STG STL STS STSM"
 )
 _BRANCHES = opcodes("BRA BRX BRXU JMP JMX JMXU")
+_POLL = re.compile(r"LDG?\..*STRONG|ATOM.*\.(CAS|EXCH)\b")
 _POLL_DISTANCE = 200
+_LONGEST_WAIT = 48
 
 
 class Flow(IntEnum):
@@ -41,6 +45,7 @@ class Flag(IntFlag):
     HOOKED = 4
     POLLS = 8
     EXPECTS_BYTES = 16
+    WAITS = 32
 
 
 _FLOWS = {
@@ -90,6 +95,10 @@ class Code:
                 self.successors.append(targets)
                 edges += len(targets)
         self.nodes[:] = rows
+        for index, targets in enumerate(self.successors):
+            is_loop = rows[index][0] == Flow.BRANCH and targets and 0 < index - targets[0] < _LONGEST_WAIT
+            if is_loop and _only_waits(self.instructions[targets[0] : index + 1]):
+                self.nodes["flags"][targets[0] : index + 1] |= np.uint32(Flag.POLLS | Flag.WAITS)
         self._find_meetings([Flow(row[0]) for row in rows], [row[1] & Flag.GUARDED != 0 for row in rows])
 
     def _classify(
@@ -98,6 +107,8 @@ class Code:
         flow, flags = _FLOWS.get(line.name, Flow.NEXT), Flag(0)
         if line.guard in ("!PT", "!UPT"):
             return Flow.NEXT, Flag.NEVER | Flag.GUARDED, []
+        if line.opcode == "BPT.TRAP" and not line.guard:
+            return Flow.BRANCH, flags, [index]  # No lane of a kernel that finished got past this.
         targets = [labels[label] for label in dict.fromkeys(line.targets) if label in labels]
         if flow == Flow.CALL and line.targets and line.targets[0].startswith(".L"):
             flow = Flow.BRANCH  # The compiler leaves some loops by a call that never returns.
@@ -151,6 +162,22 @@ class Code:
         for index, meeting in meetings.items():
             if len(self.successors[index]) > 1:
                 self.nodes["meets"][index] = meeting
+
+
+def _only_waits(loop: Sequence[Instruction]) -> bool:
+    """Whether a loop polls a flag or a lock and hands nothing from one round to the next but a sleep time."""
+    body = [instruction.opcode for instruction in loop]
+    accesses = [one.opcode for one in loop if one.space not in (Space.NONE, Space.CONSTANT)]
+    polls = [_POLL.match(access) or (access.startswith("LDS") and "YIELD" in body) for access in accesses]
+    if not polls or not all(polls) or any(opcode.startswith(("CALL", "SYNCS")) for opcode in body):
+        return False
+    inputs: set[str] = set()
+    written: set[str] = set()
+    for instruction in loop:
+        inputs |= set(instruction.sources) - written
+        written.update(instruction.destinations)
+    sleep_times = {name for one in loop if one.opcode.startswith("NANOSLEEP") for name in one.sources}
+    return inputs & written <= sleep_times
 
 
 def _is_poll(line: Line) -> bool:

@@ -18,12 +18,12 @@ from runner.tracer.counters import find_ncu
 from runner.tracer.journal import Journal, RecordedLaunch
 
 _METRICS = ("inst_executed", "thread_inst_executed")
-_INSTANCE = re.compile(r"(0x[0-9a-f]+): ([\d,]+)")
+_INSTANCE = re.compile(r"(0x[0-9a-f]+): ([^;)]+)")
 _MAX_FILTER_LENGTH = 100_000  # Linux takes 128 KiB in one argument.
 
 
 class Counts(NamedTuple):
-    """For each instruction of a launch, in order of address, its executions by warps and by lanes."""
+    """For each instruction that a launch ran, in order of address, its executions by warps and by lanes."""
 
     addresses: NDArray[np.uint64]
     warps: NDArray[np.uint64]
@@ -129,7 +129,9 @@ def stdin_position() -> int | None:
 
 
 def _instances(text: str) -> dict[int, int]:
-    return {int(address, 16): int(count.replace(",", "")) for address, count in _INSTANCE.findall(text)}
+    """ncu groups digits as the locale does, and the program's locale is not ours to change."""
+    counts = {int(address, 16): re.sub(r"[^0-9]", "", count) for address, count in _INSTANCE.findall(text)}
+    return {address: int(digits) for address, digits in counts.items() if digits}
 
 
 def _why_nothing(log: Path) -> str:

@@ -22,6 +22,7 @@ from runner.traces import Instruction, Kernel, KernelWriter, Record, Space, Tota
 _SIGHTING = np.dtype([("events", "<u8"), ("kind", "<u4"), ("is_undecoded", "<u4"), ("arguments", "<u4", 2)])
 # Hooked only in some forms: an unseen one of these never ran if another with the same opcode was seen.
 _HOOKED_BY_OPCODE = opcodes("BGMMA HGMMA IGMMA LDGDEPBAR QGMMA SYNCS UBLKCP UTMALDG")
+_FUNCTION_ALIGNMENT = 128
 _UNSEEN_ACCESSES = {
     "tensor-map stores": opcodes("UTMASTG UTMAREDG"),
     "tensor-map loads": opcodes("UTMALDG"),
@@ -99,6 +100,8 @@ class Rebuilder:
         unhooked_calls = (nodes["flow"] == Flow.CALL) & (nodes["flags"] & Flag.HOOKED == 0)
         if foreign.value or executions[unhooked_calls].any():
             gaps.append("calls code outside its module, such as printf, which is left out")
+        if executions[nodes["flags"] & Flag.WAITS != 0].any():
+            gaps.append("polls memory until other warps are ready; one poll is kept, so the wait is left out")
         if progress.jumps:
             gaps.append("raised events that no path through its code explains, so instructions are missing")
         return Rebuilt(
@@ -179,9 +182,9 @@ def _record_of(instruction: Instruction, kind: int) -> Record:
 
 
 def _aligned(counts: Counts, source: Source) -> tuple[list[int], list[int]]:
-    """The counts in the order of the code; empty if the counted kernel is not this one.
+    """The counts in the order of the code; empty if they are another launch's.
 
-    The second run put the code elsewhere. The kernel is where every warp executes the first instruction once.
+    The second run put the code elsewhere, and lists only what ran. Every warp runs the first instruction.
     """
     kernel, functions = source.kernel, source.code.functions
     places = {address: place for place, address in enumerate(counts.addresses.tolist())}
@@ -190,21 +193,22 @@ def _aligned(counts: Counts, source: Source) -> tuple[list[int], list[int]]:
         for function in functions
         for index in range(len(function.lines))
     ]
-    last = offsets[len(functions[0].lines) - 1]
-    starts = counts.addresses[counts.warps == math.prod(kernel.grid) * kernel.warps_per_block].tolist()
-    for start in starts:
-        if start + last in places:
-            order = [places.get(start + offset, -1) for offset in offsets]
-            warps, lanes = (np.append(column, np.uint64(0))[order] for column in (counts.warps, counts.lanes))
-            return warps.tolist(), lanes.tolist()
-    return [], []
+    once_a_warp = counts.addresses[counts.warps == math.prod(kernel.grid) * kernel.warps_per_block].tolist()
+    starts = [start for start in once_a_warp if start % _FUNCTION_ALIGNMENT == 0]
+    starts = [start for start in starts if start - INSTRUCTION_BYTES not in places]
+    if not starts:
+        return [], []
+    start = max(starts, key=lambda start: sum(start + offset in places for offset in offsets))
+    order = [places.get(start + offset, -1) for offset in offsets]
+    warps, lanes = (np.append(column, np.uint64(0))[order] for column in (counts.warps, counts.lanes))
+    return warps.tolist(), lanes.tolist()
 
 
 def _excess(code: Code, executions: NDArray[np.uint64], counted: list[int]) -> float:
-    """Polling a barrier takes as many rounds as timing makes it, so it is left out."""
+    """Left out are polls, which timing decides, and jump tables, which ncu counts once for all targets."""
     if not counted:
         return 0
-    steady = (code.nodes["flags"] & Flag.POLLS) == 0
+    steady = (code.nodes["flags"] & Flag.POLLS == 0) & np.array([line.name != "BRX" for line in code.lines])
     return int(executions[steady].sum()) / max(1, int(np.array(counted)[steady].sum())) - 1
 
 

@@ -82,8 +82,9 @@ def record(
     capabilities = tools.supported_gpus()
     _check_tools()
     with ThreadPoolExecutor() as pool:
-        pool.submit(build.rebuilder_library, report)
+        rebuilder = pool.submit(build.rebuilder_library, report)
         library = build.recorder_library(capabilities, report)
+        rebuilder.result()
     with _workspace(folder) as workspace:
         position = stdin_position()
         injection = _settings(workspace, selection, max_bytes) | {"CUDA_INJECTION64_PATH": str(library)}
@@ -165,13 +166,15 @@ def _trace_files(folder: Path) -> list[Path]:
 def _check_folder(folder: Path, overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a trace needs a folder.")
-    if not overwrite and _trace_files(folder):
+    if not overwrite and _trace_files(folder) and not _is_recording(folder / RECORDING):
         raise InputError(f"{folder} holds a trace already. Name another folder, or pass --overwrite.")
     for unfinished in (folder / RECORDING, folder / _STAGING):
-        if unfinished.exists() and not (overwrite and _is_recording(unfinished)):
+        if unfinished.exists() and not _is_recording(unfinished):
+            raise InputError(f"{unfinished} is in the way: the tracer needs that name. Name another folder.")
+        if unfinished.exists() and not overwrite:
             raise InputError(
-                f"{unfinished} exists. If it is an unfinished recording, complete it with --finish "
-                "or discard it with --overwrite. Otherwise name another folder."
+                f"{folder} holds an unfinished recording. Complete it with --finish, discard it with "
+                "--overwrite, or name another folder."
             )
 
 

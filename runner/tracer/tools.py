@@ -10,7 +10,7 @@ from pathlib import Path
 from runner.errors import InputError
 
 OLDEST_GPU = 75
-_REMEDY = "Run pip install 'gpu-experiment-runner[trace]', or set CUDA_HOME to a CUDA 13 toolkit."
+_REMEDY = "Run pip install '.[trace]' in the checkout, or set CUDA_HOME to a CUDA 13 toolkit."
 _OLDEST_HOOK = "SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_SHARED"
 _TENSOR_HOOK = "SANITIZER_INSTRUCTION_TMA_LOAD"
 

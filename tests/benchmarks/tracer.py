@@ -88,8 +88,9 @@ def accuracy(folder):
                 ours: hardware[theirs] for ours, theirs in HARDWARE_NAMES.items()
             }
             share = "all" if totals.exact_share == 1 else f"{totals.exact_share:.1%}"
+            kernel_name = launch.name.partition("(")[0]
             print(
-                f"| `{launch.name.partition('(')[0]}` | {share} | {totals.warp_instructions:,} | {executed:,} "
+                f"| `{kernel_name}` | {share} | {totals.warp_instructions:,} | {executed:,} "
                 f"| {totals.warp_instructions / executed - 1:+.2%} | {'equal' if same else 'DIFFER'} |"
             )
     print(trace.device.name)

@@ -47,6 +47,7 @@ class Add:
 class Load:
     test: object = None
     address: object = None
+    text: str = "LDG.E R2, [R4.64]"
 
 
 @dataclass
@@ -157,7 +158,7 @@ class ToyGpu:
         return lambda mask, _: [self._plain(index, mask) for index in indices][-1]
 
     def _load(self, statement, _):
-        index = self._emit(f"{'@P1 ' if statement.test else ''}LDG.E R2, [R4.64]")
+        index = self._emit(f"{'@P1 ' if statement.test else ''}{statement.text}")
         address = statement.address or (lambda thread, rounds: 0x10000 + 4 * thread + 4096 * sum(rounds))
 
         def run(mask, rounds):

@@ -1,6 +1,7 @@
 """The tracer on real programs, against Nsight Compute's counters where there are any."""
 
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -73,7 +74,7 @@ def test_python_libraries_are_traced_and_simulate(tmp_path, library, script):
     recorded = record([sys.executable, str(TEST_PROGRAMS / script)], tmp_path / "trace")
     assert recorded.status == 0
     assert len(recorded.trace.launches) >= 5
-    assert [note for note in recorded.trace.notes if "tensor-map" not in note] == []
+    assert [note for note in recorded.trace.notes if "tensor-map" not in note and "polls" not in note] == []
     assert_simulates(recorded.trace)
 
 
@@ -82,6 +83,17 @@ def test_tensor_maps_barriers_and_clusters(tmp_path):
         pytest.skip("needs a Hopper GPU and the Compute Sanitizer API of the trace extra")
     trace = record([compile_program("hopper", tmp_path)], tmp_path / "trace").trace
     check_hopper_trace(trace)
+    assert_simulates(trace)
+
+
+def test_waits_for_other_blocks_are_cut_to_one_poll(tmp_path, behaviour):
+    trace = record([behaviour, "waits"], tmp_path / "trace").trace
+    assert ["polls memory" in note for note in trace.notes] == [True]
+    for launch in trace.launches:
+        polls = [
+            step for step in steps_of(trace.kernel(launch)) if re.match("LD.*STRONG", step.instruction.opcode)
+        ]
+        assert len([step for step in polls if step.mask]) == 64, launch.name
     assert_simulates(trace)
 
 

@@ -126,6 +126,29 @@ def test_inferred_streams_match_the_counted_total(rebuilder, program):
     assert rebuilt.totals.warp_instructions == pytest.approx(sum(map(len, gpu.steps)), rel=0.02)
 
 
+@pytest.mark.parametrize(
+    ("text", "address", "kept"),
+    [
+        ("LDG.E.STRONG.GPU R2, [R4.64]", lambda *_: 64, 1),
+        ("ATOMG.E.CAS.STRONG.GPU PT, R2, [R4.64], R6, R7", lambda *_: 64, 1),
+        ("LDG.E.STRONG.GPU R2, [R4.64]", lambda _, rounds: 64 + rounds[0], 3),
+        ("LDG.E.STRONG.GPU R4, [R4.64]", lambda *_: 64, 150),
+        ("ATOMG.E.ADD.STRONG.GPU PT, R2, [R4.64], R6", lambda *_: 64, 150),
+    ],
+)
+def test_a_loop_that_only_waits_keeps_its_last_poll(rebuilder, text, address, kept):
+    gpu = ToyGpu([Loop(lambda *_: 3, [Loop(lambda *_: 50, [Load(None, address, text)]), Add()]), Load()])
+    rebuilt, warps = rebuild(rebuilder, gpu)
+    assert len(accesses(warps)[0]) == kept + 1
+    assert ["polls memory" in gap for gap in rebuilt.gaps] == ([True] if kept < 150 else [])
+
+
+def test_a_shortened_wait_is_not_called_exact(rebuilder):
+    poll = Load(None, lambda *_: 64, "LDG.E.STRONG.GPU R2, [R4.64]")
+    rebuilt, _ = rebuild(rebuilder, ToyGpu([Loop(lambda *_: 50, [poll])]))
+    assert (rebuilt.totals.guessed_instructions, rebuilt.wants_counts) == (1, False)
+
+
 def test_counts_that_promise_an_endless_loop_are_noticed(rebuilder):
     gpu = ToyGpu([Loop(lambda *_: 3, [Add()])], 32, 4)
     counts = gpu.counts()

@@ -14,145 +14,147 @@ enum RecordType : uint32_t { kNoRecord, kAccessRecord, kBarrierRecord = 3, kMemo
 
 template <typename T>
 void append(std::string& bytes, const T& value) {
-  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+    bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
 class WarpEncoder {
- public:
-  struct Run {
-    uint32_t first, count, lanes;
-  };
+public:
+    struct Run {
+        uint32_t first, count, lanes;
+    };
 
-  explicit WarpEncoder(const Phases& phases) : phases_(phases) {}
+    explicit WarpEncoder(const Phases& phases) : phases_(phases) {}
 
-  // `rank` is the block's in its cluster.
-  void start(uint32_t rank) {
-    rank_ = rank;
-    runs.clear();
-    records.clear();
-    bases_.fill(0);
-    owners_.fill(kNowhere);
-    latest_.fill(0);
-  }
-
-  void execute(uint32_t first, uint32_t count, uint32_t lanes) {
-    if (!runs.empty() && runs.back().lanes == lanes && runs.back().first + runs.back().count == first) {
-      runs.back().count += count;
-    } else {
-      require(runs.size() < kMaxRuns, "one warp alone is too long for the trace format");
-      runs.push_back({first, count, lanes});
+    // `rank` is the block's in its cluster.
+    void start(uint32_t rank) {
+        rank_ = rank;
+        runs.clear();
+        records.clear();
+        bases_.fill(0);
+        owners_.fill(kNowhere);
+        latest_.fill(0);
     }
-  }
 
-  void add_record(const Event& event, const Node& node) {
-    if (node.record == kAccessRecord) return add_access(event);
-    if (node.record == kMemoryBarrierRecord) return append(records, phases_.record_of(event));
-    if (node.record == kBarrierRecord) {
-      append<uint32_t>(records, event.word(0));
-      append<uint32_t>(records, event.word(1));
-    } else if (node.record == kBulkCopyRecord) {
-      const BulkCopy copy = describe_copy(event, rank_);
-      append(records, copy.head);
-      for (const Box& box : copy.boxes) append(records, box);
+    void execute(uint32_t first, uint32_t count, uint32_t lanes) {
+        if (!runs.empty() && runs.back().lanes == lanes && runs.back().first + runs.back().count == first) {
+            runs.back().count += count;
+        } else {
+            require(runs.size() < kMaxRuns, "one warp alone is too long for the trace format");
+            runs.push_back({first, count, lanes});
+        }
     }
-  }
 
-  std::vector<Run> runs;
-  std::string records;
-
- private:
-  static constexpr size_t kMaxRuns = (512 << 20) / sizeof(Run);
-  static constexpr uint8_t kHasMask = 4;
-  using Addresses = std::array<int64_t, 32>;
-
-  // The part of an access after its base: the mode, and the stride or the differences.
-  struct Spread {
-    uint8_t mode = 0;
-    std::string bytes;
-  };
-
-  static Addresses offsets_of(const Event& event) {
-    // The ring keeps 63 bits of each word.
-    const auto offset = [&](uint32_t word) { return static_cast<int64_t>(event.word(word) << 1) >> 1; };
-    const bool linear = event.lanes == kAllLanes && event.words() == kLinearWords - 1;
-    Addresses offsets{};
-    for (uint32_t rank = 1; rank < count_lanes(event.lanes); ++rank)
-      offsets[rank] = linear ? static_cast<uint64_t>(offsets[rank & (rank - 1)]) + offset(first_lane(rank)) : offset(rank - 1);
-    return offsets;
-  }
-
-  static Spread spread_of(const Addresses& offsets, uint32_t lanes) {
-    Addresses differences{};
-    const uint32_t count = lanes ? count_lanes(lanes) - 1 : 0;
-    int64_t stride = 0;
-    uint64_t largest = 0;
-    bool strided = true;
-    for (uint32_t rank = 0; rank < count; ++rank, lanes &= lanes - 1) {
-      const int64_t gap = first_lane(lanes & (lanes - 1)) - first_lane(lanes);
-      const int64_t difference = differences[rank] = static_cast<uint64_t>(offsets[rank + 1]) - offsets[rank];
-      if (rank == 0) stride = static_cast<int32_t>(difference / gap);
-      strided = strided && difference == stride * gap;
-      largest |= difference < 0 ? ~difference : difference;
+    void add_record(const Event& event, const Node& node) {
+        if (node.record == kAccessRecord) return add_access(event);
+        if (node.record == kMemoryBarrierRecord) return append(records, phases_.record_of(event));
+        if (node.record == kBarrierRecord) {
+            append<uint32_t>(records, event.word(0));
+            append<uint32_t>(records, event.word(1));
+        } else if (node.record == kBulkCopyRecord) {
+            const BulkCopy copy = describe_copy(event, rank_);
+            append(records, copy.head);
+            for (const Box& box : copy.boxes) append(records, box);
+        }
     }
-    Spread spread;
-    if (strided) return append<int32_t>(spread.bytes, stride), spread;
-    spread.mode = largest <= INT16_MAX ? 1 : largest <= INT32_MAX ? 2 : 3;
-    for (uint32_t rank = 0; rank < count; ++rank)
-      spread.bytes.append(reinterpret_cast<const char*>(&differences[rank]), 1 << spread.mode);
-    return spread;
-  }
 
-  void add_access(const Event& event) {
-    constexpr uint8_t kSpaces[] = {1, 2, 3, 5};
-    require(has_addresses(event.kind()));
-    const uint8_t space = kSpaces[event.kind()];
-    const bool shared = event.kind() == kShared || event.kind() == kRemoteShared;
-    const uint64_t base = shared ? offset_of(event.base) : event.base;
-    if (event.shape_number != kInlineShape && event.shape_number >= spreads_.size()) spreads_.resize(event.shape_number + 1);
-    Spread uncached;
-    Spread& spread = event.shape_number == kInlineShape ? uncached : spreads_[event.shape_number];
-    if (spread.bytes.empty()) spread = spread_of(offsets_of(event), event.lanes);
-    // An async copy that only fills with zeros has a null source, far from every real address.
-    if (event.kind() == kGlobal && (base == 0 || spread.mode == 3)) return add_without_nulls(event, space);
-    add_base(event.node, space, space << 4 | spread.mode, base);
-    records += spread.bytes;
-  }
+    std::vector<Run> runs;
+    std::string records;
 
-  void add_without_nulls(const Event& event, uint8_t space) {
-    const Addresses offsets = offsets_of(event);
-    Addresses addresses{};
-    uint32_t kept = 0, rank = 0;
-    for (uint32_t lanes = event.lanes; lanes; lanes &= lanes - 1) {
-      const uint64_t address = event.base + offsets[rank++];
-      if (!address) continue;
-      addresses[count_lanes(kept)] = address;
-      kept |= lanes & -lanes;
+private:
+    static constexpr size_t kMaxRuns = (512 << 20) / sizeof(Run);
+    static constexpr uint8_t kHasMask = 4;
+    using Addresses = std::array<int64_t, 32>;
+
+    // The part of an access after its base: the mode, and the stride or the differences.
+    struct Spread {
+        uint8_t mode = 0;
+        std::string bytes;
+    };
+
+    static Addresses offsets_of(const Event& event) {
+        // The ring keeps 63 bits of each word.
+        const auto offset = [&](uint32_t word) { return static_cast<int64_t>(event.word(word) << 1) >> 1; };
+        const bool linear = event.lanes == kAllLanes && event.words() == kLinearWords - 1;
+        Addresses offsets{};
+        for (uint32_t rank = 1; rank < count_lanes(event.lanes); ++rank)
+            offsets[rank] = linear ? static_cast<uint64_t>(offsets[rank & (rank - 1)]) + offset(first_lane(rank))
+                                   : offset(rank - 1);
+        return offsets;
     }
-    const Spread spread = spread_of(addresses, kept);
-    add_base(event.node, space, space << 4 | spread.mode | (kept == event.lanes ? 0 : kHasMask), addresses[0]);
-    if (kept != event.lanes) append(records, kept);
-    records += spread.bytes;
-  }
 
-  // Codes against the instruction's previous base, so that a loop repeats the same bytes.
-  void add_base(uint32_t index, uint8_t space, uint8_t form, uint64_t base) {
-    const uint8_t to = space == 1 ? index % 11 : 9 + space;
-    const uint8_t from = owners_[to] == index ? to : latest_[space];
-    char bytes[10] = {static_cast<char>(form), static_cast<char>(to << 4 | from)};
-    const uint64_t delta = base - bases_[from];
-    std::memcpy(bytes + 2, &delta, sizeof delta);
-    records.append(bytes, sizeof bytes);
-    bases_[to] = base;
-    owners_[to] = index;
-    latest_[space] = to;
-  }
+    static Spread spread_of(const Addresses& offsets, uint32_t lanes) {
+        Addresses differences{};
+        const uint32_t count = lanes ? count_lanes(lanes) - 1 : 0;
+        int64_t stride = 0;
+        uint64_t largest = 0;
+        bool strided = true;
+        for (uint32_t rank = 0; rank < count; ++rank, lanes &= lanes - 1) {
+            const int64_t gap = first_lane(lanes & (lanes - 1)) - first_lane(lanes);
+            const int64_t difference = differences[rank] = static_cast<uint64_t>(offsets[rank + 1]) - offsets[rank];
+            if (rank == 0) stride = static_cast<int32_t>(difference / gap);
+            strided = strided && difference == stride * gap;
+            largest |= difference < 0 ? ~difference : difference;
+        }
+        Spread spread;
+        if (strided) return append<int32_t>(spread.bytes, stride), spread;
+        spread.mode = largest <= INT16_MAX ? 1 : largest <= INT32_MAX ? 2 : 3;
+        for (uint32_t rank = 0; rank < count; ++rank)
+            spread.bytes.append(reinterpret_cast<const char*>(&differences[rank]), 1 << spread.mode);
+        return spread;
+    }
 
-  const Phases& phases_;
-  uint32_t rank_ = 0;
-  std::array<uint64_t, 16> bases_{};
-  std::array<uint32_t, 16> owners_{};
-  std::array<uint8_t, 8> latest_{};
-  std::vector<Spread> spreads_;  // by shape number
+    void add_access(const Event& event) {
+        constexpr uint8_t kSpaces[] = {1, 2, 3, 5};
+        require(has_addresses(event.kind()));
+        const uint8_t space = kSpaces[event.kind()];
+        const bool shared = event.kind() == kShared || event.kind() == kRemoteShared;
+        const uint64_t base = shared ? offset_of(event.base) : event.base;
+        if (event.shape_number != kInlineShape && event.shape_number >= spreads_.size())
+            spreads_.resize(event.shape_number + 1);
+        Spread uncached;
+        Spread& spread = event.shape_number == kInlineShape ? uncached : spreads_[event.shape_number];
+        if (spread.bytes.empty()) spread = spread_of(offsets_of(event), event.lanes);
+        // An async copy that only fills with zeros has a null source, far from every real address.
+        if (event.kind() == kGlobal && (base == 0 || spread.mode == 3)) return add_without_nulls(event, space);
+        add_base(event.node, space, space << 4 | spread.mode, base);
+        records += spread.bytes;
+    }
+
+    void add_without_nulls(const Event& event, uint8_t space) {
+        const Addresses offsets = offsets_of(event);
+        Addresses addresses{};
+        uint32_t kept = 0, rank = 0;
+        for (uint32_t lanes = event.lanes; lanes; lanes &= lanes - 1) {
+            const uint64_t address = event.base + offsets[rank++];
+            if (!address) continue;
+            addresses[count_lanes(kept)] = address;
+            kept |= lanes & -lanes;
+        }
+        const Spread spread = spread_of(addresses, kept);
+        add_base(event.node, space, space << 4 | spread.mode | (kept == event.lanes ? 0 : kHasMask), addresses[0]);
+        if (kept != event.lanes) append(records, kept);
+        records += spread.bytes;
+    }
+
+    // Codes against the instruction's previous base, so that a loop repeats the same bytes.
+    void add_base(uint32_t index, uint8_t space, uint8_t form, uint64_t base) {
+        const uint8_t to = space == 1 ? index % 11 : 9 + space;
+        const uint8_t from = owners_[to] == index ? to : latest_[space];
+        char bytes[10] = {static_cast<char>(form), static_cast<char>(to << 4 | from)};
+        const uint64_t delta = base - bases_[from];
+        std::memcpy(bytes + 2, &delta, sizeof delta);
+        records.append(bytes, sizeof bytes);
+        bases_[to] = base;
+        owners_[to] = index;
+        latest_[space] = to;
+    }
+
+    const Phases& phases_;
+    uint32_t rank_ = 0;
+    std::array<uint64_t, 16> bases_{};
+    std::array<uint32_t, 16> owners_{};
+    std::array<uint8_t, 8> latest_{};
+    std::vector<Spread> spreads_;  // by shape number
 };
 
 }  // namespace tracer

@@ -5,20 +5,20 @@
 namespace tracer {
 
 enum Kind : uint32_t {
-  // These carry addresses: the first lane's, then each further lane's offset from it, or, in a
-  // linear event, the offsets of lanes 1, 2, 4, 8 and 16, of which the others are sums.
-  kGlobal,
-  kShared,
-  kLocal,
-  kRemoteShared,
-  // These carry arguments.
-  kMark,           // none: it only shows where the warp is
-  kExit,           // dynamic shared bytes
-  kBarrier,        // id, threads
-  kMemoryBarrier,  // action | phase parity << 8, then for each lane address | data << 28
-  kBulkCopy,       // BulkAction, shared address, barrier, multicast, global address, bytes
-  kTensorCopy,     // BulkAction, shared address, barrier, multicast, load mode, 5 coordinates, the map
-  kWarpgroup,      // shared bytes of A and of B
+    // These carry addresses: the first lane's, then each further lane's offset from it, or, in a
+    // linear event, the offsets of lanes 1, 2, 4, 8 and 16, of which the others are sums.
+    kGlobal,
+    kShared,
+    kLocal,
+    kRemoteShared,
+    // These carry arguments.
+    kMark,           // none: it only shows where the warp is
+    kExit,           // dynamic shared bytes
+    kBarrier,        // id, threads
+    kMemoryBarrier,  // action | phase parity << 8, then for each lane address | data << 28
+    kBulkCopy,       // BulkAction, shared address, barrier, multicast, global address, bytes
+    kTensorCopy,     // BulkAction, shared address, barrier, multicast, load mode, 5 coordinates, the map
+    kWarpgroup,      // shared bytes of A and of B
 };
 
 enum BulkAction : uint32_t { kBulkLoad, kBulkStore, kBulkReduce, kBulkSharedToShared };
@@ -29,7 +29,7 @@ constexpr uint32_t kLinearWords = 6;
 constexpr uint32_t kTensorArguments = 10;
 constexpr uint32_t kTensorMapWords = 16;
 constexpr uint32_t kBarrierAddressBits = 28, kParityShift = 8;
-constexpr uint32_t kRankShift = 24;  // A shared address names a block of the cluster in its top bits.
+constexpr uint32_t kRankShift = 24;     // A shared address names a block of the cluster in its top bits.
 constexpr uint32_t kCopyArrival = 255;  // an action beside NVIDIA's: arrive once the async copies land
 
 // The ring is 64-bit words in pinned host memory. The top bit of each tells which lap wrote it, so the
@@ -47,10 +47,10 @@ constexpr uint32_t kMaxPayloadWords = 63;
 
 // In device memory, aligned to kSlots. A launch's callback data is its address plus the launch's slot.
 struct Channel {
-  unsigned long long reserved;  // words handed out so far
-  unsigned long long writable;  // a cached bound on the positions that the host has freed
-  uint64_t* ring;
-  const uint64_t* consumed;  // in host memory
+    unsigned long long reserved;  // words handed out so far
+    unsigned long long writable;  // a cached bound on the positions that the host has freed
+    uint64_t* ring;
+    const uint64_t* consumed;  // in host memory
 };
 constexpr uint64_t kSlots = 1 << 20;
 
@@ -61,20 +61,20 @@ constexpr uint32_t kGroupSlots = 1 << 16;
 // A launch's file is a sequence of sections, each a header and `bytes` of content.
 enum SectionType : uint16_t { kShapeSection, kEventSection, kLastEventSection };
 struct SectionHeader {
-  uint16_t type, warp;
-  uint32_t block, bytes;
+    uint16_t type, warp;
+    uint32_t block, bytes;
 };
 
 // An event section holds consecutive events of one warp. All that events share is their shape, which a
 // shape section defines once; shapes are numbered in order.
 struct StoredEvent {
-  uint32_t instruction;
-  uint32_t shape;  // or kInlineShape: the shape follows
-  uint64_t base;   // the first lane's address; without addresses, the event's place among all warps'
+    uint32_t instruction;
+    uint32_t shape;  // or kInlineShape: the shape follows
+    uint64_t base;   // the first lane's address; without addresses, the event's place among all warps'
 };
 struct ShapeHeader {
-  uint16_t kind, words;
-  uint32_t lanes;
+    uint16_t kind, words;
+    uint32_t lanes;
 };
 constexpr uint32_t kInlineShape = 0xFFFFFFFF;
 

@@ -3,177 +3,181 @@
 #include <numeric>
 #include <optional>
 
+#include "waits.h"
 #include "walker.h"
 
 namespace tracer {
 
 struct Geometry {
-  uint32_t grid[3], cluster[3], threads;
+    uint32_t grid[3], cluster[3], threads;
 };
 
 // Where the code of one function lay when it ran, in instructions.
 struct CodeRange {
-  uint32_t start, count, first_index;
+    uint32_t start, count, first_index;
 };
 
 // What the events say about one instruction.
 struct Sighting {
-  uint64_t events;
-  uint32_t kind, is_undecoded;
-  uint32_t arguments[2];
+    uint64_t events;
+    uint32_t kind, is_undecoded;
+    uint32_t arguments[2];
 };
 
 class Rebuilder {
- public:
-  Rebuilder(const char* path, const Geometry& geometry, std::vector<CodeRange> code)
-      : geometry_(geometry), warps_((geometry.threads + 31) / 32), code_(std::move(code)), file_(path, warps_) {}
+public:
+    Rebuilder(const char* path, const Geometry& geometry, std::vector<CodeRange> code)
+        : geometry_(geometry), warps_((geometry.threads + 31) / 32), code_(std::move(code)), file_(path, warps_) {}
 
-  // Returns the number of events from outside the known code.
-  uint64_t survey(Sighting* sightings) {
-    uint64_t foreign = 0, exits = 0;
-    file_.scan([&](const Event& event) {
-      if (event.kind() == kExit) exits += count_lanes(event.lanes);
-      const uint32_t index = index_of(event.node);
-      if (index == kNowhere) return void(++foreign);
-      Sighting& sighting = sightings[index];
-      if (!sighting.events++ || has_addresses(event.kind())) sighting.kind = event.kind();
-      if (event.kind() == kWarpgroup)
-        for (const uint32_t word : {0, 1}) sighting.arguments[word] = event.word(word);
-      if (event.kind() == kTensorCopy) sighting.is_undecoded |= !is_tiled(event);
-      has_barriers_ = has_barriers_ || event.kind() == kMemoryBarrier;
-    });
-    const uint64_t blocks = uint64_t{geometry_.grid[0]} * geometry_.grid[1] * geometry_.grid[2];
-    require(exits == blocks * geometry_.threads,
-            "its threads did not each exit once: it is damaged, or the GPU itself launched or repeated kernels");
-    return foreign;
-  }
-
-  void start(std::vector<Node> nodes, std::vector<Edge> edges, std::vector<uint64_t> counts) {
-    program_.emplace(std::move(nodes), std::move(edges));
-    walker_.emplace(*program_, std::move(counts));
-  }
-
-  // Some more whole blocks; none at the end.
-  const std::string& next_blocks() {
-    uint64_t clusters = 1;
-    for (int axis = 0; axis < 3; ++axis) clusters *= geometry_.grid[axis] / geometry_.cluster[axis];
-    output_.clear();
-    while (output_.size() < kBatchBytes && next_cluster_ < clusters) add_cluster(next_cluster_++);
-    return output_;
-  }
-
-  const Walker& walker() const { return *walker_; }
-
- private:
-  static constexpr size_t kBatchBytes = 120 << 10, kMaxBatchBytes = 512 << 20;
-
-  struct Position {
-    uint32_t axes[3];
-  };
-
-  uint32_t index_of(uint32_t instruction) const {
-    for (const CodeRange& range : code_)
-      if (const uint32_t offset = (instruction - range.start) & kInstructionMask; offset < range.count)
-        return range.first_index + offset;
-    return kNowhere;
-  }
-
-  Position position_of(uint64_t cluster, uint32_t rank) const {
-    Position position{};
-    for (int axis = 0; axis < 3; ++axis) {
-      const uint32_t size = geometry_.cluster[axis], clusters = geometry_.grid[axis] / size;
-      position.axes[axis] = cluster % clusters * size + rank % size;
-      cluster /= clusters;
-      rank /= size;
+    // Returns the number of events from outside the known code.
+    uint64_t survey(Sighting* sightings) {
+        uint64_t foreign = 0, exits = 0;
+        file_.scan([&](const Event& event) {
+            if (event.kind() == kExit) exits += count_lanes(event.lanes);
+            const uint32_t index = index_of(event.node);
+            if (index == kNowhere) return void(++foreign);
+            Sighting& sighting = sightings[index];
+            if (!sighting.events++ || has_addresses(event.kind())) sighting.kind = event.kind();
+            if (event.kind() == kWarpgroup)
+                for (const uint32_t word : {0, 1}) sighting.arguments[word] = event.word(word);
+            if (event.kind() == kTensorCopy) sighting.is_undecoded |= !is_tiled(event);
+            has_barriers_ = has_barriers_ || event.kind() == kMemoryBarrier;
+        });
+        const uint64_t blocks = uint64_t{geometry_.grid[0]} * geometry_.grid[1] * geometry_.grid[2];
+        require(exits == blocks * geometry_.threads,
+                "its threads did not each exit once: it is damaged, or the GPU itself launched or repeated kernels");
+        return foreign;
     }
-    return position;
-  }
 
-  uint32_t number_of(const Position& position) const {
-    return position.axes[0] + geometry_.grid[0] * (position.axes[1] + geometry_.grid[1] * position.axes[2]);
-  }
-
-  void read_warp(uint32_t block, uint32_t warp) {
-    file_.read_warp(block, warp, events_);
-    size_t kept = 0;
-    for (Event event : events_) {
-      event.node = index_of(event.node);
-      // Where two hooks fire for one instruction, the one with its addresses stands for it.
-      if (event.node != kNowhere && (has_addresses(event.kind()) || (*program_)[event.node].record != kAccessRecord))
-        events_[kept++] = event;
+    void start(std::vector<Node> nodes, std::vector<Edge> edges, std::vector<uint64_t> counts) {
+        program_.emplace(std::move(nodes), std::move(edges));
+        walker_.emplace(*program_, std::move(counts));
     }
-    events_.resize(kept);
-  }
 
-  void add_cluster(uint64_t cluster) {
-    const uint32_t ranks = geometry_.cluster[0] * geometry_.cluster[1] * geometry_.cluster[2];
-    phases_.clear();
-    for (uint32_t rank = 0; has_barriers_ && rank < ranks; ++rank) {
-      for (uint32_t warp = 0; warp < warps_; ++warp) {
-        read_warp(number_of(position_of(cluster, rank)), warp);
-        for (const Event& event : events_) phases_.add(event, (*program_)[event.node], rank);
-      }
+    // Some more whole blocks; none at the end.
+    const std::string& next_blocks() {
+        uint64_t clusters = 1;
+        for (int axis = 0; axis < 3; ++axis) clusters *= geometry_.grid[axis] / geometry_.cluster[axis];
+        output_.clear();
+        while (output_.size() < kBatchBytes && next_cluster_ < clusters) add_cluster(next_cluster_++);
+        return output_;
     }
-    phases_.resolve();
-    for (uint32_t rank = 0; rank < ranks; ++rank) add_block(position_of(cluster, rank), rank);
-  }
 
-  void add_block(const Position& position, uint32_t rank) {
-    const size_t start = output_.size();
-    append(output_, uint32_t{0});
-    append(output_, position);
-    append(output_, warps_);
-    const size_t entries = output_.size();
-    output_.resize(entries + 8 * warps_);
-    records_.clear();
-    for (uint32_t warp = 0; warp < warps_; ++warp) {
-      read_warp(number_of(position), warp);
-      encoder_.start(rank);
-      walker_->walk(events_, kAllLanes >> (32 - std::min(32U, geometry_.threads - 32 * warp)), encoder_);
-      const uint32_t entry[] = {static_cast<uint32_t>(encoder_.runs.size()),
-                                static_cast<uint32_t>(encoder_.records.size())};
-      std::memcpy(&output_[entries + sizeof entry * warp], entry, sizeof entry);
-      output_.append(reinterpret_cast<const char*>(encoder_.runs.data()), sizeof(WarpEncoder::Run) * entry[0]);
-      records_ += encoder_.records;
-      require(output_.size() + records_.size() <= kMaxBatchBytes, "one block alone is too long for the trace format");
+    const Walker& walker() const { return *walker_; }
+
+private:
+    static constexpr size_t kBatchBytes = 120 << 10, kMaxBatchBytes = 512 << 20;
+
+    struct Position {
+        uint32_t axes[3];
+    };
+
+    uint32_t index_of(uint32_t instruction) const {
+        for (const CodeRange& range : code_)
+            if (const uint32_t offset = (instruction - range.start) & kInstructionMask; offset < range.count)
+                return range.first_index + offset;
+        return kNowhere;
     }
-    output_ += records_;
-    const uint32_t size = output_.size() - start;
-    std::memcpy(&output_[start], &size, sizeof size);
-    file_.forget(number_of(position));
-  }
 
-  const Geometry geometry_;
-  const uint32_t warps_;
-  const std::vector<CodeRange> code_;
-  EventFile file_;
-  bool has_barriers_ = false;
-  std::optional<Program> program_;
-  std::optional<Walker> walker_;
-  Phases phases_;
-  WarpEncoder encoder_{phases_};
-  uint64_t next_cluster_ = 0;
-  std::vector<Event> events_;
-  std::string output_, records_;
+    Position position_of(uint64_t cluster, uint32_t rank) const {
+        Position position{};
+        for (int axis = 0; axis < 3; ++axis) {
+            const uint32_t size = geometry_.cluster[axis], clusters = geometry_.grid[axis] / size;
+            position.axes[axis] = cluster % clusters * size + rank % size;
+            cluster /= clusters;
+            rank /= size;
+        }
+        return position;
+    }
+
+    uint32_t number_of(const Position& position) const {
+        return position.axes[0] + geometry_.grid[0] * (position.axes[1] + geometry_.grid[1] * position.axes[2]);
+    }
+
+    void read_warp(uint32_t block, uint32_t warp) {
+        file_.read_warp(block, warp, events_);
+        size_t kept = 0;
+        for (Event event : events_) {
+            event.node = index_of(event.node);
+            // Where two hooks fire for one instruction, the one with its addresses stands for it.
+            if (event.node != kNowhere &&
+                (has_addresses(event.kind()) || (*program_)[event.node].record != kAccessRecord))
+                events_[kept++] = event;
+        }
+        events_.resize(kept);
+        keep_last_polls(*program_, events_);
+    }
+
+    void add_cluster(uint64_t cluster) {
+        const uint32_t ranks = geometry_.cluster[0] * geometry_.cluster[1] * geometry_.cluster[2];
+        phases_.clear();
+        for (uint32_t rank = 0; has_barriers_ && rank < ranks; ++rank) {
+            for (uint32_t warp = 0; warp < warps_; ++warp) {
+                read_warp(number_of(position_of(cluster, rank)), warp);
+                for (const Event& event : events_) phases_.add(event, (*program_)[event.node], rank);
+            }
+        }
+        phases_.resolve();
+        for (uint32_t rank = 0; rank < ranks; ++rank) add_block(position_of(cluster, rank), rank);
+    }
+
+    void add_block(const Position& position, uint32_t rank) {
+        const size_t start = output_.size();
+        append(output_, uint32_t{0});
+        append(output_, position);
+        append(output_, warps_);
+        const size_t entries = output_.size();
+        output_.resize(entries + 8 * warps_);
+        records_.clear();
+        for (uint32_t warp = 0; warp < warps_; ++warp) {
+            read_warp(number_of(position), warp);
+            encoder_.start(rank);
+            walker_->walk(events_, kAllLanes >> (32 - std::min(32U, geometry_.threads - 32 * warp)), encoder_);
+            const uint32_t entry[] = {static_cast<uint32_t>(encoder_.runs.size()),
+                                      static_cast<uint32_t>(encoder_.records.size())};
+            std::memcpy(&output_[entries + sizeof entry * warp], entry, sizeof entry);
+            output_.append(reinterpret_cast<const char*>(encoder_.runs.data()), sizeof(WarpEncoder::Run) * entry[0]);
+            records_ += encoder_.records;
+            require(output_.size() + records_.size() <= kMaxBatchBytes,
+                    "one block alone is too long for the trace format");
+        }
+        output_ += records_;
+        const uint32_t size = output_.size() - start;
+        std::memcpy(&output_[start], &size, sizeof size);
+        file_.forget(number_of(position));
+    }
+
+    const Geometry geometry_;
+    const uint32_t warps_;
+    const std::vector<CodeRange> code_;
+    EventFile file_;
+    bool has_barriers_ = false;
+    std::optional<Program> program_;
+    std::optional<Walker> walker_;
+    Phases phases_;
+    WarpEncoder encoder_{phases_};
+    uint64_t next_cluster_ = 0;
+    std::vector<Event> events_;
+    std::string output_, records_;
 };
 
 // Returns what went wrong, or null.
 template <typename Action>
 const char* guarded(Action action) {
-  thread_local std::string problem;
-  try {
-    action();
-    return nullptr;
-  } catch (const std::exception& error) {
-    return (problem = error.what()).c_str();
-  }
+    thread_local std::string problem;
+    try {
+        action();
+        return nullptr;
+    } catch (const std::exception& error) {
+        return (problem = error.what()).c_str();
+    }
 }
 
 struct Progress {
-  const char* blocks;
-  uint64_t bytes;
-  Tally tally;
-  uint64_t wants_counts;
+    const char* blocks;
+    uint64_t bytes;
+    Tally tally;
+    uint64_t wants_counts;
 };
 
 }  // namespace tracer
@@ -185,31 +189,32 @@ extern "C" {
 
 const char* rebuild_open(Rebuilder** rebuilder, const char* path, const Geometry* geometry, const CodeRange* code,
                          uint32_t ranges) {
-  return guarded([&] { *rebuilder = new Rebuilder(path, *geometry, {code, code + ranges}); });
+    return guarded([&] { *rebuilder = new Rebuilder(path, *geometry, {code, code + ranges}); });
 }
 
 const char* rebuild_survey(Rebuilder* rebuilder, Sighting* sightings, uint64_t* foreign_events) {
-  return guarded([&] { *foreign_events = rebuilder->survey(sightings); });
+    return guarded([&] { *foreign_events = rebuilder->survey(sightings); });
 }
 
 // `counts` has one number for each node, or is null.
 const char* rebuild_start(Rebuilder* rebuilder, const Node* nodes, uint32_t node_count, const Edge* edges,
                           uint32_t edge_count, const uint64_t* counts) {
-  return guarded([&] {
-    rebuilder->start({nodes, nodes + node_count}, {edges, edges + edge_count}, {counts, counts + (counts ? node_count : 0)});
-  });
+    return guarded([&] {
+        rebuilder->start({nodes, nodes + node_count}, {edges, edges + edge_count},
+                         {counts, counts + (counts ? node_count : 0)});
+    });
 }
 
 const char* rebuild_next(Rebuilder* rebuilder, Progress* progress) {
-  return guarded([&] {
-    const std::string& blocks = rebuilder->next_blocks();
-    *progress = {blocks.data(), blocks.size(), rebuilder->walker().tally, rebuilder->walker().wants_counts()};
-  });
+    return guarded([&] {
+        const std::string& blocks = rebuilder->next_blocks();
+        *progress = {blocks.data(), blocks.size(), rebuilder->walker().tally, rebuilder->walker().wants_counts()};
+    });
 }
 
 void rebuild_executions(const Rebuilder* rebuilder, uint64_t* executions) {
-  const std::vector<uint64_t>& edges = rebuilder->walker().run_edges;
-  std::partial_sum(edges.begin(), edges.end() - 1, executions);
+    const std::vector<uint64_t>& edges = rebuilder->walker().run_edges;
+    std::partial_sum(edges.begin(), edges.end() - 1, executions);
 }
 
 void rebuild_close(Rebuilder* rebuilder) { delete rebuilder; }

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "drain.h"
+#include "memory_log.h"
 #include "session.h"
 
 namespace tracer {
@@ -50,353 +51,328 @@ constexpr std::pair<Sanitizer_InstructionId, const char*> kHooks[] = {
 };
 
 struct Context {
-  bool has_patches = false;
-  void* allocation = nullptr;
-  Channel* channel = nullptr;
-  HostRing* ring = nullptr;
-  std::unique_ptr<Drain> drain;
+    bool has_patches = false;
+    void* allocation = nullptr;
+    Channel* channel = nullptr;
+    HostRing* ring = nullptr;
+    std::unique_ptr<Drain> drain;
 };
 
 struct Module {
-  std::string cubin;  // until the first selected launch stores it
-  std::string file;
-  bool patched = false;
-  std::vector<std::string> functions;  // those compiled separately from the kernels that call them
+    std::string cubin;  // until the first selected launch stores it
+    std::string file;
+    bool patched = false;
+    std::vector<std::string> functions;  // those compiled separately from the kernels that call them
 };
 
 struct Flight {
-  uint64_t id;
-  uint32_t slot;
-  Context* context;
-  CUmodule module;
-  std::string function;
+    uint64_t id;
+    uint32_t slot;
+    Context* context;
+    CUmodule module;
+    std::string function;
 };
 
 // Never destroyed: the driver calls back while the process exits.
 struct State {
-  Session session;
-  std::recursive_mutex mutex;
-  std::map<CUcontext, Context> contexts;
-  std::map<CUmodule, Module> modules;
-  std::map<Sanitizer_StreamHandle, uint64_t> streams;
-  uint64_t stored_modules = 0, next_stream = 0, next_slot = 0;
+    Session session;
+    MemoryLog memory_log{session};
+    std::mutex mutex;
+    std::map<CUcontext, Context> contexts;
+    std::map<CUmodule, Module> modules;
+    uint64_t stored_modules = 0, next_slot = 0;
 }& state = *new State;
 
 Session& session = state.session;
-thread_local std::vector<Flight> flights;  // what the calling thread has launched and not yet waited for
+MemoryLog& memory_log = state.memory_log;
+thread_local std::vector<Flight> flights;                 // what the calling thread has launched and not yet waited for
 thread_local std::map<CUcontext, uint32_t> graph_groups;  // the slots of the graph that it is launching
-thread_local int depth = 0;                // above 1, a callback reports the tracer's own calls
-thread_local bool mapping = false;         // inside cuMemSetAccess, which reports mappings as allocations
+thread_local int depth = 0;                               // above 1, a callback reports the tracer's own calls
+thread_local bool mapping = false;  // inside cuMemSetAccess, which reports mappings as allocations
 
 bool succeeded(SanitizerResult result, const char* action) {
-  if (result == SANITIZER_SUCCESS) return true;
-  const char* text = "unknown error";
-  sanitizerGetResultString(result, &text);
-  session.log_problem(std::string("could not ") + action + ": " + text);
-  return false;
+    if (result == SANITIZER_SUCCESS) return true;
+    const char* text = "unknown error";
+    sanitizerGetResultString(result, &text);
+    session.log_problem(std::string("could not ") + action + ": " + text);
+    return false;
 }
 
 std::string beside_this_library(const char* name) {
-  Dl_info info{};
-  dladdr(reinterpret_cast<void*>(&succeeded), &info);
-  const std::string path = info.dli_fname;
-  return name ? path.substr(0, path.rfind('/') + 1) + name : path;
-}
-
-uint64_t stream_number(Sanitizer_StreamHandle stream) {
-  const std::lock_guard lock(state.mutex);
-  const auto [entry, is_new] = state.streams.try_emplace(stream, state.next_stream);
-  state.next_stream += is_new;
-  return entry->second;
+    Dl_info info{};
+    dladdr(reinterpret_cast<void*>(&succeeded), &info);
+    const std::string path = info.dli_fname;
+    return name ? path.substr(0, path.rfind('/') + 1) + name : path;
 }
 
 void log_device(CUdevice device) {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  const auto get_name = reinterpret_cast<decltype(&cuDeviceGetName)>(dlsym(driver, "cuDeviceGetName"));
-  const auto get = reinterpret_cast<decltype(&cuDeviceGetAttribute)>(dlsym(driver, "cuDeviceGetAttribute"));
-  if (!get_name || !get) return;
-  char name[256] = "";
-  int major = 0, minor = 0, sm_count = 0;
-  get_name(name, sizeof name, device);
-  get(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-  get(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-  get(&sm_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
-  session.log(Entry("device").add("ordinal", device).add("name", name)
-                  .add("compute_capability", 10 * major + minor).add("sm_count", sm_count));
+    void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    const auto get_name = reinterpret_cast<decltype(&cuDeviceGetName)>(dlsym(driver, "cuDeviceGetName"));
+    const auto get = reinterpret_cast<decltype(&cuDeviceGetAttribute)>(dlsym(driver, "cuDeviceGetAttribute"));
+    if (!get_name || !get) return;
+    char name[256] = "";
+    int major = 0, minor = 0, sm_count = 0;
+    get_name(name, sizeof name, device);
+    get(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+    get(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    get(&sm_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+    session.log(Entry("device")
+                    .add("ordinal", device)
+                    .add("name", name)
+                    .add("compute_capability", 10 * major + minor)
+                    .add("sm_count", sm_count));
 }
 
 void patch(const Sanitizer_ResourceModuleData& loaded) {
-  const std::lock_guard lock(state.mutex);
-  if (session.finished() || !loaded.pCubin) return;
-  Context& context = state.contexts[loaded.context];
-  context.has_patches = context.has_patches ||
-                        succeeded(sanitizerAddPatchesFromFile(beside_this_library("patches.fatbin").c_str(), loaded.context),
-                                  "load the patches for this GPU");
-  if (!context.has_patches) return;
-  for (const auto& [instruction, hook] : kHooks)
-    if (!succeeded(sanitizerPatchInstructions(instruction, loaded.module, hook), "hook a module")) return;
-  if (succeeded(sanitizerPatchModule(loaded.module), "patch a module"))
-    state.modules[loaded.module] = {std::string(loaded.pCubin, loaded.cubinSize), "", true, {}};
+    const std::lock_guard lock(state.mutex);
+    if (session.finished() || !loaded.pCubin) return;
+    Context& context = state.contexts[loaded.context];
+    context.has_patches =
+        context.has_patches ||
+        succeeded(sanitizerAddPatchesFromFile(beside_this_library("patches.fatbin").c_str(), loaded.context),
+                  "load the patches for this GPU");
+    if (!context.has_patches) return;
+    for (const auto& [instruction, hook] : kHooks)
+        if (!succeeded(sanitizerPatchInstructions(instruction, loaded.module, hook), "hook a module")) return;
+    if (succeeded(sanitizerPatchModule(loaded.module), "patch a module"))
+        state.modules[loaded.module] = {std::string(loaded.pCubin, loaded.cubinSize), "", true, {}};
 }
 
 bool open_channel(Context& context, const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream) {
-  if (context.drain) return true;
-  if (!succeeded(sanitizerAlloc(launch.context, &context.allocation, 2 * kSlots), "allocate device memory") ||
-      !succeeded(sanitizerAllocHost(launch.context, reinterpret_cast<void**>(&context.ring), sizeof(HostRing)),
-                 "allocate pinned memory"))
-    return false;
-  const uint64_t aligned = (reinterpret_cast<uint64_t>(context.allocation) + kSlots - 1) & ~(kSlots - 1);
-  context.channel = reinterpret_cast<Channel*>(aligned);
-  Channel channel{0, kRingWords, context.ring->words, &context.ring->consumed};
-  // Launches on other streams will use the channel too, so it must be there before this returns.
-  if (!succeeded(sanitizerMemcpyHostToDeviceAsync(context.channel, &channel, sizeof channel, stream), "copy") ||
-      !succeeded(sanitizerStreamSynchronize(stream), "wait for a stream"))
-    return false;
-  context.drain = std::make_unique<Drain>(context.ring);
-  log_device(launch.device);
-  return true;
+    if (context.drain) return true;
+    if (!succeeded(sanitizerAlloc(launch.context, &context.allocation, 2 * kSlots), "allocate device memory") ||
+        !succeeded(sanitizerAllocHost(launch.context, reinterpret_cast<void**>(&context.ring), sizeof(HostRing)),
+                   "allocate pinned memory"))
+        return false;
+    const uint64_t aligned = (reinterpret_cast<uint64_t>(context.allocation) + kSlots - 1) & ~(kSlots - 1);
+    context.channel = reinterpret_cast<Channel*>(aligned);
+    Channel channel{0, kRingWords, context.ring->words, &context.ring->consumed};
+    // Launches on other streams will use the channel too, so it must be there before this returns.
+    if (!succeeded(sanitizerMemcpyHostToDeviceAsync(context.channel, &channel, sizeof channel, stream), "copy") ||
+        !succeeded(sanitizerStreamSynchronize(stream), "wait for a stream"))
+        return false;
+    context.drain = std::make_unique<Drain>(context.ring);
+    log_device(launch.device);
+    return true;
 }
 
 std::vector<std::string> separate_functions(const std::string& cubin) {
-  constexpr unsigned kIsKernel = 0x10;
-  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(cubin.data());
-  const auto* sections = reinterpret_cast<const Elf64_Shdr*>(cubin.data() + header->e_shoff);
-  std::vector<std::string> names;
-  for (const Elf64_Shdr* table = sections; table < sections + header->e_shnum; ++table) {
-    if (table->sh_type != SHT_SYMTAB) continue;
-    const auto* symbols = reinterpret_cast<const Elf64_Sym*>(cubin.data() + table->sh_offset);
-    for (const Elf64_Sym* symbol = symbols; symbol < symbols + table->sh_size / sizeof *symbol; ++symbol)
-      if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx && !symbol->st_value &&
-          !(symbol->st_other & kIsKernel))
-        names.push_back(cubin.data() + sections[table->sh_link].sh_offset + symbol->st_name);
-  }
-  return names;
+    constexpr unsigned kIsKernel = 0x10;
+    const auto* header = reinterpret_cast<const Elf64_Ehdr*>(cubin.data());
+    const auto* sections = reinterpret_cast<const Elf64_Shdr*>(cubin.data() + header->e_shoff);
+    std::vector<std::string> names;
+    for (const Elf64_Shdr* table = sections; table < sections + header->e_shnum; ++table) {
+        if (table->sh_type != SHT_SYMTAB) continue;
+        const auto* symbols = reinterpret_cast<const Elf64_Sym*>(cubin.data() + table->sh_offset);
+        for (const Elf64_Sym* symbol = symbols; symbol < symbols + table->sh_size / sizeof *symbol; ++symbol)
+            if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx && !symbol->st_value &&
+                !(symbol->st_other & kIsKernel))
+                names.push_back(cubin.data() + sections[table->sh_link].sh_offset + symbol->st_name);
+    }
+    return names;
 }
 
 // A function has no address until it is loaded, which may be as late as the first launch that needs it.
 void log_loaded_functions(CUmodule handle) {
-  const std::lock_guard lock(state.mutex);
-  Module& module = state.modules[handle];
-  for (std::string& name : std::exchange(module.functions, {})) {
-    uint64_t pc = 0, size = 0;
-    if (sanitizerGetFunctionPcAndSize(handle, name.c_str(), &pc, &size) == SANITIZER_SUCCESS && pc)
-      session.log(Entry("function").add("cubin", module.file).add("name", name).add("pc", pc));
-    else
-      module.functions.push_back(std::move(name));
-  }
+    const std::lock_guard lock(state.mutex);
+    Module& module = state.modules[handle];
+    for (std::string& name : std::exchange(module.functions, {})) {
+        uint64_t pc = 0, size = 0;
+        if (sanitizerGetFunctionPcAndSize(handle, name.c_str(), &pc, &size) == SANITIZER_SUCCESS && pc)
+            session.log(Entry("function").add("cubin", module.file).add("name", name).add("pc", pc));
+        else
+            module.functions.push_back(std::move(name));
+    }
 }
 
 bool store_cubin(Module& module) {
-  if (!module.file.empty()) return true;
-  const std::string name =
-      "module-" + std::to_string(session.process()) + '-' + std::to_string(state.stored_modules++) + ".cubin";
-  const int file = session.create(name);
-  if (session.store(file, module.cubin.data(), module.cubin.size())) 
-    module = {"", name, true, separate_functions(module.cubin)};
-  if (file >= 0) close(file);
-  return !module.file.empty();
+    if (!module.file.empty()) return true;
+    const std::string name =
+        "module-" + std::to_string(session.process()) + '-' + std::to_string(state.stored_modules++) + ".cubin";
+    if (session.append(name, module.cubin)) module = {"", name, true, separate_functions(module.cubin)};
+    return !module.file.empty();
 }
 
 // The launch's slot, if it is selected and can be recorded.
 std::optional<uint32_t> start_recording(const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream,
                                         bool in_graph) {
-  const uint64_t id = session.next_launch();
-  Entry entry("launch");
-  entry.add("id", id).add("mangled_name", launch.functionName).add("name", demangled(launch.functionName));
-  if (!session.selects(id, launch.functionName)) {
-    session.log(entry);
-    return std::nullopt;
-  }
-  Module& module = state.modules[launch.module];
-  Context& context = state.contexts[launch.context];
-  const uint64_t blocks = uint64_t{launch.gridDim_x} * launch.gridDim_y * launch.gridDim_z;
-  const bool ready = module.patched && blocks <= UINT32_MAX && open_channel(context, launch, stream) &&
-                     store_cubin(module);
-  session.log(entry.add("cubin", module.file).add("stream", stream_number(stream)).add("device", launch.device)
-                  .add("grid", launch.gridDim_x, launch.gridDim_y, launch.gridDim_z)
-                  .add("block", launch.blockDim_x, launch.blockDim_y, launch.blockDim_z)
-                  .add("cluster", launch.clusterDim_x, launch.clusterDim_y, launch.clusterDim_z));
-  if (!ready) return std::nullopt;
-  const uint32_t threads = launch.blockDim_x * launch.blockDim_y * launch.blockDim_z;
-  uint32_t slot = state.next_slot++ % kGroupSlots;
-  if (in_graph) {
-    const auto [group, is_new] = graph_groups.try_emplace(launch.context);
-    if (is_new) group->second = context.drain->free_group();
-    if (!group->second) return std::nullopt;
-    slot = group->second + launch.gridId % kGroupSlots;
-    if (getenv("SLOTS")) fprintf(stderr, "node %lu grid id %lx\n", id, launch.gridId);
-  }
-  if (!context.drain->attach(slot, std::make_unique<LaunchFile>(session, id, threads))) return std::nullopt;
-  flights.push_back({id, slot, &context, launch.module, launch.functionName});
-  return slot;
+    const uint64_t id = session.next_launch();
+    Entry entry("launch");
+    entry.add("id", id).add("mangled_name", launch.functionName).add("name", demangled(launch.functionName));
+    if (!session.selects(id, launch.functionName)) {
+        session.log(entry);
+        return std::nullopt;
+    }
+    Module& module = state.modules[launch.module];
+    Context& context = state.contexts[launch.context];
+    const uint64_t blocks = uint64_t{launch.gridDim_x} * launch.gridDim_y * launch.gridDim_z;
+    const bool ready =
+        module.patched && blocks <= UINT32_MAX && open_channel(context, launch, stream) && store_cubin(module);
+    session.log(entry.add("cubin", module.file)
+                    .add("stream", memory_log.number_of(stream))
+                    .add("device", launch.device)
+                    .add("grid", launch.gridDim_x, launch.gridDim_y, launch.gridDim_z)
+                    .add("block", launch.blockDim_x, launch.blockDim_y, launch.blockDim_z)
+                    .add("cluster", launch.clusterDim_x, launch.clusterDim_y, launch.clusterDim_z));
+    if (!ready) return std::nullopt;
+    const uint32_t threads = launch.blockDim_x * launch.blockDim_y * launch.blockDim_z;
+    uint32_t slot = state.next_slot++ % kGroupSlots;
+    if (in_graph) {
+        const auto [group, is_new] = graph_groups.try_emplace(launch.context);
+        if (is_new) group->second = context.drain->free_group();
+        if (!group->second) return std::nullopt;
+        slot = group->second + launch.gridId % kGroupSlots;
+    }
+    if (!context.drain->attach(slot, std::make_unique<LaunchFile>(session, id, blocks, threads))) return std::nullopt;
+    flights.push_back({id, slot, &context, launch.module, launch.functionName});
+    return slot;
 }
 
 // Null data records nothing. A patched kernel in a graph faults unless its data is set, even to null.
 void set_callback_data(const Sanitizer_LaunchData& launch, std::optional<uint32_t> slot) {
-  if (!state.modules[launch.module].patched) return;
-  const char* data = slot ? reinterpret_cast<char*>(state.contexts[launch.context].channel) + *slot : nullptr;
-  succeeded(sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, data),
-            "hand a launch its buffer");
+    if (!state.modules[launch.module].patched) return;
+    const char* data = slot ? reinterpret_cast<char*>(state.contexts[launch.context].channel) + *slot : nullptr;
+    succeeded(sanitizerSetLaunchCallbackData(launch.hLaunch, launch.function, launch.hStream, data),
+              "hand a launch its buffer");
 }
 
 void begin_launch(const Sanitizer_LaunchData& launch) {
-  const std::lock_guard lock(state.mutex);
-  set_callback_data(launch, start_recording(launch, launch.hStream, false));
+    const std::lock_guard lock(state.mutex);
+    set_callback_data(launch, start_recording(launch, launch.hStream, false));
 }
 
 void begin_node(const Sanitizer_GraphNodeLaunchData& node, Sanitizer_StreamHandle stream) {
-  const std::lock_guard lock(state.mutex);
-  if (!node.isGraphUpload) start_recording(node.launchData, stream, true);
-  // Once a node is selected, the later ones must not set null. Their events reach slots that nobody reads.
-  const auto group = graph_groups.find(node.launchData.context);
-  const bool records = group != graph_groups.end() && group->second;
-  set_callback_data(node.launchData, records ? std::optional(group->second) : std::nullopt);
+    const std::lock_guard lock(state.mutex);
+    if (!node.isGraphUpload) start_recording(node.launchData, stream, true);
+    // Once a node is selected, the later ones must not set null. Their events reach slots that nobody reads.
+    const auto group = graph_groups.find(node.launchData.context);
+    const bool records = group != graph_groups.end() && group->second;
+    set_callback_data(node.launchData, records ? std::optional(group->second) : std::nullopt);
 }
 
 // Waits for the kernels, so that a later crash cannot take them along.
 void end_launches(Sanitizer_StreamHandle stream) {
-  if (flights.empty()) return;
-  const bool ran = succeeded(sanitizerStreamSynchronize(stream), "finish a kernel");
-  Channel channel{};
-  const Context* read_from = nullptr;
-  bool readable = ran;
-  for (const Flight& flight : std::exchange(flights, {})) {
-    if (ran && flight.context != std::exchange(read_from, flight.context))
-      readable = succeeded(sanitizerMemcpyDeviceToHost(&channel, flight.context->channel, sizeof channel, stream),
-                           "read the event count");
-    const auto file = flight.context->drain->detach(flight.slot, readable ? channel.reserved : 0);
-    if (readable) log_loaded_functions(flight.module);
-    uint64_t pc = 0, size = 0;
-    if (file->close() && readable &&
-        succeeded(sanitizerGetFunctionPcAndSize(flight.module, flight.function.c_str(), &pc, &size),
-                  "find a kernel's code"))
-      session.log(Entry("finished").add("id", flight.id).add("pc", pc)
-                      .add("dynamic_shared_bytes", file->dynamic_shared_bytes()));
-  }
+    if (flights.empty()) return;
+    const bool ran = succeeded(sanitizerStreamSynchronize(stream), "finish a kernel");
+    Channel channel{};
+    const Context* read_from = nullptr;
+    bool readable = ran;
+    for (const Flight& flight : std::exchange(flights, {})) {
+        if (ran && flight.context != std::exchange(read_from, flight.context))
+            readable = succeeded(sanitizerMemcpyDeviceToHost(&channel, flight.context->channel, sizeof channel, stream),
+                                 "read the event count");
+        const auto file = flight.context->drain->detach(flight.slot, readable ? channel.reserved : 0);
+        if (readable) log_loaded_functions(flight.module);
+        uint64_t pc = 0, size = 0;
+        if (file->close() && readable &&
+            succeeded(sanitizerGetFunctionPcAndSize(flight.module, flight.function.c_str(), &pc, &size),
+                      "find a kernel's code"))
+            session.log(Entry("finished")
+                            .add("id", flight.id)
+                            .add("pc", pc)
+                            .add("dynamic_shared_bytes", file->dynamic_shared_bytes()));
+    }
 }
 
-constexpr uint32_t kDriverMemory =
-    SANITIZER_MEMORY_FLAG_MODULE | SANITIZER_MEMORY_FLAG_CG_RUNTIME | SANITIZER_MEMORY_FLAG_CNP;
-
-void log_allocation(const Sanitizer_ResourceMemoryData& memory, const char* kind) {
-  if (memory.flags & kDriverMemory) return;
-  session.log(Entry("allocate").add("address", memory.address).add("size", memory.size).add("kind", kind)
-                  .add("stream", memory.hStream ? stream_number(memory.hStream) : 0));
-}
-
-void log_free(uint64_t address, Sanitizer_StreamHandle stream) {
-  session.log(Entry("free").add("address", address).add("stream", stream ? stream_number(stream) : 0));
-}
-
-void log_copy(const Sanitizer_MemcpyData& copy) {
-  static constexpr const char* kDirections[] = {"host_to_device", "device_to_host", "device_to_device"};
-  const unsigned direction = copy.direction - SANITIZER_MEMCPY_DIRECTION_HOST_TO_DEVICE;
-  if (direction >= std::size(kDirections)) return;
-  session.log(Entry("copy").add("direction", kDirections[direction]).add("destination", copy.dstAddress)
-                  .add("source", copy.srcAddress).add("size", copy.size)
-                  .add("stream", stream_number(copy.hApiStream)));
-}
-
-void log_memset(const Sanitizer_MemsetData& fill) {
-  const uint64_t size = fill.width * std::max<uint64_t>(fill.height, 1) * std::max(fill.elementSize, 1U);
-  session.log(Entry("memset").add("address", fill.address).add("size", size)
-                  .add("stream", stream_number(fill.hStream)));
+template <typename Owners>
+void forget(Owners& owners, typename Owners::key_type handle) {
+    const std::lock_guard lock(state.mutex);
+    owners.erase(handle);
 }
 
 void on_resource(Sanitizer_CallbackId id, const void* data) {
-  const auto& memory = *static_cast<const Sanitizer_ResourceMemoryData*>(data);
-  const auto& module = *static_cast<const Sanitizer_ResourceModuleData*>(data);
-  const std::lock_guard lock(state.mutex);
-  switch (id) {
-    case SANITIZER_CBID_RESOURCE_MODULE_LOADED: return patch(module);
-    case SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING: state.modules.erase(module.module); return;
-    case SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC: return log_allocation(memory, mapping ? "vmm" : "plain");
-    case SANITIZER_CBID_RESOURCE_MEMORY_ALLOC_ASYNC: return log_allocation(memory, "pool");
-    case SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_FREE:
-    case SANITIZER_CBID_RESOURCE_MEMORY_FREE_ASYNC: return log_free(memory.address, memory.hStream);
-    case SANITIZER_CBID_RESOURCE_STREAM_DESTROY_STARTING:
-      state.streams.erase(static_cast<const Sanitizer_ResourceStreamData*>(data)->hStream);
-      return;
-    case SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:  // The driver frees the channel with the context.
-      state.contexts.erase(static_cast<const Sanitizer_ResourceContextData*>(data)->context);
-  }
+    const auto* memory = static_cast<const Sanitizer_ResourceMemoryData*>(data);
+    const auto* module = static_cast<const Sanitizer_ResourceModuleData*>(data);
+    switch (id) {
+        case SANITIZER_CBID_RESOURCE_MODULE_LOADED: return patch(*module);
+        case SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING: return forget(state.modules, module->module);
+        case SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC:
+            return memory_log.allocation(*memory, mapping ? "vmm" : "plain");
+        case SANITIZER_CBID_RESOURCE_MEMORY_ALLOC_ASYNC: return memory_log.allocation(*memory, "pool");
+        case SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_FREE:
+        case SANITIZER_CBID_RESOURCE_MEMORY_FREE_ASYNC: return memory_log.free(memory->address, memory->hStream);
+        case SANITIZER_CBID_RESOURCE_STREAM_DESTROY_STARTING:
+            return memory_log.forget(static_cast<const Sanitizer_ResourceStreamData*>(data)->hStream);
+        case SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:  // The driver frees the channel with the context.
+            return forget(state.contexts, static_cast<const Sanitizer_ResourceContextData*>(data)->context);
+    }
 }
 
 void on_graph(Sanitizer_CallbackId id, const void* data) {
-  thread_local Sanitizer_StreamHandle stream = nullptr;
-  if (id == SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN) stream = static_cast<const Sanitizer_GraphLaunchData*>(data)->hStream;
-  if (id == SANITIZER_CBID_GRAPHS_LAUNCH_END) {
-    end_launches(stream);
-    graph_groups.clear();
-  }
-  if (id != SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN) return;
-  const auto& node = *static_cast<const Sanitizer_GraphNodeLaunchData*>(data);
-  if (node.nodeType == CU_GRAPH_NODE_TYPE_KERNEL) begin_node(node, stream);
-  if (node.isGraphUpload) return;
-  if (node.nodeType == CU_GRAPH_NODE_TYPE_MEMCPY) log_copy(node.memcpyData);
-  if (node.nodeType == CU_GRAPH_NODE_TYPE_MEMSET) log_memset(node.memsetData);
-  if (node.nodeType == CU_GRAPH_NODE_TYPE_MEM_ALLOC) log_allocation(node.memAllocData, "pool");
-  if (node.nodeType == CU_GRAPH_NODE_TYPE_MEM_FREE) log_free(node.memFreeAddress, stream);
+    thread_local Sanitizer_StreamHandle stream = nullptr;
+    if (id == SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN) stream = static_cast<const Sanitizer_GraphLaunchData*>(data)->hStream;
+    if (id == SANITIZER_CBID_GRAPHS_LAUNCH_END) {
+        end_launches(stream);
+        graph_groups.clear();
+    }
+    if (id != SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN) return;
+    const auto& node = *static_cast<const Sanitizer_GraphNodeLaunchData*>(data);
+    if (node.nodeType == CU_GRAPH_NODE_TYPE_KERNEL) begin_node(node, stream);
+    if (node.isGraphUpload) return;
+    if (node.nodeType == CU_GRAPH_NODE_TYPE_MEMCPY) memory_log.copy(node.memcpyData);
+    if (node.nodeType == CU_GRAPH_NODE_TYPE_MEMSET) memory_log.memset(node.memsetData);
+    if (node.nodeType == CU_GRAPH_NODE_TYPE_MEM_ALLOC) memory_log.allocation(node.memAllocData, "pool");
+    if (node.nodeType == CU_GRAPH_NODE_TYPE_MEM_FREE) memory_log.free(node.memFreeAddress, stream);
 }
 
 constexpr Sanitizer_CallbackId kBatchedCopyStarting = 2;  // after the plain copy's; older headers lack it
 
 void dispatch(Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, const void* data) {
-  const auto& launch = *static_cast<const Sanitizer_LaunchData*>(data);
-  switch (domain) {
-    case SANITIZER_CB_DOMAIN_RESOURCE: return on_resource(id, data);
-    case SANITIZER_CB_DOMAIN_GRAPHS: return on_graph(id, data);
-    case SANITIZER_CB_DOMAIN_DRIVER_API: 
-      mapping = static_cast<const Sanitizer_CallbackData*>(data)->callbackSite == SANITIZER_API_ENTER;
-      return;
-    case SANITIZER_CB_DOMAIN_MEMSET: return log_memset(*static_cast<const Sanitizer_MemsetData*>(data));
-    case SANITIZER_CB_DOMAIN_MEMCPY:
-      if (id <= kBatchedCopyStarting) log_copy(*static_cast<const Sanitizer_MemcpyData*>(data));
-      return;
-    case SANITIZER_CB_DOMAIN_LAUNCH:
-      if (id == SANITIZER_CBID_LAUNCH_BEGIN) begin_launch(launch);
-      if (id == SANITIZER_CBID_LAUNCH_END) end_launches(launch.hStream);
-      return;
-    default: return;
-  }
+    const auto& launch = *static_cast<const Sanitizer_LaunchData*>(data);
+    switch (domain) {
+        case SANITIZER_CB_DOMAIN_RESOURCE: return on_resource(id, data);
+        case SANITIZER_CB_DOMAIN_GRAPHS: return on_graph(id, data);
+        case SANITIZER_CB_DOMAIN_DRIVER_API:
+            mapping = static_cast<const Sanitizer_CallbackData*>(data)->callbackSite == SANITIZER_API_ENTER;
+            return;
+        case SANITIZER_CB_DOMAIN_MEMSET: return memory_log.memset(*static_cast<const Sanitizer_MemsetData*>(data));
+        case SANITIZER_CB_DOMAIN_MEMCPY:
+            if (id <= kBatchedCopyStarting) memory_log.copy(*static_cast<const Sanitizer_MemcpyData*>(data));
+            return;
+        case SANITIZER_CB_DOMAIN_LAUNCH:
+            if (id == SANITIZER_CBID_LAUNCH_BEGIN) begin_launch(launch);
+            if (id == SANITIZER_CBID_LAUNCH_END) end_launches(launch.hStream);
+            return;
+        default: return;
+    }
 }
 
 void callback(void*, Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, const void* data) {
-  if (++depth == 1) dispatch(domain, id, data);
-  --depth;
+    if (++depth == 1) dispatch(domain, id, data);
+    --depth;
 }
 
 void attach() {
-  const std::string folder = setting("TRACES_DIR", "traces");
-  if (access((folder + "/commands.json").c_str(), F_OK) == 0) {
-    std::fprintf(stderr, "tracer: %s holds a trace already, so nothing is recorded\n", folder.c_str());
-    return;
-  }
-  if (!session.open(folder + "/recording")) {
-    std::fprintf(stderr, "tracer: cannot write to %s (%s), so nothing is recorded\n", folder.c_str(),
-                 std::strerror(errno));
-    return;
-  }
-  session.log(Entry("process").add("version", 1));
-  Sanitizer_SubscriberHandle subscriber;
-  if (!succeeded(sanitizerSubscribe(&subscriber, callback, nullptr), "attach to the driver")) return;
-  for (const auto domain : {SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CB_DOMAIN_GRAPHS,
-                            SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CB_DOMAIN_MEMSET})
-    succeeded(sanitizerEnableDomain(1, subscriber, domain), "enable callbacks");
-  sanitizerEnableCallback(1, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, SANITIZER_CBID_DRIVER_API_cuMemSetAccess);
+    const std::string folder = setting("TRACES_DIR", "traces");
+    if (access((folder + "/commands.json").c_str(), F_OK) == 0) {
+        std::fprintf(stderr, "tracer: %s holds a trace already, so nothing is recorded\n", folder.c_str());
+        return;
+    }
+    if (!session.open(folder + "/recording")) {
+        std::fprintf(stderr, "tracer: cannot write to %s (%s), so nothing is recorded\n", folder.c_str(),
+                     std::strerror(errno));
+        return;
+    }
+    session.log(Entry("process").add("version", 1));
+    Sanitizer_SubscriberHandle subscriber;
+    if (!succeeded(sanitizerSubscribe(&subscriber, callback, nullptr), "attach to the driver")) return;
+    for (const auto domain : {SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CB_DOMAIN_GRAPHS,
+                              SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CB_DOMAIN_MEMSET})
+        succeeded(sanitizerEnableDomain(1, subscriber, domain), "enable callbacks");
+    sanitizerEnableCallback(1, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, SANITIZER_CBID_DRIVER_API_cuMemSetAccess);
 }
 
 // Under LD_PRELOAD, ask the driver to call back when it starts. Starting it from here instead would
 // touch the GPU in every shell and helper, and break programs that fork before they use CUDA.
 __attribute__((constructor)) void request_injection() {
-  setenv("CUDA_INJECTION64_PATH", beside_this_library(nullptr).c_str(), 0);
+    setenv("CUDA_INJECTION64_PATH", beside_this_library(nullptr).c_str(), 0);
 }
 
 }  // namespace
 }  // namespace tracer
 
 extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
-  static std::once_flag once;
-  std::call_once(once, tracer::attach);
-  return 1;
+    static std::once_flag once;
+    std::call_once(once, tracer::attach);
+    return 1;
 }

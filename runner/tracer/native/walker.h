@@ -8,291 +8,296 @@
 namespace tracer {
 
 struct Tally {
-  uint64_t instructions[3];  // by Certainty
-  uint64_t jumps;            // events that no path led to
+    uint64_t instructions[3];  // by Certainty
+    uint64_t jumps;            // events that no path led to
 };
 
 // Lanes diverge at branches and reconverge at BSYNC, as on the hardware since Volta. Whatever is inferred on
 // the way, each event is written once, in recorded order, with its recorded lanes.
 class Walker {
- public:
-  Walker(Program& program, std::vector<uint64_t> counts)
-      : run_edges(program.size() + 1), program_(program), chooser_(program, std::move(counts), upcoming_) {}
+public:
+    Walker(Program& program, std::vector<uint64_t> counts)
+        : run_edges(program.size() + 1), program_(program), chooser_(program, std::move(counts), upcoming_) {}
 
-  void walk(const std::vector<Event>& events, uint32_t lanes, WarpEncoder& out) {
-    out_ = &out;
-    frames_.assign(1, {});
-    fragments_.assign(1, {0, lanes});
-    for (upcoming_.start(events); !upcoming_.done(); upcoming_.advance()) {
-      const Event& event = upcoming_.current();
-      for (size_t slot; (slot = next_to_move(event)) != kNowhere;) move(slot, kNowhere);
-      raise(event);
+    void walk(const std::vector<Event>& events, uint32_t lanes, WarpEncoder& out) {
+        out_ = &out;
+        frames_.assign(1, {});
+        fragments_.assign(1, {0, lanes});
+        for (upcoming_.start(events); !upcoming_.done(); upcoming_.advance()) {
+            const Event& event = upcoming_.current();
+            for (size_t slot; (slot = next_to_move(event)) != kNowhere;) move(slot, kNowhere);
+            raise(event);
+        }
     }
-  }
 
-  bool wants_counts() const { return chooser_.wants_counts; }
+    bool wants_counts() const { return chooser_.wants_counts; }
 
-  Tally tally{};
-  std::vector<uint64_t> run_edges;  // for each instruction, the runs that start there less those that end before
+    Tally tally{};
+    std::vector<uint64_t> run_edges;  // for each instruction, the runs that start there less those that end before
 
- private:
-  // A call or a BSSY region that is still open. Frames form a tree, with frame 0 as its root.
-  struct Frame {
-    uint32_t parent = 0;
-    uint32_t barrier = kNowhere;  // for a call
-    uint32_t resumes = kNowhere;  // where a call returns to
-  };
+private:
+    // A call or a BSSY region that is still open. Frames form a tree, with frame 0 as its root.
+    struct Frame {
+        uint32_t parent = 0;
+        uint32_t barrier = kNowhere;  // for a call
+        uint32_t resumes = kNowhere;  // where a call returns to
+    };
 
-  // Lanes that run together. One without lanes is a free slot.
-  struct Fragment {
-    uint32_t node, lanes;
-    uint32_t frame = 0;
-    uint32_t awaits = 0;  // the region whose BSYNC it has just executed
-    uint32_t unsure_until = kNowhere;
-    Certainty certainty = kExact;
-    bool arrived = false;  // it stands at the current event
-  };
+    // Lanes that run together. One without lanes is a free slot.
+    struct Fragment {
+        uint32_t node, lanes;
+        uint32_t frame = 0;
+        uint32_t awaits = 0;  // the region whose BSYNC it has just executed
+        uint32_t unsure_until = kNowhere;
+        Certainty certainty = kExact;
+        bool arrived = false;  // it stands at the current event
+    };
 
-  size_t next_to_move(const Event& event) const {
-    size_t best = kNowhere;
-    for (size_t slot = 0; slot < fragments_.size(); ++slot) {
-      const Fragment& fragment = fragments_[slot];
-      if (!(fragment.lanes & event.lanes) || fragment.arrived) continue;
-      if (best == kNowhere || fragment.node < fragments_[best].node) best = slot;
+    size_t next_to_move(const Event& event) const {
+        size_t best = kNowhere;
+        for (size_t slot = 0; slot < fragments_.size(); ++slot) {
+            const Fragment& fragment = fragments_[slot];
+            if (!(fragment.lanes & event.lanes) || fragment.arrived) continue;
+            if (best == kNowhere || fragment.node < fragments_[best].node) best = slot;
+        }
+        return best;
     }
-    return best;
-  }
 
-  size_t add(const Fragment& fragment) {
-    size_t slot = 0;
-    while (slot < fragments_.size() && fragments_[slot].lanes) ++slot;
-    if (slot == fragments_.size()) fragments_.emplace_back();
-    fragments_[slot] = fragment;
-    return slot;
-  }
-
-  // Returns the slot of a new fragment that takes over `lanes`. References to fragments do not survive this.
-  size_t split(size_t slot, uint32_t lanes) {
-    if (lanes == fragments_[slot].lanes) return slot;
-    Fragment part = fragments_[slot];
-    part.lanes = lanes;
-    fragments_[slot].lanes &= ~lanes;
-    return add(part);
-  }
-
-  template <typename Predicate>
-  void absorb(Fragment& into, Predicate belongs) {
-    for (Fragment& other : fragments_) {
-      if (&other == &into || !other.lanes || !belongs(other)) continue;
-      into.lanes |= std::exchange(other.lanes, 0);
-      doubt(into, other.certainty, other.unsure_until);
+    size_t add(const Fragment& fragment) {
+        size_t slot = 0;
+        while (slot < fragments_.size() && fragments_[slot].lanes) ++slot;
+        if (slot == fragments_.size()) fragments_.emplace_back();
+        fragments_[slot] = fragment;
+        return slot;
     }
-  }
 
-  static void doubt(Fragment& fragment, Certainty certainty, uint32_t until) {
-    if (fragment.certainty == kExact) fragment.unsure_until = until;
-    fragment.certainty = std::max(fragment.certainty, certainty);
-  }
-
-  void execute(Fragment& fragment, uint32_t count, uint32_t lanes) {
-    out_->execute(fragment.node, count, lanes);
-    ++run_edges[fragment.node];
-    --run_edges[fragment.node + count];
-    tally.instructions[fragment.certainty] += count;
-    if (fragment.node == fragment.unsure_until) fragment.certainty = kExact;
-    fragment.node += count;
-  }
-
-  // Moves a fragment past its next stop. Returns false if it cannot go on without raising an event.
-  bool move(size_t slot, uint32_t region_end) {
-    if (fragments_[slot].awaits) return reconverge(slot), true;
-    Fragment& fragment = fragments_[slot];
-    if (fragment.node && program_[fragment.node - 1].flow == kJoin)
-      absorb(fragment, [&](const Fragment& other) { return other.node == fragment.node && !other.awaits; });
-    const uint32_t index = program_.next_stop(fragment.node);
-    if (index > fragment.node) execute(fragment, index - fragment.node, fragment.lanes);
-    const Event& event = upcoming_.current();
-    const bool leads = fragment.lanes & event.lanes;
-    if (leads && index == event.node && !postpones(fragment)) return fragment.arrived = true, false;
-    if (index == program_.size() || program_.always_raises(index) || (!leads && must_raise(fragment))) {
-      if (leads) jump(slot);
-      return false;
+    // Returns the slot of a new fragment that takes over `lanes`. References to fragments do not survive this.
+    size_t split(size_t slot, uint32_t lanes) {
+        if (lanes == fragments_[slot].lanes) return slot;
+        Fragment part = fragments_[slot];
+        part.lanes = lanes;
+        fragments_[slot].lanes &= ~lanes;
+        return add(part);
     }
-    if (program_.branches_silently(index)) return branch(slot, region_end);
-    pass(fragment);
-    return true;
-  }
 
-  // Whether a lane's next event is this guarded instruction, and there will be no second chance.
-  bool must_raise(const Fragment& fragment) {
-    if (!(program_[fragment.node].flags & kHooked) || program_.comes_back(fragment.node)) return false;
-    for (uint32_t lanes = fragment.lanes; lanes; lanes &= lanes - 1)
-      if (const Event* next = upcoming_.of_first(lanes); next && next->node == fragment.node) return true;
-    return false;
-  }
-
-  static bool leaves(const Node& node) { return node.flow == kCall || node.flow == kReturn || node.flow == kExitThread; }
-
-  // The event may belong to a later round of a loop that holds no other.
-  bool postpones(Fragment& fragment) {
-    const Node& node = program_[fragment.node];
-    if (!leaves(node) || !program_.comes_back(fragment.node)) return false;
-    if (chooser_.leaves_now(fragment.node)) return false;
-    doubt(fragment, kInferred, kNowhere);
-    return true;
-  }
-
-  void pass(Fragment& fragment) {
-    const Node& node = program_[fragment.node];
-    if (leaves(node)) chooser_.count_leaving(fragment.node, 0, fragment.lanes);
-    // Such as printf's, whose code is the driver's and has no hooks.
-    if (node.flow == kCall && !(node.flags & kHooked)) doubt(fragment, kGuessed, fragment.node);
-    if (node.flow == kOpenRegion) {
-      if (const uint32_t stale = find_region(fragment.frame, node.barrier)) fragment.frame = frames_[stale].parent;
-      push(fragment, {0, node.barrier, kNowhere});
+    template <typename Predicate>
+    void absorb(Fragment& into, Predicate belongs) {
+        for (Fragment& other : fragments_) {
+            if (&other == &into || !other.lanes || !belongs(other)) continue;
+            into.lanes |= std::exchange(other.lanes, 0);
+            doubt(into, other.certainty, other.unsure_until);
+        }
     }
-    if (node.flow == kCloseRegion) fragment.awaits = find_region(fragment.frame, node.barrier);
-    execute(fragment, 1, node.flags & (kHooked | kNever) ? 0 : fragment.lanes);
-  }
 
-  void push(Fragment& fragment, Frame frame) {
-    frame.parent = std::exchange(fragment.frame, frames_.size());
-    frames_.push_back(frame);
-  }
-
-  uint32_t find_region(uint32_t frame, uint32_t barrier) const {
-    while (frames_[frame].barrier != kNowhere && frames_[frame].barrier != barrier) frame = frames_[frame].parent;
-    return frames_[frame].barrier == barrier ? frame : 0;
-  }
-
-  bool is_within(uint32_t frame, uint32_t region) const {
-    while (frame > region) frame = frames_[frame].parent;
-    return frame == region;
-  }
-
-  // Brings the region's other lanes to its end. Those that broke out of it, or exit, never get there.
-  void reconverge(size_t slot) {
-    const uint32_t region = fragments_[slot].awaits, end = fragments_[slot].node - 1;
-    for (bool moved = true; std::exchange(moved, false);) {
-      for (size_t other = 0; other < fragments_.size(); ++other) {
-        const Fragment& fragment = fragments_[other];
-        const bool runs = fragment.lanes && !fragment.arrived && (!fragment.awaits || fragment.awaits > region);
-        if (runs && is_within(fragment.frame, region)) moved |= move(other, end);
-      }
+    static void doubt(Fragment& fragment, Certainty certainty, uint32_t until) {
+        if (fragment.certainty == kExact) fragment.unsure_until = until;
+        fragment.certainty = std::max(fragment.certainty, certainty);
     }
-    Fragment& fragment = fragments_[slot];
-    absorb(fragment, [&](const Fragment& other) { return other.awaits == region && other.node == fragment.node; });
-    fragment.frame = frames_[region].parent;
-    fragment.awaits = 0;
-  }
 
-  bool branch(size_t slot, uint32_t region_end) {
-    const uint32_t index = fragments_[slot].node, lanes = fragments_[slot].lanes;
-    const Node& node = program_[index];
-    const Certainty certainty = chooser_.choose(index, lanes, region_end, shares_);
-    uint32_t placed = 0;
-    for (const uint32_t share : shares_) placed |= share;
-    if (placed != lanes) {
-      const size_t lost = split(slot, lanes & ~placed);
-      if (fragments_[lost].lanes & upcoming_.current().lanes) jump(lost);
-      if (!placed) return false;
+    void execute(Fragment& fragment, uint32_t count, uint32_t lanes) {
+        out_->execute(fragment.node, count, lanes);
+        ++run_edges[fragment.node];
+        --run_edges[fragment.node + count];
+        tally.instructions[fragment.certainty] += count;
+        if (fragment.node == fragment.unsure_until) fragment.certainty = kExact;
+        fragment.node += count;
     }
-    if (certainty != kExact) doubt(fragments_[slot], certainty, node.meets);
-    // A guarded branch issues once, for the lanes that do not fall through. A jump table issues for each target.
-    if (node.flags & kGuarded) execute(fragments_[slot], 1, placed & ~shares_.back());
-    for (uint32_t edge = 0; edge < node.edges; ++edge) {
-      if (!shares_[edge]) continue;
-      Fragment& part = fragments_[split(slot, shares_[edge])];
-      if (!(node.flags & kGuarded)) execute(part, 1, part.lanes);
-      part.node = program_.edge(node.first_edge + edge).target;
+
+    // Moves a fragment past its next stop. Returns false if it cannot go on without raising an event.
+    bool move(size_t slot, uint32_t region_end) {
+        if (fragments_[slot].awaits) return reconverge(slot), true;
+        Fragment& fragment = fragments_[slot];
+        if (fragment.node && program_[fragment.node - 1].flow == kJoin)
+            absorb(fragment, [&](const Fragment& other) { return other.node == fragment.node && !other.awaits; });
+        const uint32_t index = program_.next_stop(fragment.node);
+        if (index > fragment.node) execute(fragment, index - fragment.node, fragment.lanes);
+        const Event& event = upcoming_.current();
+        const bool leads = fragment.lanes & event.lanes;
+        if (leads && index == event.node && !postpones(fragment)) return fragment.arrived = true, false;
+        if (index == program_.size() || program_.always_raises(index) || (!leads && must_raise(fragment))) {
+            if (leads) jump(slot);
+            return false;
+        }
+        if (program_.branches_silently(index)) return branch(slot, region_end);
+        pass(fragment);
+        return true;
     }
-    return true;
-  }
 
-  // The graph has no path to the event, so its lanes are put there.
-  void jump(size_t slot) {
-    Fragment& fragment = fragments_[split(slot, fragments_[slot].lanes & upcoming_.current().lanes)];
-    fragment.node = upcoming_.current().node;
-    fragment.arrived = true;
-    doubt(fragment, kGuessed, kNowhere);
-    ++tally.jumps;
-  }
-
-  // Gathers the event's lanes in one fragment, with those that pass its guard by.
-  size_t gather(const Event& event) {
-    const bool guarded = program_[event.node].flags & kGuarded;
-    size_t gathered = kNowhere;
-    bool as_modelled = true;
-    for (size_t slot = 0; slot < fragments_.size(); ++slot) {
-      if (!fragments_[slot].lanes || !std::exchange(fragments_[slot].arrived, false)) continue;
-      uint32_t left = fragments_[slot].lanes & ~event.lanes;
-      if (guarded && left) left = lanes_due_here(left, event.node);
-      if (left) split(slot, left);
-      as_modelled = as_modelled && !left && gathered == kNowhere;
-      if (gathered == kNowhere) gathered = slot;
-      if (gathered != slot) absorb(fragments_[gathered], [&](const Fragment& f) { return &f == &fragments_[slot]; });
+    // Whether a lane's next event is this guarded instruction, and there will be no second chance.
+    bool must_raise(const Fragment& fragment) {
+        if (!(program_[fragment.node].flags & kHooked) || program_.comes_back(fragment.node)) return false;
+        for (uint32_t lanes = fragment.lanes; lanes; lanes &= lanes - 1)
+            if (const Event* next = upcoming_.of_first(lanes); next && next->node == fragment.node) return true;
+        return false;
     }
-    require(gathered != kNowhere, "a lane raises an event after its exit");
-    if (!as_modelled) doubt(fragments_[gathered], kGuessed, kNowhere);
-    return gathered;
-  }
 
-  // Those of `lanes` that must raise their own event at this instruction, and so cannot pass it by.
-  uint32_t lanes_due_here(uint32_t lanes, uint32_t index) {
-    uint32_t due = 0;
-    for (; lanes; lanes &= lanes - 1)
-      if (const Event* next = upcoming_.of_first(lanes); next && next->node == index) due |= lanes & -lanes;
-    return due && !program_.comes_back(index) ? due : 0;
-  }
-
-  void raise(const Event& event) {
-    const size_t slot = gather(event);
-    const Node& node = program_[event.node];
-    Fragment& fragment = fragments_[slot];
-    // In a loop with no other event, which round raised this one is not known.
-    const bool floats = node.flags & kGuarded && !(node.flags & kPolls) && program_.comes_back(event.node);
-    if (floats) {
-      chooser_.wants_counts = true;
-      doubt(fragment, chooser_.can_steer(event.node) ? kInferred : kGuessed, kNowhere);
+    static bool leaves(const Node& node) {
+        return node.flow == kCall || node.flow == kReturn || node.flow == kExitThread;
     }
-    execute(fragment, 1, event.lanes);
-    out_->add_record(event, node);
-    if (!floats) fragment.certainty = kExact;
-    if (node.flow == kBranch) fragments_[split(slot, event.lanes)].node = program_.edge(node.first_edge).target;
-    if (!leaves(node)) return;
-    chooser_.count_leaving(event.node, event.lanes, fragment.lanes & ~event.lanes);
-    Fragment& leaving = fragments_[split(slot, event.lanes)];
-    if (node.flow == kExitThread) leaving.lanes = 0;
-    if (node.flow == kCall) call(leaving, node);
-    if (node.flow == kReturn) return_from_call(leaving);
-  }
 
-  void call(Fragment& fragment, const Node& node) {
-    const uint32_t targets = node.edges - (node.flags & kGuarded ? 1 : 0);
-    const Event* next = upcoming_.after_current(fragment.lanes);
-    for (uint32_t edge = 0; next && edge < targets; ++edge) {
-      const uint32_t target = program_.edge(node.first_edge + edge).target;
-      if (program_.distance(target, next->node) == kNowhere) continue;
-      push(fragment, {0, kNowhere, std::exchange(fragment.node, target)});
-      return;
+    // The event may belong to a later round of a loop that holds no other.
+    bool postpones(Fragment& fragment) {
+        const Node& node = program_[fragment.node];
+        if (!leaves(node) || !program_.comes_back(fragment.node)) return false;
+        if (chooser_.leaves_now(fragment.node)) return false;
+        doubt(fragment, kInferred, kNowhere);
+        return true;
     }
-    doubt(fragment, kGuessed, kNowhere);
-  }
 
-  void return_from_call(Fragment& fragment) {
-    uint32_t frame = fragment.frame;
-    while (frames_[frame].barrier != kNowhere) frame = frames_[frame].parent;
-    fragment.node = frame ? frames_[frame].resumes : program_.size();
-    fragment.frame = frames_[frame].parent;
-  }
+    void pass(Fragment& fragment) {
+        const Node& node = program_[fragment.node];
+        if (leaves(node)) chooser_.count_leaving(fragment.node, 0, fragment.lanes);
+        // Such as printf's, whose code is the driver's and has no hooks.
+        if (node.flow == kCall && !(node.flags & kHooked)) doubt(fragment, kGuessed, fragment.node);
+        if (node.flow == kOpenRegion) {
+            if (const uint32_t stale = find_region(fragment.frame, node.barrier))
+                fragment.frame = frames_[stale].parent;
+            push(fragment, {0, node.barrier, kNowhere});
+        }
+        if (node.flow == kCloseRegion) fragment.awaits = find_region(fragment.frame, node.barrier);
+        execute(fragment, 1, node.flags & (kHooked | kNever) ? 0 : fragment.lanes);
+    }
 
-  Program& program_;
-  Upcoming upcoming_;
-  Chooser chooser_;
-  WarpEncoder* out_ = nullptr;
-  std::vector<Frame> frames_;
-  std::vector<Fragment> fragments_;
-  std::vector<uint32_t> shares_;
+    void push(Fragment& fragment, Frame frame) {
+        frame.parent = std::exchange(fragment.frame, frames_.size());
+        frames_.push_back(frame);
+    }
+
+    uint32_t find_region(uint32_t frame, uint32_t barrier) const {
+        while (frames_[frame].barrier != kNowhere && frames_[frame].barrier != barrier) frame = frames_[frame].parent;
+        return frames_[frame].barrier == barrier ? frame : 0;
+    }
+
+    bool is_within(uint32_t frame, uint32_t region) const {
+        while (frame > region) frame = frames_[frame].parent;
+        return frame == region;
+    }
+
+    // Brings the region's other lanes to its end. Those that broke out of it, or exit, never get there.
+    void reconverge(size_t slot) {
+        const uint32_t region = fragments_[slot].awaits, end = fragments_[slot].node - 1;
+        for (bool moved = true; std::exchange(moved, false);) {
+            for (size_t other = 0; other < fragments_.size(); ++other) {
+                const Fragment& fragment = fragments_[other];
+                const bool runs = fragment.lanes && !fragment.arrived && (!fragment.awaits || fragment.awaits > region);
+                if (runs && is_within(fragment.frame, region)) moved |= move(other, end);
+            }
+        }
+        Fragment& fragment = fragments_[slot];
+        absorb(fragment, [&](const Fragment& other) { return other.awaits == region && other.node == fragment.node; });
+        fragment.frame = frames_[region].parent;
+        fragment.awaits = 0;
+    }
+
+    bool branch(size_t slot, uint32_t region_end) {
+        const uint32_t index = fragments_[slot].node, lanes = fragments_[slot].lanes;
+        const Node& node = program_[index];
+        const Certainty certainty = chooser_.choose(index, lanes, region_end, shares_);
+        uint32_t placed = 0;
+        for (const uint32_t share : shares_) placed |= share;
+        if (placed != lanes) {
+            const size_t lost = split(slot, lanes & ~placed);
+            if (fragments_[lost].lanes & upcoming_.current().lanes) jump(lost);
+            if (!placed) return false;
+        }
+        if (certainty != kExact) doubt(fragments_[slot], certainty, node.meets);
+        // A guarded branch issues once, for the lanes that do not fall through. A jump table issues for each target.
+        if (node.flags & kGuarded) execute(fragments_[slot], 1, placed & ~shares_.back());
+        for (uint32_t edge = 0; edge < node.edges; ++edge) {
+            if (!shares_[edge]) continue;
+            Fragment& part = fragments_[split(slot, shares_[edge])];
+            if (!(node.flags & kGuarded)) execute(part, 1, part.lanes);
+            part.node = program_.edge(node.first_edge + edge).target;
+        }
+        return true;
+    }
+
+    // The graph has no path to the event, so its lanes are put there.
+    void jump(size_t slot) {
+        Fragment& fragment = fragments_[split(slot, fragments_[slot].lanes & upcoming_.current().lanes)];
+        fragment.node = upcoming_.current().node;
+        fragment.arrived = true;
+        doubt(fragment, kGuessed, kNowhere);
+        ++tally.jumps;
+    }
+
+    // Gathers the event's lanes in one fragment, with those that pass its guard by.
+    size_t gather(const Event& event) {
+        const bool guarded = program_[event.node].flags & kGuarded;
+        size_t gathered = kNowhere;
+        bool as_modelled = true;
+        for (size_t slot = 0; slot < fragments_.size(); ++slot) {
+            if (!fragments_[slot].lanes || !std::exchange(fragments_[slot].arrived, false)) continue;
+            uint32_t left = fragments_[slot].lanes & ~event.lanes;
+            if (guarded && left) left = lanes_due_here(left, event.node);
+            if (left) split(slot, left);
+            as_modelled = as_modelled && !left && gathered == kNowhere;
+            if (gathered == kNowhere) gathered = slot;
+            if (gathered != slot)
+                absorb(fragments_[gathered], [&](const Fragment& f) { return &f == &fragments_[slot]; });
+        }
+        require(gathered != kNowhere, "a lane raises an event after its exit");
+        if (!as_modelled) doubt(fragments_[gathered], kGuessed, kNowhere);
+        return gathered;
+    }
+
+    // Those of `lanes` that must raise their own event at this instruction, and so cannot pass it by.
+    uint32_t lanes_due_here(uint32_t lanes, uint32_t index) {
+        uint32_t due = 0;
+        for (; lanes; lanes &= lanes - 1)
+            if (const Event* next = upcoming_.of_first(lanes); next && next->node == index) due |= lanes & -lanes;
+        return due && !program_.comes_back(index) ? due : 0;
+    }
+
+    void raise(const Event& event) {
+        const size_t slot = gather(event);
+        const Node& node = program_[event.node];
+        Fragment& fragment = fragments_[slot];
+        // In a loop with no other event, which round raised this one is not known.
+        const bool floats = node.flags & kGuarded && !(node.flags & kPolls) && program_.comes_back(event.node);
+        if (floats) {
+            chooser_.wants_counts = true;
+            doubt(fragment, chooser_.can_steer(event.node) ? kInferred : kGuessed, kNowhere);
+        }
+        if (node.flags & kWaits) doubt(fragment, kGuessed, kNowhere);
+        execute(fragment, 1, event.lanes);
+        out_->add_record(event, node);
+        if (!floats) fragment.certainty = kExact;
+        if (node.flow == kBranch) fragments_[split(slot, event.lanes)].node = program_.edge(node.first_edge).target;
+        if (!leaves(node)) return;
+        chooser_.count_leaving(event.node, event.lanes, fragment.lanes & ~event.lanes);
+        Fragment& leaving = fragments_[split(slot, event.lanes)];
+        if (node.flow == kExitThread) leaving.lanes = 0;
+        if (node.flow == kCall) call(leaving, node);
+        if (node.flow == kReturn) return_from_call(leaving);
+    }
+
+    void call(Fragment& fragment, const Node& node) {
+        const uint32_t targets = node.edges - (node.flags & kGuarded ? 1 : 0);
+        const Event* next = upcoming_.after_current(fragment.lanes);
+        for (uint32_t edge = 0; next && edge < targets; ++edge) {
+            const uint32_t target = program_.edge(node.first_edge + edge).target;
+            if (program_.distance(target, next->node) == kNowhere) continue;
+            push(fragment, {0, kNowhere, std::exchange(fragment.node, target)});
+            return;
+        }
+        doubt(fragment, kGuessed, kNowhere);
+    }
+
+    void return_from_call(Fragment& fragment) {
+        uint32_t frame = fragment.frame;
+        while (frames_[frame].barrier != kNowhere) frame = frames_[frame].parent;
+        fragment.node = frame ? frames_[frame].resumes : program_.size();
+        fragment.frame = frames_[frame].parent;
+    }
+
+    Program& program_;
+    Upcoming upcoming_;
+    Chooser chooser_;
+    WarpEncoder* out_ = nullptr;
+    std::vector<Frame> frames_;
+    std::vector<Fragment> fragments_;
+    std::vector<uint32_t> shares_;
 };
 
 }  // namespace tracer
