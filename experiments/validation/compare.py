@@ -13,7 +13,7 @@ import cases
 from runner.errors import InputError
 from runner.simulator import Simulator, choose_preset, load_arch
 from runner.tracer import counters
-from runner.traces import Copy, Launch, Memset, open_trace
+from runner.traces import Launch, open_trace
 
 LONG_MICROSECONDS = 20
 # Below this, DRAM traffic is mostly the code, page tables and the profiler's own.
@@ -57,26 +57,16 @@ def compare(case: str, traces: Path, arch: str, overrides: dict[str, str], flush
     simulator = Simulator(load_arch(preset if arch == "auto" else arch, overrides))
     rows = []
     for command in trace.commands:
-        match command:
-            case Memset():
-                simulator.write_on_device(command.address, command.size)
-            case Copy(direction="host_to_device"):
-                simulator.copy_to_device(command.destination, command.size)
-            case Launch():
-                if flush_caches:
-                    simulator.flush()
-                kernel = trace.kernel(command)
-                hardware = counted.of(command.id, kernel.header)
-                name = f"{case} {command.id}" if len(trace.launches) > 1 else case
-                rows.append(
-                    Row(
-                        name,
-                        counted.gpu,
-                        hardware.microseconds,
-                        hardware.metrics(),
-                        simulator.run(kernel).metrics,
-                    )
-                )
+        if not isinstance(command, Launch):
+            simulator.apply(command)
+            continue
+        if flush_caches:
+            simulator.flush()
+        kernel = trace.kernel(command)
+        hardware = counted.of(command.id, kernel.header)
+        name = f"{case} {command.id}" if len(trace.launches) > 1 else case
+        simulated = simulator.run(kernel).metrics
+        rows.append(Row(name, counted.gpu, hardware.microseconds, hardware.metrics(), simulated))
     return rows
 
 
@@ -232,8 +222,14 @@ def main() -> None:
         overrides=dict(options.set),
         flush_caches=options.flush_caches,
     )
+    results, failed = [], False
     with ProcessPoolExecutor(max(1, options.jobs)) as pool:
-        results = [rows for rows in pool.map(one_case, recorded) if rows]
+        for future in [pool.submit(one_case, case) for case in recorded]:
+            try:
+                results += filter(None, [future.result()])
+            except InputError as error:
+                print(error, file=sys.stderr)
+                failed = True
     rows = [row for result in results for row in result]
     if not rows:
         raise InputError(
@@ -243,6 +239,8 @@ def main() -> None:
     print(f"\n{kernel_table(rows)}\n\nMean absolute errors:\n\n{summary_table(rows)}")
     if options.plot:
         plot(rows, options.plot)
+    if failed:
+        sys.exit("Some cases could not be simulated, and the figures above leave them out.")
 
 
 if __name__ == "__main__":

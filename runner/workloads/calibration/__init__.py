@@ -33,6 +33,7 @@ def _check(options: Options, settings: Settings) -> None:
     needs_gpu=True,
     check=_check,
     inputs=lambda options: [path for path in [Path(options.base)] if path.is_file()],
+    headline=["l1_latency", "l2_latency", "dram_latency", "l2_read_bandwidth", "dram_read_bandwidth"],
 )
 def calibration(options: Options, job: Job) -> None:
     """Measure the GPU's pipelines, caches, DRAM and launch cost, and write an arch for the simulator."""

@@ -79,7 +79,15 @@ def from_readings(base: Arch, readings: Sequence[Reading]) -> Values:
         values["l1.size"] = round_up(
             max(int(median("l1_capacity")), base.shared.sizes[-1] + 1), _L1_SIZE_STEP
         )
+    one_warp, sixteen_warps = (median("barrier_latency", block_threads=threads) for threads in (32, 512))
     values |= {
+        "sm.barrier_latency": _whole(one_warp),
+        "sm.barrier_interval": round((sixteen_warps - one_warp) / 15),
+        "shared.atomic_interval": _whole(median("shared_atomic_interval", stride_bytes=128) / 32),
+        "l1.tags_per_cycle": _whole(32 / median("l1_interval", stride_bytes=132)),
+        "l2.request_interval": round(base.l2.slices * hertz / median("l2_gather_rate"), 2),
+        "l2.bytes_per_cycle": round(median("l2_read_bandwidth") / hertz / base.l2.slices),
+        "l2.float_atomic_latency": round(hertz / median("atomic_one_word_rate"), 2),
         "interconnect.request_bytes_per_cycle": round(median("sm_write_bandwidth") / hertz),
         "interconnect.reply_bytes_per_cycle": round(median("sm_read_bandwidth") / hertz),
         "dram.efficiency": min(1, round(median("dram_read_bandwidth") / 1e9 / base.dram.gb_per_second, 3)),
@@ -107,7 +115,8 @@ def _latencies(base: Arch, median: Callable[[str], float]) -> Values:
     detour = max(0, median("l2_first_read_latency") - l2) if remote_share else 0
     if remote_share:
         values["l2.remote_latency"] = round(detour / remote_share)
-    values["dram.latency"] = _whole(dram - l2 - detour - base.dram.row_miss_latency)
+    refresh_wait = base.dram.refresh_cycles**2 / (2 * max(base.dram.refresh_interval, 1))
+    values["dram.latency"] = _whole(dram - l2 - detour - base.dram.row_miss_latency - refresh_wait)
     return values
 
 
