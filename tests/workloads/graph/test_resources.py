@@ -31,11 +31,11 @@ def left_behind(run):
     ],
     ids=str,
 )
-def test_a_job_leaves_no_memory_behind(options):
+def test_a_job_restores_free_memory(options):
     assert left_behind(lambda: run_graph(iters=1, warmup=0, **options)) <= 0
 
 
-def test_a_failed_job_leaves_no_memory_behind(break_kernel):
+def test_a_failed_job_restores_free_memory(break_kernel):
     break_kernel("-squares[i]", "squares[i]")
 
     def fail():
