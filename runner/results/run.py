@@ -27,6 +27,7 @@ class Run:
     rows: pd.DataFrame
     statuses: list[Status] = field(default_factory=list)
     commands: list[dict[str, Any]] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)  # statuses that could not be read
     is_classic: bool = False
 
     @property
@@ -67,7 +68,7 @@ class Run:
 
     def doubts(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        found = []
+        found = list(self.damage)
         if self.unfinished:
             found.append(f"The run is unfinished: {counted(self.unfinished, 'job')} had not ended.")
         if "had_company" in self.rows:
@@ -96,9 +97,13 @@ def open_run(path: Path) -> Run:
         if not folder.is_dir():
             return Run(path, load(path))
         jobs = job_folders(folder)
-        rows = _rows(folder, len(jobs))
-        statuses = (read_status(job) for job in jobs or [folder])
-        return Run(folder, rows, [status for status in statuses if status], read_commands(folder))
+        run = Run(folder, _rows(folder, len(jobs)), commands=read_commands(folder))
+        for job in jobs or [folder]:
+            try:
+                run.statuses += filter(None, [read_status(job)])
+            except InputError as error:
+                run.damage.append(str(error))
+        return run
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
 

@@ -104,6 +104,13 @@ def test_a_job_a_table_and_a_classic_csv_are_runs_too(tmp_path, capsys):
         assert "21.3 µs" in capsys.readouterr().out
 
 
+def test_one_damaged_status_is_a_warning(tmp_path, capsys):
+    run = write_timings(tmp_path, {4096: 1}, repeats=2)
+    next(run.glob("jobs/*/status.json")).write_text("{")
+    assert main([str(run)]) == 0
+    assert "status.json is damaged" in capsys.readouterr().out
+
+
 def test_an_unwritable_page_is_a_clear_error(tmp_path):
     run = write_timings(tmp_path, {4096: 1}, repeats=1)
     with pytest.raises(InputError, match="cannot be written"):

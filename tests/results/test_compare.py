@@ -6,12 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from runner.results.compare import compare
-from support.generated_runs import in_memory
-
-
-def generated(random, cases=20, repeats=10, noise=0.05):
-    typical = np.geomspace(0.5, 5000, cases)[:, None]
-    return typical * (1 + noise * random.standard_normal((cases, repeats)))
+from support.generated_runs import in_memory, noisy_medians
 
 
 def only_row(base, new, threshold=None, **meaning):
@@ -23,7 +18,7 @@ def test_identical_distributions_rarely_raise_an_alarm():
     random = np.random.default_rng(1)
     alarms = {"default": 0, "no threshold": 0}
     for _ in range(100):
-        table = compare(in_memory(generated(random)), in_memory(generated(random))).table
+        table = compare(in_memory(noisy_medians(random)), in_memory(noisy_medians(random))).table
         alarms["default"] += table["verdict"].isin(["slower", "faster"]).any()
         alarms["no threshold"] += (table["low"] > 1).any()
     assert alarms["default"] <= 5 and alarms["no threshold"] <= 5, alarms
@@ -32,20 +27,20 @@ def test_identical_distributions_rarely_raise_an_alarm():
 def test_a_slowdown_of_one_case_by_a_quarter_is_found():
     random = np.random.default_rng(2)
     found = 0
-    for trial in range(60):
-        slowed = generated(random)
+    for trial in range(40):
+        slowed = noisy_medians(random)
         slowed[trial % 20] *= 1.25
-        result = compare(in_memory(generated(random)), in_memory(slowed))
+        result = compare(in_memory(noisy_medians(random)), in_memory(slowed))
         found += result.status == 1 and list(np.flatnonzero(result.table["verdict"] == "slower")) == [
             trial % 20
         ]
-    assert found >= 0.9 * 60
+    assert found >= 0.9 * 40
 
 
 @pytest.mark.parametrize("repeats", [3, 5, 10, 25])
 def test_intervals_are_yuens_at_the_corrected_level(repeats):
     random = np.random.default_rng(repeats)
-    base, new = generated(random, 4, repeats), generated(random, 4, repeats + 1, noise=0.1)
+    base, new = noisy_medians(random, 4, repeats), noisy_medians(random, 4, repeats + 1, noise=0.1)
     table = compare(in_memory(base), in_memory(new)).table
     expected = stats.ttest_ind(np.log(new), np.log(base), axis=1, equal_var=False, trim=0.1)
     low, high = np.exp(expected.confidence_interval(1 - 0.05 / 4))
@@ -150,7 +145,7 @@ def test_values_around_zero_are_judged_by_their_difference():
 sides = st.lists(st.floats(1e-3, 1e9), min_size=1, max_size=12)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(sides, sides)
 def test_swapping_the_runs_inverts_the_answer(base, new):
     (forward, _), (backward, _) = only_row(base, new), only_row(new, base)

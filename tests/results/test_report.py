@@ -55,6 +55,15 @@ def test_latency_against_size_has_a_line_for_each_thread_count(tmp_path):
     assert {"2 MiB", "128 MiB", "10 µs", "100 µs"} <= texts(chart)
 
 
+def test_scaling_leads_with_throughput_and_a_flat_median_does_not_hide_the_waits(tmp_path):
+    for threads, wait in ((1, 10), (8, 1010)):
+        records = [("call", [10] * 9 + [wait], {}), ("throughput", [5000 / threads], {"unit": "1/s"})]
+        write_job(tmp_path, records, config={"threads": threads})
+    throughput, call = charts(tmp_path, Lines)
+    assert throughput.finding.startswith("5k/s at 1 thread, 625/s at 8 threads")
+    assert call.finding.endswith("(level). Heavy tail: the mean is 110 µs for 8 threads.")
+
+
 def test_distributions_keep_processes_apart_and_need_no_samples(tmp_path):
     for repeat, median in enumerate([16, 39]):
         write_job(tmp_path, [("call", np.linspace(-1, 1, 101) + median, {})], repeat=repeat)

@@ -1,6 +1,7 @@
 """Runs with known contents, written by the real recorder."""
 
 import hashlib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -64,4 +65,10 @@ def in_memory(values, unit="us", better="lower", exact=False, timer="native"):
         for repeat, value in enumerate(case)
     ]
     described = {"metric": "call", "unit": unit, "better": better, "exact": exact, "timer": timer}
-    return Run(None, pd.DataFrame(rows).assign(**described))
+    return Run(Path("generated"), pd.DataFrame(rows).assign(**described))
+
+
+def noisy_medians(random, cases=20, repeats=10, noise=0.05):
+    """Values for `in_memory`, with this much noise between processes."""
+    typical = np.geomspace(0.5, 5000, cases)[:, None]
+    return typical * (1 + noise * random.standard_normal((cases, repeats)))

@@ -39,6 +39,8 @@ def compare(
     matched = match(base, new, selection or Selection(), statistic)
     table = judge(matched.base, matched.new, threshold)
     doubts = [f"{name}: {doubt}" for name, run in (("BASE", base), ("NEW", new)) for doubt in _doubts(run)]
+    if base.path.resolve() == new.path.resolve():
+        doubts.append("BASE and NEW are the same run.")
     return Comparison(
         table=table,
         only_base=matched.only_base,

@@ -96,6 +96,11 @@ class Gallery:
     is_folded: bool = False
 
 
+def heavy_tailed(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows whose median hides most of the cost, as when threads wait for a lock."""
+    return rows[(rows["mean"] > 2 * rows["p50"]) & (rows["p50"] > 0)]
+
+
 def spread(items: Sequence[T], limit: int) -> list[T]:
     """At most `limit` of them, evenly spaced, with the first and the last."""
     if len(items) <= limit:

@@ -17,7 +17,16 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from runner.results.display import format_value, shorten
-from runner.results.report.charts import Bars, Chart, Distributions, Lines, Parity, Shares, Values
+from runner.results.report.charts import (
+    Bars,
+    Chart,
+    Distributions,
+    Lines,
+    Parity,
+    Shares,
+    Values,
+    heavy_tailed,
+)
 from runner.results.report.scales import is_wide, set_scale
 
 # The first seven are Okabe and Ito's, which people with colour blindness can tell apart.
@@ -45,6 +54,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
+    "axes.titley": 1.0,  # or every label is measured, to place a title that the page sets itself
     "grid.color": _GRID,
     "xtick.color": "#aab1b9",
     "ytick.color": "#aab1b9",
@@ -53,7 +63,7 @@ _STYLE: dict[Any, Any] = {
 }
 _THIRD, _HALF, _WHOLE = 3.9, 5.95, 8.6  # inches
 _SHORT_NAME = 19
-_MANY_POINTS = 30
+_MANY_POINTS, _MANY_DOTS = 30, 100
 
 Colors = Mapping[str, str]
 
@@ -120,12 +130,13 @@ def _lines(chart: Lines, colors: Colors) -> Figure:
     for label, rows in chart.series.items():
         color, x = colors.get(label, PALETTE[0]), [chart.axis.values[code] for code in rows["code"]]
         few = len(rows) <= _MANY_POINTS
+        dotted = few and (len(rows) == 1 or len(rows) * len(chart.series) <= _MANY_DOTS)
         plot.plot(
             x,
             rows["p50"],
             color=color,
             linewidth=1.5,
-            marker="o" if few else "",
+            marker="o" if dotted else "",
             markersize=3.2,
             clip_on=False,
         )
@@ -134,7 +145,12 @@ def _lines(chart: Lines, colors: Colors) -> Figure:
             if (rows["p95"] > rows["p50"]).any():
                 plot.fill_between(x, rows["p50"], rows["p95"], color=color, alpha=0.14, linewidth=0)
             if few:
-                plot.vlines(x, rows["p50_min"], rows["p50_max"], color=color, linewidth=1, alpha=0.7)
+                # One broken line draws far faster than a collection of short ones.
+                ends = np.column_stack([rows["p50_min"], rows["p50_max"], np.full(len(x), np.nan)])
+                plot.plot(np.repeat(x, 3), ends.ravel(), color=color, linewidth=1, alpha=0.7)
+            if len(heavy_tailed(rows)):
+                plot.plot(x, rows["mean"], color=color, linewidth=1, linestyle="--")
+                heights.append(rows["mean"])
             heights += [rows["p95"], rows["p50_min"], rows["p50_max"]]
     values = pd.concat(heights).dropna().to_numpy(float)
     against_size = chart.unit == "us" and chart.axis.name.endswith("_bytes")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from runner.results.display import format_number, format_value, shorten
 from runner.results.report.axes import Axis
-from runner.results.report.charts import Values
+from runner.results.report.charts import Values, heavy_tailed
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 _NEAR = 0.02
@@ -66,6 +66,15 @@ def trend(series: dict[str, pd.DataFrame], axis: Axis) -> str:
         _overlap(best, end) or abs(end.p50 - best.p50) <= _NEAR * abs(best.p50) for end in (first, last)
     )
     return f"{sentence} Best: {at(best)}." if clear else sentence
+
+
+def tail(rows: pd.DataFrame) -> str:
+    """A caution about the row whose mean is furthest above its median. `category` names the rows."""
+    if (heavy := heavy_tailed(rows)).empty:
+        return ""
+    row = heavy.iloc[int((heavy["mean"] / heavy["p50"]).argmax())]
+    mean = format_value(row["mean"], row["unit"])
+    return f"Heavy tail: the mean is {mean} for {shorten(row['category'], 60)}."
 
 
 def _good_from(line: pd.DataFrame) -> float:

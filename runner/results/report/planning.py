@@ -7,7 +7,7 @@ import pandas as pd
 
 from runner.results.report import findings
 from runner.results.report.axes import Axis, Part
-from runner.results.report.charts import Bars, Chart, Gallery, Lines, Parity, Shares, spread
+from runner.results.report.charts import Bars, Chart, Gallery, Lines, Parity, Shares, heavy_tailed, spread
 
 _MAX_LINES = 10
 _MAX_REASONS = 7
@@ -33,6 +33,7 @@ def plan(part: Part) -> list[Gallery]:
     telling = plain[:1] + [one for one in plain[1:] if one.table["p50"].nunique() > 1]
     max_facets = min(max(_CHARTS_OF_A_KIND // max(len(telling), 1), 2), 6)
     drawn = [placed for one in telling for placed in _by_axes(one, max_facets)]
+    drawn.sort(key=lambda placed: not _shows_scaling(placed[2]))
     placed = [
         *(placed for name in paired for placed in _parity(metrics[name], metrics[_HARDWARE + name])),
         *_overviews(drawn),
@@ -53,6 +54,10 @@ def plan(part: Part) -> list[Gallery]:
     return sorted(galleries.values(), key=lambda gallery: gallery.is_folded)
 
 
+def _shows_scaling(chart: Chart) -> bool:
+    return isinstance(chart, Lines) and chart.axis.name == "threads" and chart.better == "higher"
+
+
 def _marks(gallery: Gallery) -> Iterator[str]:
     """What the marks mean, of those that it has."""
     charts = [chart for chart in gallery.charts if isinstance(chart, Lines | Bars)]
@@ -63,6 +68,8 @@ def _marks(gallery: Gallery) -> Iterator[str]:
         yield "Medians."
     if isinstance(charts[0], Lines) and (rows["p95"] > rows["p50"]).any():
         yield "Bands reach up to p95."
+    if isinstance(charts[0], Lines) and len(heavy_tailed(rows)):
+        yield "Dashed lines are means, where those reach twice the median."
     if (rows["p50_max"] > rows["p50_min"]).any():
         yield "Whiskers span the medians of the separate processes."
 
@@ -137,7 +144,9 @@ def _lines(metric: Part, x: Axis, compared: list[Axis], where: str) -> Placed:
         marked(label, table.loc[rows], table): table.loc[rows].sort_values("code") for label, rows in kept
     }
     chart = Lines(**_described(metric), axis=x, series=series, omitted=_omitted(kept, groups))
-    chart.finding = "" if _are_choices(compared) else findings.trend(series, x)
+    if not _are_choices(compared):
+        caution = findings.tail(table.assign(category=metric.labels([*compared, x])))
+        chart.finding = f"{findings.trend(series, x)} {caution}".strip()
     each = f", for each {_titles(compared)}" if compared else ""
     return f"Against {x.title}{where}{each}", "", chart
 
@@ -170,7 +179,7 @@ def _bars(metric: Part, compared: list[Axis], grouped: list[Axis], where: str) -
     if grouped:
         chart.finding = findings.against_the_first({label: table.loc[rows] for label, rows in series_rows})
     elif len(table) > 1:
-        chart.finding = findings.ranking(table)
+        chart.finding = f"{findings.ranking(table)} {findings.tail(table)}".strip()
     return f"By {_titles([*compared, *grouped])}{where}", "", chart
 
 
@@ -199,9 +208,10 @@ def _overviews(drawn: list[Placed]) -> Iterator[Placed]:
     for heading, charts in alike.items():
         if 3 <= len(charts) <= 10:
             everything = pd.concat([chart.series[""] for chart in charts])
+            caution = " Means can be far higher." if len(heavy_tailed(everything)) else ""
             series = {marked(chart.title, chart.series[""], everything): chart.series[""] for chart in charts}
             overview = Lines(title="", unit="us", axis=charts[0].axis, series=series, is_overview=True)
-            yield f"All times a{heading[1:]}", "Medians.", overview
+            yield f"All times a{heading[1:]}", f"Medians.{caution}", overview
 
 
 def _side_by_side(singles: list[Part]) -> Iterator[Placed]:

@@ -22,7 +22,7 @@ def set_scale(plot: Any, which: str, values: Values, unit: str, log: bool, headr
         span = max(math.log(high / low), math.log(2.5))
         middle = math.sqrt(low * high)
         low, high = middle * math.exp(-0.57 * span), middle * math.exp((0.57 + headroom) * span)
-        ticks = _log_ticks(low, high, unit)
+        ticks = _log_ticks(low, high, unit, 8 if which == "y" and plot.figure.get_figheight() > 3.5 else 5)
     else:
         low, high = min(low, 0.0), max(high, 0.0) if low or high else 1.0
         low, high = (
@@ -37,14 +37,14 @@ def set_scale(plot: Any, which: str, values: Values, unit: str, log: bool, headr
     axis.set_major_formatter(FuncFormatter(lambda value, _: format_tick(value, unit)))
 
 
-def _log_ticks(low: float, high: float, unit: str) -> list[float]:
+def _log_ticks(low: float, high: float, unit: str, most: int) -> list[float]:
     base = 2.0 if unit == "B" else 10.0
     powers = range(math.floor(math.log(low, base)), math.ceil(math.log(high, base)) + 1)
     for multiples in [(1,)] if unit == "B" else [(1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)]:
         ticks = [m * base**power for power in powers for m in multiples if low <= m * base**power <= high]
-        if len(ticks) <= 5:
+        if len(ticks) <= most:
             break
-    return ticks[:: math.ceil(len(ticks) / 5) or 1]
+    return ticks[:: math.ceil(len(ticks) / most) or 1]
 
 
 def _linear_ticks(low: float, high: float, unit: str) -> list[float]:
