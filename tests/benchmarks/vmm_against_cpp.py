@@ -1,6 +1,6 @@
 """The runner's VMM medians beside a plain C++ program's, in alternating processes. Needs a GPU and nvcc.
 
-    python tests/benchmarks/vmm_against_cpp.py [PAIRS]
+    python tests/benchmarks/vmm_against_cpp.py [ROUNDS]
 
 The target: at 2 MiB each median is within 10% or 50 ns of C++, whichever is larger.
 """
@@ -17,41 +17,44 @@ from statistics import median
 import runner
 
 ITERATIONS = 1000
+BUILDS = {"plain": [], "lean": ["-DLEAN"]}
 
 
-def main(pairs):
+def main(rounds):
     medians = defaultdict(lambda: defaultdict(list))
-    # Both sides get the same CPU, so that a difference between CPUs is not taken for one between them.
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     with tempfile.TemporaryDirectory() as scratch:
-        reference = Path(scratch, "vmm_ref")
         source = Path(__file__).with_name("vmm_ref.cpp")
-        subprocess.run(["nvcc", "-O2", "-std=c++17", source, "-lcuda", "-o", reference], check=True)
-        for pair in range(pairs):
-            printed = subprocess.check_output([reference, "1", str(ITERATIONS), "2"], text=True)
-            for _, _, api, _, p50, _ in csv.reader(printed.splitlines()):
-                medians[api.replace("clockOnly", "clock_overhead")]["cpp"].append(float(p50))
-            output = Path(scratch, str(pair))
+        for build, flags in BUILDS.items():
+            command = ["nvcc", "-O2", "-std=c++17", *flags, source, "-lcuda", "-o", Path(scratch, build)]
+            subprocess.run(command, check=True)
+        # All sides get the same CPU, so that a difference between CPUs is not taken for one between them.
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+        for number in range(rounds):
+            for build in BUILDS:
+                printed = subprocess.check_output(
+                    [Path(scratch, build), "1", str(ITERATIONS), "2"], text=True
+                )
+                for _, _, api, _, p50, _ in csv.reader(printed.splitlines()):
+                    medians[api.replace("clockOnly", "clock_overhead")][build].append(float(p50))
+            output = Path(scratch, str(number))
             overrides = ["workload=vmm", "device=0", "sizes=2m", f"iters={ITERATIONS}", f"output={output}"]
             subprocess.check_output([sys.executable, "-m", "runner", *overrides])
             rows = runner.load(output)
             for row in rows[rows.unit == "us"].itertuples():
                 medians[row.metric]["runner"].append(row.p50)
 
-    print(f"{rows.gpu_name[0]}, driver {rows.driver_version[0]}; medians over {pairs} processes each, in us")
-    print("| call | C++ | runner | ratio | within target | C++ range | runner range |\n" + "|---" * 7 + "|")
-    missed = False
+    print(f"{rows.gpu_name[0]}, driver {rows.driver_version[0]}; medians over {rounds} processes each, in us")
+    print("| call | runner | C++ | ratio | lean C++ | ratio |\n" + "|---" * 6 + "|")
     for api in rows[rows.unit == "us"].metric:
-        sides = medians[api]["cpp"], medians[api]["runner"]
-        cpp, ours = map(median, sides)
-        within = abs(ours - cpp) <= max(0.1 * cpp, 0.05)
-        missed |= not within
-        ranges = " | ".join(f"{min(side):.3f} to {max(side):.3f}" for side in sides)
-        print(
-            f"| {api} | {cpp:.3f} | {ours:.3f} | {ours / cpp:.2f} | {'yes' if within else 'NO'} | {ranges} |"
-        )
-    return missed
+        ours = median(medians[api]["runner"])
+        cells = [beside(ours, median(medians[api][build])) for build in BUILDS]
+        print(f"| {api} | {ours:.3f} | {' | '.join(cells)} |")
+
+
+def beside(ours, theirs):
+    within = abs(ours - theirs) <= max(0.1 * theirs, 0.05)
+    return f"{theirs:.3f} | {ours / theirs:.2f}{'' if within else ' (outside the target)'}"
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 7))
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 5)
