@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ _SIGHTING = np.dtype([("events", "<u8"), ("kind", "<u4"), ("is_undecoded", "<u4"
 # Hooked only in some forms: an unseen one of these never ran if another with the same opcode was seen.
 _HOOKED_BY_OPCODE = opcodes("BGMMA HGMMA IGMMA LDGDEPBAR QGMMA SYNCS UBLKCP UTMALDG")
 _FUNCTION_ALIGNMENT = 128
+_CLOSE_ENOUGH = 0.005
 _UNSEEN_ACCESSES = {
     "tensor-map stores": opcodes("UTMASTG UTMAREDG"),
     "tensor-map loads": opcodes("UTMALDG"),
@@ -46,6 +48,13 @@ class _Progress(ctypes.Structure):
         (name, ctypes.c_uint64)
         for name in ["blocks", "bytes", "exact", "inferred", "guessed", "jumps", "wants_counts"]
     ]
+
+
+class _Steering(NamedTuple):
+    """As in native/quotas.h."""
+
+    credit: NDArray[np.int64]
+    paces_loops: bool
 
 
 class _CountsWanted(Exception):
@@ -80,6 +89,20 @@ class Rebuilder:
 
     def rebuild(self, source: Source, path: Path, counts: Counts | None, may_defer: bool) -> Rebuilt | None:
         """With `may_defer`, gives up and returns None as soon as a path turns out to need counts."""
+        best, other = None, path.with_name(f"{path.name}.attempt")
+        for steering in _steerings(source.code):
+            attempt = self._attempt(source, other, counts, steering, may_defer)
+            if attempt and (best is None or abs(attempt.excess) < abs(best.excess)):
+                best = attempt
+                other.replace(path)
+            other.unlink(missing_ok=True)
+            if attempt is None or abs(attempt.excess) < _CLOSE_ENOUGH:
+                break
+        return best
+
+    def _attempt(
+        self, source: Source, path: Path, counts: Counts | None, steering: _Steering, may_defer: bool
+    ) -> Rebuilt | None:
         code = source.code
         with self._opened(source) as handle:
             sightings, foreign = np.zeros(len(code.lines), _SIGHTING), ctypes.c_uint64()
@@ -88,7 +111,8 @@ class Rebuilder:
             warps, lanes = _aligned(counts, source) if counts else ([], [])
             edges = edge_table(code, warps, lanes, sightings["events"].tolist())
             counted = np.array(warps, np.uint64).ctypes if warps else None
-            self._call("start", source, handle, nodes.ctypes, len(nodes), edges.ctypes, len(edges), counted)
+            graph = (nodes.ctypes, len(nodes), edges.ctypes, len(edges))
+            self._call("start", source, handle, *graph, counted, steering.credit.ctypes, steering.paces_loops)
             try:
                 with KernelWriter(path, source.kernel, instructions) as writer:
                     progress = self._write_blocks(source, handle, writer, may_defer)
@@ -151,6 +175,17 @@ class Rebuilder:
     def _call(self, name: str, source: Source, *arguments: object) -> None:
         if problem := getattr(self._library, f"rebuild_{name}")(*arguments):
             raise InputError(f"{source.events} cannot be used: {problem.decode()}")
+
+
+def _steerings(code: Code) -> Iterator[_Steering]:
+    """The ways to steer that are worth a try, while the total is not yet close to the counted one.
+
+    Warps whose events demand more than their share leave debts that the last warps cannot pay off. An attempt
+    that inherits those debts holds back from the first warp on.
+    """
+    for paces_loops in (False, True):
+        steering = _Steering(np.zeros(sum(map(len, code.successors)), np.int64), paces_loops)
+        yield from (steering, steering)
 
 
 def _with_sightings(code: Code, sightings: NDArray[np.void]) -> tuple[list[Instruction], NDArray[np.void]]:

@@ -87,6 +87,16 @@ def test_every_access_is_kept_and_what_is_called_exact_is(rebuilder, program, th
         assert rebuilt.totals.inferred_instructions == 0
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("counted", [False, True])
+def test_lanes_that_were_sent_the_wrong_way_do_not_loop_for_ever(rebuilder, seed, counted):
+    trips, test = scatter(seed, 1, 9), scatter(seed + 1, 8, 2)
+    first = Loop(trips, [If(test, [], [Loop(trips, [Load(scatter(seed, 1, 2))]), Load()])])
+    second = Loop(trips, [Loop(trips, [Load()]), Loop(trips, [If(test, [Load()], [])])])
+    gpu = ToyGpu([first, second])
+    assert accesses(rebuild(rebuilder, gpu, gpu.counts() if counted else None)[1]) == accesses(gpu.steps)
+
+
 def test_divergence_with_an_event_on_each_side_is_exact(rebuilder):
     body = [If(scatter(1, 1, 2), [Load(), Add(3)], [Add(2), Load()])]
     gpu = ToyGpu([Loop(scatter(2, 1, 6), body), Exit(scatter(3, 1, 2)), Call([Load(scatter(4, 8, 2))])], 64)
@@ -117,6 +127,14 @@ def test_without_counts_a_loop_runs_once_and_is_marked_as_guessed(rebuilder):
         [Loop(scatter(1, 32, 40), [If(scatter(2, 1, 2), [Add(9)], [Add(2)])])],
         [Loop(scatter(1, 1, 12), [If(scatter(2, 1, 2), [Add(4), Load()], [Add()])])],
         [Loop(lambda *_: 20, [Add(3), Load(rarely(scatter(2, 1, 50)))])],
+        [Loop(lambda *_: 5, [If(lambda *_: True, [Loop(lambda _, done: done[0], [Load()])], []), Add(9)])],
+        [
+            Loop(
+                scatter(1, 1, 9),
+                [Load(), Loop(scatter(2, 32, 9), [If(scatter(3, 1, 3), [Load()], [Add(8)])])],
+            )
+        ],
+        [Loop(scatter(1, 32, 9), [Add(9), If(scatter(2, 1, 3), [Load()], [])])],
         [Loop(lambda *_: 500, [Add(6), Exit(rarely(scatter(2, 32, 9)))])],
     ],
 )

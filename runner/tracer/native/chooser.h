@@ -34,6 +34,13 @@ public:
         return nullptr;
     }
 
+    // Whether other lanes raise an event at the same instruction before this one, or it is too far off to tell.
+    bool queues(const Event& event) const {
+        constexpr ptrdiff_t kFar = 256;
+        return &event - &current() > kFar ||
+               std::any_of(&current(), &event, [&](const Event& earlier) { return earlier.node == event.node; });
+    }
+
     // The first event after the current one that has any of `lanes`.
     const Event* after_current(uint32_t lanes) const {
         for (size_t next = position_ + 1; next < events_->size(); ++next)
@@ -49,8 +56,8 @@ private:
 
 class Chooser {
 public:
-    Chooser(Program& program, std::vector<uint64_t> counts, Upcoming& upcoming)
-        : program_(program), quotas_(program, std::move(counts)), upcoming_(upcoming) {}
+    Chooser(Program& program, Quotas quotas, Upcoming& upcoming)
+        : program_(program), quotas_(std::move(quotas)), upcoming_(upcoming) {}
 
     // Fills `shares` with the lanes for each edge. A lane that can reach its next event by none gets none.
     // If other lanes wait at `region_end`, these should get there before they raise an event.
@@ -159,26 +166,59 @@ private:
         const auto reaches_end = [&](uint32_t edge) { return program_.distance(target(edge), region_end) != kNowhere; };
         group.goal = group.event->node;
         if (region_end != kNowhere && program_.distance(region_end, group.goal) != kNowhere &&
-            prefer(group, reaches_end))
+            prefer(group, reaches_end)) {
             group.goal = region_end;
-        const bool queues = std::any_of(groups_.begin(), groups_.end(), [&](const Group& other) {
-            return other.event < group.event && other.event->node == group.event->node;
-        });
-        if (queues) prefer(group, [&](uint32_t edge) { return returns_here(edge); });
-        // An event inside this branch could also belong to a later round of a loop. If the current event lies
-        // inside too, they are this round's; if it lies beyond, the group's must wait.
+            return;
+        }
+        // An event inside this branch could also belong to a later round of a loop around it.
         const auto is_direct = [&](uint32_t edge) { return precedes_meeting(edge, group.event->node); };
-        if (!queues) current_is_inside_ ? prefer(group, is_direct) : prefer(group, std::not_fn(is_direct));
+        if (&group == groups_.begin()) {
+            const bool postpones = current_is_inside_ && round_ends(group);
+            current_is_inside_ = current_is_inside_ && !postpones;
+            postpones ? prefer(group, std::not_fn(is_direct)) : prefer(group, is_direct);
+            return;
+        }
+        const bool is_on_the_way =
+            current_is_inside_ && precedes_meeting_from(group.event->node, upcoming_.current().node);
+        if (is_on_the_way || upcoming_.queues(*group.event)) {
+            // Its event must wait for a later visit, so the nearest way back here is best.
+            if (current_is_inside_ && prefer(group, [&](uint32_t edge) { return precedes_meeting(edge, branch_); }))
+                return;
+            prefer(group, [&](uint32_t edge) { return program_.distance(target(edge), branch_) != kNowhere; });
+            if (!current_is_inside_) prefer(group, std::not_fn(is_direct));
+        } else {
+            current_is_inside_ ? prefer(group, is_direct) : prefer(group, std::not_fn(is_direct));
+        }
     }
 
-    bool precedes_meeting(uint32_t edge, uint32_t event) {
-        const uint32_t meets = program_[branch_].meets;
-        if (meets == kNowhere) return true;
-        const uint64_t by_meeting = uint64_t{program_.distance(target(edge), meets)} + program_.distance(meets, event);
-        return program_.distance(target(edge), event) < by_meeting;
+    // Whether an inner loop has had its rounds, so that its next event is better left to the outer loop's next.
+    bool round_ends(const Group& group) {
+        if (!quotas_.paces_loops || group.edges.size() != 2 || target(0) > branch_ || !quotas_.can_steer(branch_))
+            return false;
+        if (quotas_.is_due(branch_, first_edge_, weight(0) >= weight(1))) return false;
+        if (weight(0) + weight(1) != quotas_.count(branch_)) return false;  // Where warps split, rounds vary.
+        // The way around must not use an edge more often than it was counted.
+        for (uint32_t node = target(1), left; (left = program_.distance(node, group.event->node)) != 0;) {
+            if (!program_.branches_silently(node)) {
+                ++node;
+                continue;
+            }
+            uint32_t edge = program_[node].first_edge;
+            while (program_.distance(program_.edge(edge).target, group.event->node) != left - 1) ++edge;
+            if (quotas_.is_used_up(edge)) return false;
+            node = program_.edge(edge).target;
+        }
+        return true;
     }
 
-    bool returns_here(uint32_t edge) { return program_.distance(target(edge), branch_) != kNowhere; }
+    bool precedes_meeting(uint32_t edge, uint32_t goal) { return precedes_meeting_from(target(edge), goal); }
+
+    // Whether a lane gets to `goal` before the paths from this branch meet again.
+    bool precedes_meeting_from(uint32_t start, uint32_t goal) {
+        const uint32_t meets = program_[branch_].meets, distance = program_.distance(start, goal);
+        if (distance == kNowhere || meets == kNowhere) return distance != kNowhere;
+        return distance < uint64_t{program_.distance(start, meets)} + program_.distance(meets, goal);
+    }
 
     static bool allows(const Group& group, uint32_t edge) {
         return std::find(group.edges.begin(), group.edges.end(), edge) != group.edges.end();
@@ -194,13 +234,28 @@ private:
             return quotas_.is_due(branch_, first_edge_ + edge, edge == order_[0]);
         };
         const auto wanted = [&](uint32_t edge) { return shares[edge] || is_due(edge); };
-        const auto main = std::find_if(order_.begin(), order_.end(), wanted);
-        for (auto edge = main; edge != order_.end(); ++edge)
-            if (edge != main && wanted(*edge)) shares[*edge] |= split_off(*edge, shares[*edge], shares[*main] != 0);
+        const auto is_used = [&](uint32_t edge) { return shares[edge] != 0; };
+        auto main = std::find_if(order_.begin(), order_.end(), wanted);
+        uint32_t used = shares.size() - std::count(shares.begin(), shares.end(), 0U);
+        if (main != order_.end() && !shares[*main]) {
+            // Where events send the first group, the others follow, unless the counts show warps splitting here.
+            if (used && free_[0] != groups_.begin() && !quotas_.may_split(branch_, used))
+                main = std::find_if(main, order_.end(), is_used);
+            else
+                ++used;
+        }
+        for (auto edge = main; edge != order_.end(); ++edge) {
+            if (edge == main || !(shares[*edge] || (is_due(*edge) && quotas_.may_split(branch_, used++)))) continue;
+            shares[*edge] |= split_off(*edge, shares[*edge], shares[*main] != 0);
+        }
         for (Group* group : free_) {
             uint32_t best = kNowhere;
             for (const uint32_t edge : order_) {
                 if (!allows(*group, edge) || !(weight(edge) || shares[edge])) continue;
+                if (main != order_.end() && edge == *main) {
+                    best = edge;
+                    break;
+                }
                 if (best == kNowhere || (!wanted(best) && (wanted(edge) || credit(edge) > credit(best)))) best = edge;
             }
             if (best != kNowhere) shares[best] |= std::exchange(group->lanes, 0);

@@ -10,11 +10,13 @@ namespace tracer {
 // one. So a loop that all warps run equally often gets exactly that trip count in each.
 class Quotas {
 public:
-    Quotas(const Program& program, std::vector<uint64_t> counts)
-        : program_(program),
+    Quotas(const Program& program, std::vector<uint64_t> counts, int64_t* credit, bool paces_loops)
+        : paces_loops(paces_loops),
+          program_(program),
           counts_(std::move(counts)),
           visits_(counts_.size()),
-          credit_(program.edge_count()),
+          uses_(program.edge_count()),
+          credit_(credit),
           lane_credit_(program.edge_count()) {}
 
     // Far past its count, the counted run must have done other work, and steering might never end.
@@ -32,6 +34,7 @@ public:
 
     void spend(uint32_t branch, uint32_t edge, uint32_t lanes) {
         if (counts_.empty()) return;
+        ++uses_[edge];
         credit_[edge] -= counts_[branch];
         lane_credit_[edge] -= count_lanes(lanes);
     }
@@ -40,6 +43,17 @@ public:
     bool is_due(uint32_t branch, uint32_t edge, bool is_busiest) const {
         return credit(edge) >= (is_busiest ? 1 : static_cast<int64_t>(counts_[branch]));
     }
+
+    // Whether this visit may take one more edge than the `used` it takes already.
+    bool may_split(uint32_t branch, uint32_t used) const {
+        int64_t total = 0;
+        for (uint32_t edge = 0; edge < program_[branch].edges; ++edge)
+            total += credit(program_[branch].first_edge + edge);
+        return total > static_cast<int64_t>(used * counts_[branch]);
+    }
+
+    uint64_t count(uint32_t branch) const { return counts_[branch]; }
+    bool is_used_up(uint32_t edge) const { return uses_[edge] >= program_.edge(edge).warps; }
 
     // These two include what the visit under way earns.
     int64_t credit(uint32_t edge) const { return credit_[edge] + program_.edge(edge).warps; }
@@ -51,11 +65,14 @@ public:
         return lane_credit_[edge] + (all_lanes ? count_lanes(lanes) * (program_.edge(edge).lanes / all_lanes) : 0);
     }
 
+    // Whether an inner loop may end although its next event could still be its own.
+    const bool paces_loops;
+
 private:
     const Program& program_;
     const std::vector<uint64_t> counts_;
-    std::vector<uint64_t> visits_;
-    std::vector<int64_t> credit_;  // in units of 1 / count
+    std::vector<uint64_t> visits_, uses_;
+    int64_t* const credit_;  // for each edge, in units of 1 / count. It is carried from one attempt to the next.
     std::vector<double> lane_credit_;
 };
 

@@ -49,9 +49,10 @@ public:
         return foreign;
     }
 
-    void start(std::vector<Node> nodes, std::vector<Edge> edges, std::vector<uint64_t> counts) {
+    void start(std::vector<Node> nodes, std::vector<Edge> edges, std::vector<uint64_t> counts, int64_t* credit,
+               bool paces_loops) {
         program_.emplace(std::move(nodes), std::move(edges));
-        walker_.emplace(*program_, std::move(counts));
+        walker_.emplace(*program_, Quotas(*program_, std::move(counts), credit, paces_loops));
     }
 
     // Some more whole blocks; none at the end.
@@ -196,12 +197,12 @@ const char* rebuild_survey(Rebuilder* rebuilder, Sighting* sightings, uint64_t* 
     return guarded([&] { *foreign_events = rebuilder->survey(sightings); });
 }
 
-// `counts` has one number for each node, or is null.
+// `counts` has one number for each node, or is null. `credit` has one for each edge, and is updated in place.
 const char* rebuild_start(Rebuilder* rebuilder, const Node* nodes, uint32_t node_count, const Edge* edges,
-                          uint32_t edge_count, const uint64_t* counts) {
+                          uint32_t edge_count, const uint64_t* counts, int64_t* credit, bool paces_loops) {
     return guarded([&] {
         rebuilder->start({nodes, nodes + node_count}, {edges, edges + edge_count},
-                         {counts, counts + (counts ? node_count : 0)});
+                         {counts, counts + (counts ? node_count : 0)}, credit, paces_loops);
     });
 }
 

@@ -16,8 +16,8 @@ struct Tally {
 // the way, each event is written once, in recorded order, with its recorded lanes.
 class Walker {
 public:
-    Walker(Program& program, std::vector<uint64_t> counts)
-        : run_edges(program.size() + 1), program_(program), chooser_(program, std::move(counts), upcoming_) {}
+    Walker(Program& program, Quotas quotas)
+        : run_edges(program.size() + 1), program_(program), chooser_(program, std::move(quotas), upcoming_) {}
 
     void walk(const std::vector<Event>& events, uint32_t lanes, WarpEncoder& out) {
         out_ = &out;
@@ -58,7 +58,9 @@ private:
         for (size_t slot = 0; slot < fragments_.size(); ++slot) {
             const Fragment& fragment = fragments_[slot];
             if (!(fragment.lanes & event.lanes) || fragment.arrived) continue;
-            if (best == kNowhere || fragment.node < fragments_[best].node) best = slot;
+            // Lanes that wait for a region to end show that the others must leave it too.
+            if (fragment.awaits && (best == kNowhere || fragment.awaits > fragments_[best].awaits)) best = slot;
+            if (best == kNowhere || (!fragments_[best].awaits && fragment.node < fragments_[best].node)) best = slot;
         }
         return best;
     }
@@ -113,8 +115,9 @@ private:
         if (index > fragment.node) execute(fragment, index - fragment.node, fragment.lanes);
         const Event& event = upcoming_.current();
         const bool leads = fragment.lanes & event.lanes;
-        if (leads && index == event.node && !postpones(fragment)) return fragment.arrived = true, false;
-        if (index == program_.size() || program_.always_raises(index) || (!leads && must_raise(fragment))) {
+        if (leads && index == event.node && !can_wait(index, region_end) && !postpones(fragment))
+            return fragment.arrived = true, false;
+        if (index == program_.size() || program_.always_raises(index) || (!leads && must_raise(fragment, region_end))) {
             if (leads) jump(slot);
             return false;
         }
@@ -123,9 +126,15 @@ private:
         return true;
     }
 
+    // Whether lanes can pass an event by, reconverge at `region_end`, and come back for it.
+    bool can_wait(uint32_t index, uint32_t region_end) {
+        return region_end != kNowhere && program_.distance(index, region_end) != kNowhere &&
+               program_.distance(region_end, index) != kNowhere;
+    }
+
     // Whether a lane's next event is this guarded instruction, and there will be no second chance.
-    bool must_raise(const Fragment& fragment) {
-        if (!(program_[fragment.node].flags & kHooked) || program_.comes_back(fragment.node)) return false;
+    bool must_raise(const Fragment& fragment, uint32_t region_end) {
+        if (!(program_[fragment.node].flags & kHooked) || can_wait(fragment.node, region_end)) return false;
         for (uint32_t lanes = fragment.lanes; lanes; lanes &= lanes - 1)
             if (const Event* next = upcoming_.of_first(lanes); next && next->node == fragment.node) return true;
         return false;
