@@ -176,7 +176,13 @@ def _convert_union(value: Any, members: tuple[Any, ...]) -> Any:
                 return _convert(value, member)
         except InputError as error:
             errors.append(str(error))
-    raise InputError(" Or: ".join(dict.fromkeys(errors)))
+    lead = "choose from "
+    choices = [
+        name for error in errors if error.startswith(lead) for name in error[len(lead) : -1].split(", ")
+    ]
+    others = [error for error in errors if not error.startswith(lead)]
+    offer = [f"{lead}{', '.join(dict.fromkeys(choices))}."] if choices else []
+    raise InputError(" Or: ".join(dict.fromkeys([*offer, *others])))
 
 
 def _convert_items(value: Any, members: tuple[Any, ...], fixed: bool) -> list[Any]:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import runner
-from runner.plugins.options import build, column_type, leaf_annotations, leaves
+from runner.plugins.options import build, column_type, convert, leaf_annotations, leaves
 
 
 class Colour(Enum):
@@ -70,6 +70,11 @@ def test_values_take_the_type_of_their_annotation():
 def test_bad_values_name_the_key_and_the_remedy(values, message):
     with pytest.raises(runner.InputError, match=message):
         build(Options, values, "workload")
+
+
+def test_the_choices_of_a_union_are_offered_together():
+    with pytest.raises(runner.InputError, match=r"choose from all, a, b\.$"):
+        convert("c", Literal["all"] | list[Literal["a", "b"]], "key")
 
 
 def test_a_large_integer_typed_as_text_keeps_every_digit():
