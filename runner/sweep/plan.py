@@ -67,9 +67,13 @@ def make_plan(lines: Sequence[str], multirun: bool = True, config_folders: Seque
 
     points = [point for grid in grids for point in grid.points()]
     resolved = [resolver.resolve(point) for point in points]
-    _refuse_ignored(given, resolved)
+    idle = [key for key in given if not any(_shapes(key, job) for job in resolved)]
+    notices = [
+        *resolver.notices,
+        *(f"warning: {key} is set, but with these options no job uses it." for key in idle),
+    ]
     jobs = _numbered(resolved, points)
-    return Plan(jobs, options, experiment.title, list(resolver.notices), root, composer)
+    return Plan(jobs, options, experiment.title, notices, root, composer)
 
 
 def is_slurm(config: DictConfig) -> bool:
@@ -150,12 +154,6 @@ def _refuse_unused(keys: Iterable[str], workloads: Iterable[Workload]) -> None:
         known = {*_SINGLE_KEYS, "grids", "title"}.union(*map(keys_of, chosen))
         hint = f"Did you mean workload.{key}?" if f"workload.{key}" in known else suggestion(key, known)
         raise InputError(f"Unknown key {key} for {names}. {hint}")
-
-
-def _refuse_ignored(keys: Iterable[str], resolved: list[Resolved]) -> None:
-    for key in keys:
-        if not any(_shapes(key, job) for job in resolved):
-            raise InputError(f"{key} is set, but with these options no job uses it. Remove it.")
 
 
 def _shapes(key: str, job: Resolved) -> bool:

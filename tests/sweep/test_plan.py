@@ -239,7 +239,6 @@ def test_bad_input_names_the_key_and_the_remedy(line, message):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("workload.mode=b workload.nodes=1", "no job uses it"),
         ("csv=a.csv", "classic CSV"),
         ("chip.sise=1", "chip.size"),
     ],
@@ -247,6 +246,11 @@ def test_bad_input_names_the_key_and_the_remedy(line, message):
 def test_a_key_that_would_have_no_effect_is_refused(line, message):
     with pytest.raises(runner.InputError, match=message):
         jobs(f"workload=toy {line}")
+
+
+def test_a_key_that_only_these_options_ignore_gets_a_warning():
+    plan = make_plan(["workload=toy", "workload.mode=b", "workload.nodes=1"])
+    assert "warning: workload.nodes is set, but with these options no job uses it." in plan.notices
 
 
 def test_a_sweep_needs_its_flag():
