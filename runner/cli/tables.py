@@ -54,7 +54,10 @@ def _show_section(
     own = {case: {k: v for k, v in label.items() if k not in common} for case, label in labels.items()}
     terminal.say(f"\n{workload}{f' on {device}' if device else ''}  {_words(common)}".rstrip(), "bold")
     if headline := WORKLOADS[workload].headline:
-        _show_headline(terminal, cases, own, headline)
+        for alike in _with_alike_metrics(cases):
+            _show_headline(terminal, alike, {case: own[case] for case in alike}, headline)
+            terminal.say()
+        terminal.say("These are medians. The other metrics are in the results and the report.")
     else:
         for case, metrics in cases.items():
             terminal.say(f"\n{_words(own[case])}" if own[case] else "", "bold")
@@ -95,7 +98,15 @@ def _show_headline(
         for case, metrics in cases.items()
     ]
     terminal.table([*keys, *shown], lines, right=shown)
-    terminal.say("These are medians. The other metrics are in the results and the report.")
+
+
+def _with_alike_metrics(cases: Cases) -> Iterable[Cases]:
+    """Each case joins the widest one that has all of its metrics, so that no table is mostly blank."""
+    widest_first = sorted(dict.fromkeys(map(frozenset, cases.values())), key=len, reverse=True)
+    groups: dict[frozenset[str], Cases] = defaultdict(dict)
+    for case, metrics in cases.items():
+        groups[next(names for names in widest_first if names >= metrics.keys())][case] = metrics
+    return groups.values()
 
 
 def _middle(rows: Iterable[Row], statistic: str) -> float:

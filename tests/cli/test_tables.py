@@ -1,0 +1,22 @@
+from support.cli import run_runner
+
+PLUGIN = """
+import runner
+
+@runner.register("wide", uses=[], headline=["a", "b", "c"])
+def wide(options, job):
+    job.record("a", [1, 2, 90], unit="count", name="[bold]first")
+    job.record("b", 2048, unit="B", name="[bold]first")
+    job.record("a", 7, unit="count", name="second")
+    job.record("c", 1.5, unit="us", name="third")
+    job.record("hidden", 1, unit="count", name="third")
+"""
+
+
+def test_headline_tables_group_alike_cases_and_show_text_as_text(tmp_path):
+    (tmp_path / "wide.py").write_text(PLUGIN)
+    printed = run_runner("workload=wide", cwd=tmp_path, RUNNER_PLUGINS="wide.py")
+    lines = [line.split() for line in printed.splitlines()]
+    for line in ("name a b", "[bold]first 2 2 KiB", "second 7", "name c", "third 1.5 µs *"):
+        assert line.split() in lines
+    assert "hidden" not in printed and "Timed through Python" in printed
