@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from runner.plugins.registry import WORKLOADS
 from runner.results.display import format_value, shorten
-from runner.results.schema import parse_case
+from runner.results.schema import format_case, parse_case
 from runner.results.terminal import Terminal
 from runner.units import format_size
 
@@ -26,7 +26,9 @@ def show_results(
 ) -> None:
     sections: dict[tuple[str, str], Cases] = defaultdict(dict)
     lines, cut_short = 0, False
-    for batch in table.select([*_LABELS, "count", "mean", "p50", "p95"]).to_batches(1000):
+    in_cases = {key for case in table["case"].unique().to_pylist() for key in parse_case(case)}
+    columns = {*_LABELS, "count", "mean", "p50", "p95", *in_cases}
+    for batch in table.select([name for name in table.column_names if name in columns]).to_batches(1000):
         for row in batch.to_pylist():
             headline = WORKLOADS[row["workload"]].headline if row["job_id"] in job_ids else None
             if headline is None or (headline and row["metric"] not in headline):
@@ -48,23 +50,29 @@ def show_results(
 def _show_section(
     terminal: Terminal, workload: str, device: str, cases: Cases, size_keys: Collection[str]
 ) -> None:
-    labels = {case: _label(case, size_keys) for case in cases}
+    keys = {key for case in cases for key in parse_case(case)}
+    labels = {
+        case: _label(next(iter(metrics.values()))[0], keys, size_keys) for case, metrics in cases.items()
+    }
     first = next(iter(labels.values()))
     common = {k: v for k, v in first.items() if k != "size" and all(o.get(k) == v for o in labels.values())}
     own = {case: {k: v for k, v in label.items() if k not in common} for case, label in labels.items()}
     terminal.say(f"\n{workload}{f' on {device}' if device else ''}  {_words(common)}".rstrip(), "bold")
+    series = [rows for metrics in cases.values() for rows in metrics.values()]
     if headline := WORKLOADS[workload].headline:
         for alike in _with_alike_metrics(cases):
             _show_headline(terminal, alike, {case: own[case] for case in alike}, headline)
             terminal.say()
-        terminal.say("These are medians. The other metrics are in the results and the report.")
+        sampled = any(len(rows) > 1 or rows[0]["count"] > 1 for rows in series)
+        terminal.say(f"{'These are medians. ' * sampled}The other metrics are in the results and the report.")
     else:
         for case, metrics in cases.items():
             terminal.say(f"\n{_words(own[case])}" if own[case] else "", "bold")
             _show_case(terminal, metrics, "API" if WORKLOADS[workload].api_metrics else "metric")
-    series = [rows for metrics in cases.values() for rows in metrics.values()]
-    if any(len(rows) > 1 for rows in series):
-        terminal.say("\nOver the repeats, avg is the mean; p50 and p95 are the medians of each repeat's own.")
+        if any(len(rows) > 1 for rows in series):
+            terminal.say(
+                "\nOver the repeats, avg is the mean; p50 and p95 are the medians of each one's own."
+            )
     if "python" in (timers := {rows[0]["timer"] for rows in series}):
         mix = "This mixes timers. " if "native" in timers else ""
         terminal.say(f"\n{mix}* Timed through Python, which adds its own cost.")
@@ -125,8 +133,12 @@ def _device(row: Row) -> str:
     return f"{row['device']} ({row['gpu_name']})" if row["gpu_name"] else row["device"] or ""
 
 
-def _label(case: str, size_keys: Collection[str]) -> dict[str, str]:
-    values = {key: text for key, text in parse_case(case).items() if key not in ("workload", "device")}
+def _label(row: Row, keys: Collection[str], size_keys: Collection[str]) -> dict[str, str]:
+    # A case leaves out an option at its default, but beside other values it must be shown.
+    stored = parse_case(format_case({key: row[key] for key in keys if row.get(key) is not None}))
+    values = {
+        k: text for k, text in (stored | parse_case(row["case"])).items() if k not in ("workload", "device")
+    }
     if values.get("requested_bytes") == values.get("size_bytes"):
         values.pop("requested_bytes", None)
     label = {}

@@ -15,6 +15,7 @@ from runner.results.schema import Scalar
 
 FROM_UNIT = "from the unit"  # the default of `better` and `timer`
 _ROWS_PER_GROUP = 1 << 18
+_PERCENTS = (0, 50, 95, 99, 100)
 _TIMED_UNITS = ("us", "B/s", "1/s")
 
 
@@ -38,6 +39,7 @@ class Recorder:
     def __init__(self, job: JobColumns) -> None:
         self._job = job
         self._series: dict[tuple[str, str], _Series] = {}
+        self._last_case: tuple[str, dict[str, Scalar]] = "", {}
 
     def __len__(self) -> int:
         return len(self._series)
@@ -53,7 +55,10 @@ class Recorder:
         case: Mapping[str, Any],
     ) -> bool:
         """Returns whether there was any sample."""
-        description = self._case_columns(case) | _metric_columns(metric, unit, better, exact, timer)
+        # Many metrics of one case usually come in a row, and can share its long strings.
+        if (key := repr(case)) != self._last_case[0]:
+            self._last_case = key, self._case_columns(case)
+        description = self._last_case[1] | _metric_columns(metric, unit, better, exact, timer)
         by_thread = _by_thread(values, metric)
         if all(np.isnan(samples).all() for samples in by_thread):
             return False
@@ -73,13 +78,12 @@ class Recorder:
 
         from runner.results.parquet import ARROW_TYPES, stamped
 
-        rows = [
-            {**self._job.values, **provenance, **series.description, **_statistics(series)}
-            for series in self._series.values()
-        ]
+        common = {**self._job.values, **provenance}
+        rows = [series.description | _statistics(series) for series in self._series.values()]
+        varying = dict.fromkeys(name for row in rows for name in row)
         fixed = {*schema.LEADING_COLUMNS, *schema.TRAILING_COLUMNS, *self._job.types}
-        added = dict.fromkeys(name for row in rows for name in row if name not in fixed)
-        types = {name: _common_type([row.get(name) for row in rows]) for name in added}
+        added = [name for name in common | varying if name not in fixed]
+        types = {name: _common_type([row.get(name, common.get(name)) for row in rows]) for name in added}
         columns = {}
         for name, kind in {
             **schema.LEADING_COLUMNS,
@@ -87,8 +91,10 @@ class Recorder:
             **self._job.types,
             **schema.TRAILING_COLUMNS,
         }.items():
-            cells = [None if (cell := row.get(name)) is None else kind(cell) for row in rows]
-            columns[name] = pa.array(cells, ARROW_TYPES[kind])
+            shared = common.get(name)
+            cells = [row.get(name, shared) for row in rows] if name in varying else [shared]
+            column = pa.array([None if cell is None else kind(cell) for cell in cells], ARROW_TYPES[kind])
+            columns[name] = column if name in varying else pa.repeat(column[0], len(rows))
         pq.write_table(stamped(pa.table(columns)), folder / "results.parquet")
         self._write_samples(folder / "samples.parquet")
 
@@ -99,32 +105,36 @@ class Recorder:
         from runner.results.parquet import SAMPLE_SCHEMA
 
         def flush() -> None:
-            writer.write_table(pa.Table.from_batches(pending, SAMPLE_SCHEMA).unify_dictionaries())
+            cases, metrics, threads, iterations, values = zip(*pending, strict=True)
+            piece = np.repeat(np.arange(len(pending), dtype=np.int32), list(map(len, values)))
+            labels = [[self._job.values["job_id"]] * len(pending), cases, metrics]
+            columns = [pa.array(texts, pa.string()).dictionary_encode().take(piece) for texts in labels]
+            columns += [
+                np.array(threads, np.int32)[piece],
+                np.concatenate(iterations),
+                np.concatenate(values),
+            ]
+            writer.write_batch(pa.record_batch(columns, SAMPLE_SCHEMA))
             pending.clear()
 
-        pending: list[Any] = []
+        # Plain tuples, since a simulation has a hundred thousand series of one sample each.
+        pending: list[tuple[str, str, int, NDArray[np.intp], NDArray[np.float64]]] = []
         pending_rows = 0
         labelled = ["job_id", "case", "metric", "thread"]
         deltas = {"iteration": "DELTA_BINARY_PACKED"}
         with pq.ParquetWriter(path, SAMPLE_SCHEMA, use_dictionary=labelled, column_encoding=deltas) as writer:
             for (case, metric), series in self._series.items():
-                labels = [
-                    pa.array([text], pa.string()) for text in (self._job.values["job_id"], case, metric)
-                ]
                 for thread, parts in enumerate(series.threads):
                     samples = parts[0] if len(parts) == 1 else np.concatenate(parts)
                     for start in range(0, len(samples), _ROWS_PER_GROUP):
                         kept = start + np.flatnonzero(~np.isnan(samples[start : start + _ROWS_PER_GROUP]))
-                        zeros = np.zeros(len(kept), np.int32)
-                        columns = [pa.DictionaryArray.from_arrays(zeros, label) for label in labels]
-                        pending.append(
-                            pa.record_batch([*columns, zeros + thread, kept, samples[kept]], SAMPLE_SCHEMA)
-                        )
+                        pending.append((case, metric, thread, kept, samples[kept]))
                         pending_rows += len(kept)
                         if pending_rows >= _ROWS_PER_GROUP:
                             flush()
                             pending_rows = 0
-            flush()
+            if pending:
+                flush()
 
     def _case_columns(self, case: Mapping[str, Any]) -> dict[str, Scalar]:
         columns: dict[str, Scalar] = {}
@@ -198,7 +208,9 @@ def _statistics(series: _Series) -> dict[str, Scalar]:
     samples = np.concatenate([part for parts in series.threads for part in parts])
     samples = samples[~np.isnan(samples)]
     mean, std = float(samples.mean()), float(samples.std(ddof=1)) if len(samples) > 1 else None
-    quantiles = np.percentile(samples, [0, 50, 95, 99, 100], overwrite_input=True).tolist()
+    quantiles = (
+        [mean] * 5 if std is None else np.percentile(samples, _PERCENTS, overwrite_input=True).tolist()
+    )
     named = dict(zip(("min", "p50", "p95", "p99", "max"), quantiles, strict=True))
     return {"count": len(samples), "mean": mean, "std": std, **named}
 

@@ -20,3 +20,8 @@ def test_headline_tables_group_alike_cases_and_show_text_as_text(tmp_path):
     for line in ("name a b", "[bold]first 2 2 KiB", "second 7", "name c", "third 1.5 µs *"):
         assert line.split() in lines
     assert "hidden" not in printed and "Timed through Python" in printed
+
+
+def test_a_swept_option_is_shown_at_its_default_too(tmp_path):
+    printed = run_runner("workload=simulation", "arch.l2.size=25m,50m", "-m", cwd=tmp_path)
+    assert "25 MiB" in printed and "50 MiB" in printed and "medians" not in printed
