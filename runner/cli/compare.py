@@ -13,6 +13,7 @@ _STATUSES = (
     "Exit status: 0 no regression found; 1 a regression; 2 bad input, or nothing matches; "
     "3 too few repeats to judge."
 )
+_NARROW = 120
 _STYLES = {"slower": "bold red", "faster": "green", "changed": "yellow"}
 
 
@@ -99,6 +100,8 @@ def _show(result: "Comparison", options: argparse.Namespace) -> None:
             lines["case"] = lines["case"].replace("", "the defaults")
         else:
             del lines["case"]
+        if terminal.width < _NARROW:
+            del lines["repeats"]
         terminal.table(lines.columns, lines.to_numpy().tolist(), ("base", "new", "ratio"), _STYLES)
     if len(shown) < len(table):
         terminal.say(f"\n--all and --csv have {counted(len(table) - len(shown), 'more row')}.")

@@ -72,6 +72,8 @@ def _marks(gallery: Gallery) -> Iterator[str]:
         yield "Dashed lines are means, where those reach twice the median."
     if (rows["p50_max"] > rows["p50_min"]).any():
         yield "Whiskers span the medians of the separate processes."
+    elif (rows["repeats"] == 1).all() and (~rows["exact"] & rows["better"].notna()).any():
+        yield "One process each: small differences may be noise. Add repeats=5 to see."
 
 
 def by_metric(part: Part) -> dict[str, Part]:
