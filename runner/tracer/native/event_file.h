@@ -85,14 +85,16 @@ public:
             owner.sections.push_back(section);
             owner.finished_warps += section.header.type == kLastEventSection;
         }
-        for (const Section& section : wanted.sections)
+        for (const Section& section : wanted.sections) {
             if (section.header.warp == warp) decode(section, [&](const Event& event) { events.push_back(event); });
+            require(events.size() < kMaxWarpEvents, "one warp alone has more than 16 million events");
+        }
     }
 
     void forget(uint32_t block) { blocks_.erase(block); }
 
 private:
-    static constexpr uint32_t kSectionsInMemory = 4096;
+    static constexpr uint32_t kSectionsInMemory = 4096, kMaxWarpEvents = 16'000'000;
 
     struct Section {
         SectionHeader header;
