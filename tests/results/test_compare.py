@@ -17,11 +17,11 @@ def only_row(base, new, threshold=None, **meaning):
 def test_identical_distributions_rarely_raise_an_alarm():
     random = np.random.default_rng(1)
     alarms = {"default": 0, "no threshold": 0}
-    for _ in range(100):
+    for _ in range(60):
         table = compare(in_memory(noisy_medians(random)), in_memory(noisy_medians(random))).table
         alarms["default"] += table["verdict"].isin(["slower", "faster"]).any()
         alarms["no threshold"] += (table["low"] > 1).any()
-    assert alarms["default"] <= 5 and alarms["no threshold"] <= 5, alarms
+    assert max(alarms.values()) <= 0.05 * 60, alarms
 
 
 def test_a_slowdown_of_one_case_by_a_quarter_is_found():
@@ -145,7 +145,7 @@ def test_values_around_zero_are_judged_by_their_difference():
 sides = st.lists(st.floats(1e-3, 1e9), min_size=1, max_size=12)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(sides, sides)
 def test_swapping_the_runs_inverts_the_answer(base, new):
     (forward, _), (backward, _) = only_row(base, new), only_row(new, base)

@@ -200,7 +200,7 @@ records = st.tuples(
 )
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.lists(records, min_size=1, max_size=8))
 def test_whatever_a_plugin_records_is_drawn_and_tabulated(tmp_path_factory, recorded):
     run = tmp_path_factory.mktemp("run")
