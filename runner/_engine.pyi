@@ -25,6 +25,7 @@ class Gpu:
         self,
         program: Program,
         shape: Residency,
+        blocks: int,
         cold: bool,
         chunks: Iterator[tuple[int, bytes]],
         progress: Callable[[int], object],

@@ -3,10 +3,11 @@ validated: false
 compute_capability: 90
 clock_mhz: 1980
 launch:
-  latency: 3638
+  latency: 3820
   block_interval: 1.19
   block_latency: 300
   warp_interval: 1
+  lead_blocks: 7
 sm:
   count: 132
   sub_cores: 4
@@ -16,6 +17,7 @@ sm:
   max_blocks: 32
   registers: 65536
   register_unit: 256
+  register_banks: true
   branch_latency: 6
   barrier_latency: 14
   barrier_interval: 2
@@ -53,13 +55,14 @@ l1:
   replacement: lru
   set_hash: scrambled
   write_policy: allocate
-instruction_cache: {size: 128k, miss_latency: 250, cold_miss_latency: 500, prefetch_lines: 32, line_interval: 20}
-constant_cache: {size: 64k, miss_latency: 200, cold_miss_latency: 200, prefetch_lines: 0, line_interval: 0}
+instruction_cache: {size: 128k, miss_latency: 250, cold_miss_latency: 750, prefetch_lines: 32, line_interval: 20}
+constant_cache: {size: 64k, miss_latency: 150, cold_miss_latency: 200, prefetch_lines: 0, line_interval: 0}
 copy_engine: {latency: 170, bytes_per_cycle: 128}
 interconnect:
   latency: 85
   request_bytes_per_cycle: 32
   reply_bytes_per_cycle: 118
+  gpc_bytes_per_cycle: 505
   merge_cycles: 20
 l2:
   size: 50m
@@ -72,7 +75,7 @@ l2:
   latency_spread: 25
   remote_latency: 183
   request_interval: 1.19
-  bytes_per_cycle: 50
+  bytes_per_cycle: 54
   remote_bytes_per_cycle: 1040
   miss_queue: 256
   fetch_size: 64
@@ -95,7 +98,7 @@ dram:
   row_cycle: 90
   activate_interval: 5
   write_activate_interval: 6.5
-  refresh_interval: 7722
-  refresh_cycles: 550
+  refresh_interval: 4000
+  refresh_cycles: 400
   turnaround: 25
   write_batch: 64

@@ -11,6 +11,7 @@ launch:                            # [guess]
   block_interval: 1
   block_latency: 200
   warp_interval: 1
+  lead_blocks: 0
 sm:
   count: 80                        # [accel]
   sub_cores: 4                     # [accel]
@@ -20,6 +21,7 @@ sm:
   max_blocks: 32                   # [accel]
   registers: 65536                 # [accel]
   register_unit: 256               # [cuda]
+  register_banks: true             # [guess] as on the H100
   branch_latency: 6                # [guess]
   barrier_latency: 18              # [guess]
   barrier_interval: 0              # [guess]
@@ -64,6 +66,7 @@ interconnect:
   latency: 60                      # [accel] twice this and l2.latency are its 160, and [guess] 10 for queues
   request_bytes_per_cycle: 32      # [accel]
   reply_bytes_per_cycle: 32        # [accel]
+  gpc_bytes_per_cycle: 4096        # [accel] has no such limit
   merge_cycles: 0                  # [accel]
 l2:
   size: 6m                         # [accel]

@@ -36,6 +36,7 @@ class Launch:
     block_interval: float = _cycles()  # between two blocks, over the whole GPU
     block_latency: int = _cycles(1)  # from a block's end to its successor's start
     warp_interval: float = _cycles()  # between the starts of two warps on one SM
+    lead_blocks: int = _between(0, 1024)  # the first GPC gets this many before the others get any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,7 @@ class Sm:
     max_blocks: int = _between(1, 256)
     registers: int = _between(256, 1 << 24)
     register_unit: int = _between(1, 4096)  # a warp's registers are rounded up to this
+    register_banks: bool  # each of two banks gives one operand a cycle; needs control bits
     branch_latency: int = _cycles()  # added when a branch is taken
     barrier_latency: int = _cycles()  # from the last arrival to the release
     barrier_interval: float = _cycles()  # between two arrivals on one SM
@@ -133,6 +135,7 @@ class Interconnect:
     latency: int = _cycles(1)  # one way
     request_bytes_per_cycle: float = _between(0.01, 1 << 20)  # out of one SM
     reply_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into one SM
+    gpc_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into all SMs of one GPC
     merge_cycles: int = _cycles()  # reads of one GPC share a reply for this long after it leaves L2; 0 never
 
 

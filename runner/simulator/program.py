@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from runner.simulator.arch import Arch
@@ -36,10 +37,12 @@ class Row(NamedTuple):
     constant_line: int | None
     width: int
     address_lanes: int
+    bank_reads: tuple[int, int]
     bypasses_l1: bool
     floating_point: bool
     immediates: tuple[int, int]
     group_queue: int
+    decoupled: bool
     closes_group: bool
     skipped: bool
 
@@ -61,7 +64,9 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
     opcode_cost = cache(partial(cost_of, arch=arch))
 
     rows = []
-    for instruction in instructions:
+    count_reads = use_control and arch.sm.register_banks
+    for before, instruction in pairwise((None, *instructions)):
+        assert instruction
         cost = _fit_to_record(instruction, opcode_cost(instruction.opcode), arch)
         needs = _by_control_bits(instruction) if use_control else _by_scoreboard(instruction, registers)
         queue, closes = queues.place(instruction, cost.action)
@@ -81,10 +86,12 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
                 constant_lines[_constant_line(instruction.constant)] if instruction.constant else None,
                 instruction.width or 4,
                 _address_lanes(instruction.opcode),
+                _bank_reads(instruction, before) if count_reads and cost.unit != Unit.TENSOR else (0, 0),
                 _bypasses_l1(instruction.opcode),
                 any(kind in instruction.opcode for kind in (".F16", ".BF16", ".F32", ".F64")),
                 (first, second),
                 queue,
+                use_control and (cost.unit == Unit.SPECIAL or instruction.opcode.startswith("DMMA")),
                 closes,
                 memory_only and cost.action in _ARITHMETIC,
             )
@@ -136,6 +143,17 @@ def _by_scoreboard(instruction: Instruction, registers: dict[str, int]) -> _Depe
     writes = {registers[name] for name in instruction.destinations}
     sources = {registers[name] for name in instruction.sources if name in registers}
     return _Dependencies(1, sorted(sources | writes), sorted(writes), [])
+
+
+def _bank_reads(instruction: Instruction, before: Instruction | None) -> tuple[int, int]:
+    """Operands from each register bank, less those that the instruction before keeps for reuse."""
+    operands = [name for name in instruction.sources if name[0] == "R"]
+    if before and before.control:
+        shared = [name for name in operands if name in before.sources]
+        kept = shared[: before.control.reuse_mask.bit_count() * (2 if before.opcode[0] == "D" else 1)]
+        operands = [name for name in operands if name not in kept]
+    odd = sum(int(name[1:]) % 2 for name in operands[:32])
+    return len(operands[:32]) - odd, odd
 
 
 def _address_lanes(opcode: str) -> int:

@@ -49,14 +49,6 @@ class Simulator:
                 if direction == "device_to_device":
                     self._gpu.copy(destination, size, kinds.WRITE)
 
-    def copy_to_device(self, address: int, size: int) -> None:
-        """The destination of a copy from the host, which passes through L2."""
-        self._gpu.copy(address, size, _engine.CopyKind.FROM_HOST)
-
-    def write_on_device(self, address: int, size: int) -> None:
-        """The destination of a memset, or of a copy within the device."""
-        self._gpu.copy(address, size, _engine.CopyKind.WRITE)
-
     def flush(self) -> None:
         self._gpu.flush()
         self._launched.clear()
@@ -71,7 +63,12 @@ class Simulator:
         self._launched.add(code)
         try:
             counters, traffic, executions = self._gpu.run(
-                program, shape, cold, kernel.chunks(), lambda done: progress and progress(done, totals.blocks)
+                program,
+                shape,
+                totals.blocks,
+                cold,
+                kernel.chunks(),
+                lambda done: progress and progress(done, totals.blocks),
             )
         except _engine.EngineError as error:
             raise InputError(f"{place}: {error}") from None

@@ -115,8 +115,8 @@ def make_trace(folder, scale):
         return folder
     folder.mkdir(parents=True, exist_ok=True)
     kernels = [
-        (Launch(0, "matrix_product"), MATRIX_PRODUCT, matrix_product_warp, round(4224 * scale)),
-        (Launch(1, "vector_sum"), VECTOR_SUM, vector_sum_warp, round(80_000 * scale)),
+        (Launch(0, "matrix_product"), MATRIX_PRODUCT, matrix_product_warp, round(5069 * scale)),
+        (Launch(1, "vector_sum"), VECTOR_SUM, vector_sum_warp, round(96_000 * scale)),
     ]
     for launch, instructions, make_warp, blocks in kernels:
         kernel = Kernel(launch.name, (blocks, 1, 1), (32 * WARPS, 1, 1), compute_capability=90)

@@ -98,7 +98,7 @@ def test_cold_code_and_constants_miss_once():
                 warp.op("NOP", f"R{index}", constant=(0, 0x210))
 
     cold = {"instruction_cache.cold_miss_latency": 100, "instruction_cache.prefetch_lines": 0}
-    assert run(program, arch=cold)["cycles"] == 48 + 2 * 100 - 1
+    assert run(program, arch=cold)["cycles"] == 48 + 100 - 1  # the first line comes with the launch
     assert run(program, arch={"constant_cache.cold_miss_latency": 70})["cycles"] == 48 + 70
 
 
@@ -168,7 +168,7 @@ def test_memory_only_drops_the_arithmetic_but_not_the_dependencies(tmp_path):
 
 
 def test_code_is_cold_at_its_first_launch_and_after_a_flush(tmp_path):
-    trace = build(tmp_path, lambda warp: warp.op("EXIT"))
+    trace = build(tmp_path, repeat(9, "NOP", dependent=False))  # the last is in a second line
     arch = paper_arch({"instruction_cache.miss_latency": 100, "instruction_cache.cold_miss_latency": 300})
     kernel, simulator = trace.kernel(trace.launches[0]), Simulator(arch)
     assert [simulator.run(kernel).metrics["cycles"] for _ in range(2)] == [301, 101]
@@ -179,3 +179,14 @@ def test_code_is_cold_at_its_first_launch_and_after_a_flush(tmp_path):
 def test_a_load_that_is_predicated_off_takes_its_slot_but_makes_no_request():
     assert cycles_each("LDS", dependent=False, mask=0) == 4
     assert run(repeat(10, "LDG.E", dependent=False, mask=0))["global_load_requests"] == 0
+
+
+@pytest.mark.parametrize(
+    ("sources", "reuse_mask", "cycles"), [("R2 R3", 0, 1), ("R2 R4 R6", 0, 3), ("R2 R4 R6", 0b011, 1)]
+)
+def test_operands_in_one_register_bank_take_turns_unless_they_are_reused(sources, reuse_mask, cycles):
+    def program(warp):
+        for index in range(200):
+            warp.op("FFMA", f"R{index}", sources, control=Control(reuse_mask=reuse_mask))
+
+    assert run(program, arch={"pipelines.fp32.interval": 1})["cycles"] == pytest.approx(200 * cycles, abs=5)

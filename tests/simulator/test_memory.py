@@ -154,7 +154,12 @@ def test_a_stream_runs_at_the_bandwidth_of_dram(gb_per_second):
 
 
 @pytest.mark.parametrize(
-    ("key", "units"), [("l2.bytes_per_cycle", 4), ("interconnect.reply_bytes_per_cycle", 4)]
+    ("key", "units"),
+    [
+        ("l2.bytes_per_cycle", 4),
+        ("interconnect.reply_bytes_per_cycle", 4),
+        ("interconnect.gpc_bytes_per_cycle", 2),
+    ],
 )
 def test_hits_in_l2_run_at_the_narrowest_port(key, units):
     metrics = run(stream("LDG", 64), grid=4, block=256, arch={key: 4}, before=[Memset(BASE, 256 << 10)])

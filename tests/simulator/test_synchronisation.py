@@ -173,3 +173,12 @@ def test_arrivals_that_come_early_count_towards_later_phases():
         mbarrier(warp, BarrierAction.WAIT, 3)
 
     assert run(program)["cycles"] == 1 + BARRIER_LATENCY
+
+
+def test_the_four_warps_of_a_group_meet_before_their_products():
+    def program(warp):
+        work(warp, 100 if warp.index == 0 else 0)
+        warp.op("WARPGROUP.ARRIVE")
+        work(warp, 50 if warp.index in (3, 7) else 0)
+
+    assert run(program, block=256, arch={"sm.sub_cores": 8})["cycles"] == 100 + BARRIER_LATENCY + 50

@@ -42,12 +42,14 @@ Instruction instruction_from(nb::handle row, Program& program) {
     instruction.address_lanes = field<std::uint32_t>(row, "address_lanes");
     instruction.pc = field<std::uint32_t>(row, "pc");
     instruction.immediates = field<std::array<std::uint32_t, 2>>(row, "immediates");
+    instruction.bank_reads = field<std::array<std::uint8_t, 2>>(row, "bank_reads");
     instruction.unit = enum_field(row, "unit", Unit::Tensor);
     instruction.action = enum_field(row, "action", Action::WarpgroupMatrix);
     instruction.record = enum_field(row, "record", Record::BulkCopy);
     instruction.stall = std::max<std::uint8_t>(1, field<std::uint8_t>(row, "stall"));
     instruction.width = std::max<std::uint8_t>(1, field<std::uint8_t>(row, "width"));
     instruction.group_queue = enum_field<std::uint8_t>(row, "group_queue", kGroupQueues);
+    instruction.decoupled = field<bool>(row, "decoupled");
     instruction.closes_group = field<bool>(row, "closes_group");
     instruction.bypasses_l1 = field<bool>(row, "bypasses_l1");
     instruction.floating_point = field<bool>(row, "floating_point");
@@ -116,13 +118,14 @@ nb::dict to_dict(const Traffic& traffic) {
     return values;
 }
 
-nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, bool cold, nb::iterator chunks,
+nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, std::uint64_t blocks, bool cold, nb::iterator chunks,
               nb::callable progress) {
     const Kernel kernel{program,
                         field<unsigned>(shape, "warps_per_block"),
                         field<unsigned>(shape, "blocks_per_sm"),
                         field<unsigned>(shape, "cluster_size"),
                         field<unsigned>(shape, "l1_bytes"),
+                        blocks,
                         cold};
     const auto report = [&](std::uint64_t finished_blocks) {
         const nb::gil_scoped_acquire lock;

@@ -57,6 +57,8 @@ private:
 };
 
 struct Block {
+    static constexpr unsigned kNamedBarriers = 16;
+
     struct Barrier {
         unsigned arrived = 0, threads = 0;  // 0 threads: all that have not exited
         Cycle last_arrival = 0;
@@ -68,7 +70,7 @@ struct Block {
     unsigned running = 0;    // warps with instructions left
     unsigned unretired = 0;  // those, and warps whose memory operations are still under way
     Cycle end = 0;
-    std::array<Barrier, 16> barriers{};
+    std::array<Barrier, kNamedBarriers + 8> barriers{};  // then one for each warpgroup
     std::map<std::uint32_t, MemoryBarrier> memory_barriers;
 
     unsigned cluster_blocks = 1;

@@ -111,7 +111,8 @@ unsigned count_tag_cycles(const std::vector<LineAccess>& lines, unsigned tag_ban
     return deepest;
 }
 
-unsigned count_wavefronts(const Access& access, unsigned width, unsigned banks, bool broadcast) {
+unsigned count_wavefronts(const Access& access, unsigned width, unsigned banks, Sharing sharing) {
+    const bool broadcast = sharing != Sharing::None;
     if (access.dense && (broadcast || width >= kWordBytes))
         return divide_up(count_bits(access.lanes) * width, banks * kWordBytes);
     if (access.dense) return std::min(count_bits(access.lanes), divide_up(kWordBytes, width));
@@ -119,7 +120,8 @@ unsigned count_wavefronts(const Access& access, unsigned width, unsigned banks, 
     while (1u << shift < width) ++shift;
     const unsigned words = 1u << (shift - 2);
     unsigned together = std::max(1u, kLanes / words);
-    if (words > 1 && broadcast && (lanes_pair_up(access, 1) || lanes_pair_up(access, 2))) together *= 2;
+    if (words > 1 && sharing == Sharing::WordsAndPairs && (lanes_pair_up(access, 1) || lanes_pair_up(access, 2)))
+        together *= 2;
     unsigned wavefronts = 0;
     for (unsigned first = 0; first < kLanes; first += together) {
         const std::uint32_t lanes = access.lanes & ~std::uint32_t{0} >> (kLanes - together) << first;

@@ -21,7 +21,10 @@ void count_atomic_passes(const Access& access, std::vector<LineAccess>& lines);
 // How many cycles it takes to look the lines up, when each of `tag_banks` looks up one at a time.
 unsigned count_tag_cycles(const std::vector<LineAccess>& lines, unsigned tag_banks);
 
-// How many cycles the banks need. With `broadcast`, lanes on the same word are served together.
-unsigned count_wavefronts(const Access& access, unsigned width, unsigned banks, bool broadcast);
+// Which lanes are served together: none, those on one word, or also pairs on one element of a wide load.
+enum class Sharing { None, Words, WordsAndPairs };
+
+// How many cycles the banks need.
+unsigned count_wavefronts(const Access& access, unsigned width, unsigned banks, Sharing sharing);
 
 }  // namespace engine

@@ -2,24 +2,6 @@
 
 namespace engine {
 
-namespace {
-
-// A real GPU's order depends on which of its SMs are fused off. What matters is that it spreads blocks
-// evenly over the GPCs, and that it lines up neither with addresses nor with the round before.
-std::vector<unsigned> first_wave_order(unsigned sms, unsigned gpcs, unsigned round) {
-    std::vector<unsigned> order(sms);
-    std::iota(order.begin(), order.end(), 0u);
-    const auto key = [&](unsigned sm) {
-        const unsigned pair = sm / 2;
-        return std::make_tuple(scramble(round << 16 | pair / gpcs) * (round > 0), pair / gpcs,
-                               scramble(round << 16 | pair), sm);
-    };
-    std::sort(order.begin(), order.end(), [&](unsigned sm, unsigned other) { return key(sm) < key(other); });
-    return order;
-}
-
-}  // namespace
-
 Dispatcher::Dispatcher(const Parameters& arch, const Topology& topology, const Kernel& kernel, ChunkSource source,
                        Launcher launcher)
     : topology_(topology),
@@ -27,6 +9,7 @@ Dispatcher::Dispatcher(const Parameters& arch, const Topology& topology, const K
       source_(std::move(source)),
       launcher_(std::move(launcher)),
       sms_(arch.count("sm.count")),
+      lead_blocks_(arch.count("launch.lead_blocks")),
       block_latency_(arch.cycles("launch.block_latency")),
       block_interval_(arch.real("launch.block_interval")),
       waiting_(topology.gpcs) {}
@@ -36,12 +19,31 @@ Cycle Dispatcher::begin(Cycle start) {
     last_finish_ = start;
     Cycle first = kNever;
     for (unsigned round = 0; round < kernel_.blocks_per_sm && !exhausted_; ++round)
-        for (const unsigned sm : first_wave_order(sms_, topology_.gpcs, round))
-            first = std::min(first, offer(sm, start));
+        for (const unsigned sm : order_of_round(round)) first = std::min(first, offer(sm, start));
     if (first == kNever && !exhausted_)
         throw InputError("it does not fit: no GPC (arch.sm.gpcs) has room for a cluster of " +
                          std::to_string(kernel_.cluster_size) + " blocks");
     return first;
+}
+
+// The blocks are spread evenly over the GPCs, and neighbours go to the same one. As on a real GPU,
+// the order of the SMs within it changes from round to round.
+std::vector<unsigned> Dispatcher::order_of_round(unsigned round) const {
+    std::vector<unsigned> order(sms_);
+    std::iota(order.begin(), order.end(), 0u);
+    const auto sort_by = [](auto first, auto last, auto key) {
+        std::sort(first, last, [&](unsigned sm, unsigned other) { return key(sm) < key(other); });
+    };
+    sort_by(order.begin(), order.end(), [&](unsigned sm) {
+        const unsigned gpc = topology_.gpc_of(sm), place = sm / 2 / topology_.gpcs * 2 + sm % 2;
+        return std::pair(static_cast<int>(place) - static_cast<int>(gpc == 0 && round == 0 ? lead_blocks_ : 0), gpc);
+    });
+    const auto used = static_cast<std::ptrdiff_t>(std::min<std::uint64_t>(sms_, kernel_.blocks - dispatched_));
+    sort_by(order.begin(), order.begin() + used, [&](unsigned sm) {
+        const unsigned gpc = topology_.gpc_of(sm);
+        return std::tuple(scramble(gpc), scramble(round << 16 | sm), sm);
+    });
+    return order;
 }
 
 void Dispatcher::on_finished(const Vacancy& vacancy) {

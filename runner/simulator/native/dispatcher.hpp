@@ -35,6 +35,7 @@ public:
     Cycle last_finish() const { return last_finish_; }
 
 private:
+    std::vector<unsigned> order_of_round(unsigned round) const;
     Cycle offer(unsigned sm, Cycle time);
     bool take_block(BlockLaunch& launch);
 
@@ -42,7 +43,7 @@ private:
     const Kernel& kernel_;
     ChunkSource source_;
     Launcher launcher_;
-    unsigned sms_;
+    unsigned sms_, lead_blocks_;
     Cycle block_latency_;
     double block_interval_;
 

@@ -41,12 +41,12 @@ public:
     Transfer transfer(Cycle now, Command command, Address line, unsigned sectors) {
         const Address number = line >> row_shift_;
         Bank& bank = banks_[bank_of_(number).bucket];
-        const Cycle bus_start = bus_.reserve(now, sectors * sector_cycles_ + turnaround_before(command));
+        const Cycle bus_start = bus_.reserve(now, bus_cycles(command, sectors));
         Row* row = command == Command::WriteAfterFill ? nullptr : joinable_row(bank, number, now);
         const bool row_hit = row != nullptr;
         if (!row_hit)
             row = activate(bank, number, now, command == Command::Read ? activate_interval_ : write_activate_interval_);
-        const Cycle start = std::max(bus_start, row->opens);
+        const Cycle start = after_refresh(bank, std::max(bus_start, row->opens));
         row->wanted_until = std::max(row->wanted_until, start);
         return {start + latency_, row_hit};
     }
@@ -63,12 +63,17 @@ private:
         Cycle next_activation = 0;
     };
 
-    // Each batch of writes that interrupts reads turns the bus twice.
-    double turnaround_before(Command command) {
-        read_since_turn_ |= command == Command::Read;
-        if (command == Command::Read || ++batched_writes_ < write_batch_) return 0;
+    // Writes gather in a buffer and then take the bus in one batch, turning it twice if it is being read.
+    double bus_cycles(Command command, unsigned sectors) {
+        if (command == Command::Read) {
+            read_since_turn_ = true;
+            return sectors * sector_cycles_;
+        }
+        batched_sectors_ += sectors;
+        if (++batched_writes_ < write_batch_) return 0;
         batched_writes_ = 0;
-        return std::exchange(read_since_turn_, false) ? 2 * turnaround_ : 0;
+        const double turns = std::exchange(read_since_turn_, false) ? 2 * turnaround_ : 0;
+        return std::exchange(batched_sectors_, 0) * sector_cycles_ + turns;
     }
 
     static Row* joinable_row(Bank& bank, Address number, Cycle now) {
@@ -84,8 +89,7 @@ private:
     }
 
     Row* activate(Bank& bank, Address number, Cycle now, double interval) {
-        const Cycle allowed = std::max(activations_.reserve(now, interval), bank.next_activation);
-        const Cycle start = after_refresh(bank, allowed);
+        const Cycle start = std::max(activations_.reserve(now, interval), bank.next_activation);
         bank.next_activation = start + row_cycle_;
         std::copy_backward(bank.rows.begin(), bank.rows.end() - 1, bank.rows.end());
         bank.rows[0] = {number, start + row_miss_latency_, 0};
@@ -98,7 +102,7 @@ private:
     SetHash bank_of_;
     std::vector<Bank> banks_;
     Port bus_, activations_;
-    unsigned batched_writes_ = 0;
+    unsigned batched_writes_ = 0, batched_sectors_ = 0;
     bool read_since_turn_ = false;
 };
 

@@ -17,6 +17,9 @@ public:
     // Lines are numbered from 0 in order of address.
     void prepare(unsigned lines) { lines_.resize(lines); }
 
+    // A line that the launch itself brings along.
+    void preload(std::uint32_t number) { lines_[number] = {0, ++fills_, false}; }
+
     // When the line is there.
     Cycle fetch(Cycle now, std::uint32_t number) {
         Line& line = lines_[number];

@@ -93,7 +93,8 @@ void Gpu::begin_kernel(const Kernel& kernel) {
         throw InputError("it does not fit: more warps than the sub-cores have places for");
     sms_.clear();
     sms_.resize(sms);
-    workers_.assign(threads_, Worker(sms, topology_.groups));
+    workers_.assign(threads_, Worker(topology_.gpcs, topology_.groups));
+    gpcs_.assign(topology_.gpcs, GpcPort(arch_));
     for (Worker& worker : workers_) {
         worker.statistics.traffic.resize(allocations_.count());
         worker.statistics.executions.resize(kernel.program.instructions.size());
@@ -105,6 +106,7 @@ void Gpu::begin_kernel(const Kernel& kernel) {
 // Returns the time of the next event.
 Cycle Gpu::run_window(Cycle end, Dispatcher& dispatcher, ThreadPool& pool) {
     const auto sms = static_cast<unsigned>(sms_.size());
+    for_each_task(pool, topology_.gpcs, [&](unsigned gpc, Worker& worker) { run_gpc(gpc, end, worker); });
     for_each_task(pool, sms, [&](unsigned sm, Worker& worker) { run_sm(sm, end, worker); });
     for_each_task(pool, topology_.groups, [&](unsigned group, Worker& worker) { run_group(group, worker); });
 
@@ -148,15 +150,19 @@ void Gpu::for_each_task(ThreadPool& pool, unsigned tasks, Task task) {
     if (failed) std::rethrow_exception(failed->error);
 }
 
-void Gpu::run_sm(unsigned sm, Cycle end, Worker& worker) {
-    if (!sms_[sm]) return;
+void Gpu::run_gpc(unsigned gpc, Cycle end, Worker& worker) {
     for (Worker& sender : workers_) {
-        std::vector<Reply>& replies = sender.replies.to(sm);
+        std::vector<Reply>& replies = sender.replies.to(gpc);
         if (replies.empty()) continue;
-        for (const Reply& reply : replies) sms_[sm]->deliver(reply);
+        for (const Reply& reply : replies) gpcs_[gpc].accept(reply);
         replies.clear();
     }
-    sms_[sm]->run(end, worker);
+    const Cycle next = gpcs_[gpc].forward(end, [&](const Reply& reply) { sms_[reply.sm]->deliver(reply); });
+    worker.next_event = std::min(worker.next_event, next);
+}
+
+void Gpu::run_sm(unsigned sm, Cycle end, Worker& worker) {
+    if (sms_[sm]) sms_[sm]->run(end, worker);
 }
 
 void Gpu::run_group(unsigned group, Worker& worker) {
@@ -174,10 +180,10 @@ void Gpu::run_group(unsigned group, Worker& worker) {
             for (std::size_t ahead = 0; ahead < std::min(places.size(), worker.arrivals.size() - index); ++ahead)
                 places[ahead] = groups_[group].look_ahead(*worker.arrivals[index + ahead].second);
         const Request* request = worker.arrivals[index].second;
-        const Cycle arrives =
-            groups_[group].serve(*request, places[index % places.size()], worker.statistics) + reply_latency_;
-        worker.replies.to(request->sm).push_back({arrives, request->id});
-        worker.next_event = std::min(worker.next_event, arrives);
+        Reply reply = groups_[group].serve(*request, places[index % places.size()], worker.statistics);
+        reply.arrives += reply_latency_;
+        worker.replies.to(topology_.gpc_of(reply.sm)).push_back(reply);
+        worker.next_event = std::min(worker.next_event, reply.arrives);
     }
     worker.steps += worker.arrivals.size();
     for (Worker& sender : workers_)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "dispatcher.hpp"
+#include "gpc.hpp"
 #include "l2.hpp"
 #include "sm.hpp"
 #include "thread_pool.hpp"
@@ -34,6 +35,7 @@ private:
     Cycle window_for(const Kernel& kernel) const;
     void begin_kernel(const Kernel& kernel);
     Cycle run_window(Cycle end, Dispatcher& dispatcher, ThreadPool& pool);
+    void run_gpc(unsigned gpc, Cycle end, Worker& worker);
     void run_sm(unsigned sm, Cycle end, Worker& worker);
     void run_group(unsigned group, Worker& worker);
     [[noreturn]] void report_deadlock(Cycle cycles) const;
@@ -49,6 +51,7 @@ private:
     Allocations allocations_;
     std::vector<MemoryGroup> groups_;
     std::vector<std::unique_ptr<Sm>> sms_;  // null until an SM gets its first block
+    std::vector<GpcPort> gpcs_;
     std::vector<Worker> workers_;
     Cycle clock_ = 0;
     bool busy_ = false;  // whether the last window held enough work to be worth sharing

@@ -34,6 +34,10 @@ struct Request {
     RequestKind kind = RequestKind::Read;
     bool floating_point = false;
 
+    unsigned reply_sectors() const {
+        return kind == RequestKind::Read || kind == RequestKind::Atomic ? count_bits(access.sectors) : 0;
+    }
+
     // Of 32 B each. Byte masks and atomic operations take a packet of their own, but for a single word's.
     unsigned packets() const {
         if (kind == RequestKind::Read) return 1;
@@ -45,11 +49,10 @@ struct Request {
 
 struct Reply {
     Cycle arrives;
-    std::uint32_t id;
+    std::uint16_t sm, id;
+    std::uint8_t sectors;  // that it brings into the GPC; none if it shares another's
 
-    bool operator>(const Reply& other) const {
-        return arrives != other.arrives ? arrives > other.arrives : id > other.id;
-    }
+    std::pair<Cycle, unsigned> order() const { return {arrives, unsigned{sm} << 16 | id}; }
 };
 
 // Memory is split into groups: DRAM channels, with the slices of every partition that may hold their
@@ -138,34 +141,14 @@ public:
 
     Cycle next_departure() const { return leaving_.empty() ? kNever : leaving_.front().arrives - latency_; }
 
-    void deliver(const Reply& reply) {
-        later_.push_back(reply);
-        first_later_ = std::min(first_later_, reply.arrives);
-    }
-
-    // Lines up the replies that arrive before `end`. Sorting those alone is far cheaper than a heap of all.
-    void begin_window(Cycle end) {
-        if (first_later_ >= end) return;
-        first_later_ = kNever;
-        auto kept = later_.begin();
-        for (const Reply& reply : later_) {
-            if (reply.arrives < end) {
-                due_.push_back(reply);
-            } else {
-                first_later_ = std::min(first_later_, reply.arrives);
-                *kept++ = reply;
-            }
-        }
-        later_.erase(kept, later_.end());
-        std::sort(due_.begin(), due_.end(), std::greater<>());
-    }
-
-    const std::vector<Reply>& due() const { return due_; }
-    Cycle next_arrival() const { return due_.empty() ? first_later_ : due_.back().arrives; }
+    // Replies come in order of time.
+    void deliver(const Reply& reply) { arriving_.push(reply); }
+    const Fifo<Reply>& arriving() const { return arriving_; }
+    Cycle next_arrival() const { return arriving_.empty() ? kNever : arriving_.front().arrives; }
 
     Reply take() {
-        const Reply reply = due_.back();
-        due_.pop_back();
+        const Reply reply = arriving_.front();
+        arriving_.pop();
         return reply;
     }
 
@@ -182,8 +165,7 @@ private:
     double request_sector_cycles_, reply_sector_cycles_;
     Port out_, in_;
     Fifo<Request> leaving_;
-    std::vector<Reply> due_, later_;  // `due_` has the earliest last
-    Cycle first_later_ = kNever;
+    Fifo<Reply> arriving_;
 };
 
 }  // namespace engine

@@ -69,12 +69,13 @@ MemoryGroup::Place MemoryGroup::look_ahead(const Request& request) {
     return place;
 }
 
-Cycle MemoryGroup::serve(const Request& request, const Place& place, Statistics& statistics) {
+Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics& statistics) {
     const unsigned gpc = topology_.gpc_of(request.sm);
     if (const Cycle shared = merger_.join(request, gpc); shared != kNever) {
         statistics.traffic[request.allocation].merged_reads += count_bits(request.access.sectors);
         const double cycles = count_bits(request.access.sectors) * sector_cycles_;
-        return std::max(shared, merged_replies_[gpc].reserve(request.arrives, cycles) + latency_);
+        const Cycle passed_on = merged_replies_[gpc].reserve(request.arrives, cycles) + latency_;
+        return {std::max(shared, passed_on), request.sm, request.id, 0};
     }
     const unsigned partition = topology_.partition_of(request.sm);
     Visit visit{request.arrives, statistics, statistics.traffic[request.allocation], request.arrives};
@@ -87,7 +88,7 @@ Cycle MemoryGroup::serve(const Request& request, const Place& place, Statistics&
     }
     done = std::max(done, visit.accepted) + latency_between(gpc, place);
     merger_.record(request, gpc, done);
-    return done;
+    return {done, request.sm, request.id, static_cast<std::uint8_t>(request.reply_sectors())};
 }
 
 Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned partition, Visit& visit) {

@@ -27,8 +27,8 @@ public:
     // Finds the request's set, and has the host load it ahead of `serve`.
     Place look_ahead(const Request& request);
 
-    // Serves a request, which must not be earlier than the one before. Returns when its reply leaves.
-    Cycle serve(const Request& request, const Place& place, Statistics& statistics);
+    // Serves a request, which must not be earlier than the one before. The reply's time is when it leaves.
+    Reply serve(const Request& request, const Place& place, Statistics& statistics);
 
     // A copy between kernels, which takes no time but leaves its lines in the cache.
     void copy(Address line, CopyKind kind);

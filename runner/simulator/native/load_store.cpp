@@ -17,8 +17,6 @@ RequestKind kind_of(Action action) {
     }
 }
 
-bool returns_data(RequestKind kind) { return kind == RequestKind::Read || kind == RequestKind::Atomic; }
-
 }  // namespace
 
 LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, const Allocations& allocations,
@@ -51,10 +49,10 @@ void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps) {
 
 void LoadStoreUnit::begin_window(Cycle end, Statistics& statistics) {
     statistics_ = &statistics;
-    link_.begin_window(end);
     // All the other SMs have been through the host's cache since this one last ran.
-    for (const Reply& reply : link_.due())
-        if (const std::uint32_t operation = misses_[reply.id].waiter.operation; operation != kNone)
+    const Fifo<Reply>& replies = link_.arriving();
+    for (std::size_t index = 0; index < replies.size() && replies[index].arrives < end; ++index)
+        if (const std::uint32_t operation = misses_[replies[index].id].waiter.operation; operation != kNone)
             __builtin_prefetch(&operations_[operation].replies);
 }
 
@@ -71,8 +69,14 @@ void LoadStoreUnit::issue(Cycle now, MemoryOperation operation, const Access* ac
     if (destination && destination->lanes)
         operation.wavefronts = std::max(operation.wavefronts, shared_wavefronts(instruction, *destination));
     pipeline_free_ = std::max(pipeline_free_, now);
+    backlog_.reserve(now, operation.wavefronts);
     pipeline_.push(operations_.add(operation));
     next_step_ = std::min(next_step_, pipeline_ready());
+}
+
+Cycle LoadStoreUnit::pass_barrier(Cycle now) {
+    pipeline_free_ = std::max(pipeline_free_, now) + 1;
+    return backlog_.reserve(now, 1);
 }
 
 void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access) {
@@ -95,10 +99,10 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
     } else if (access.space == Space::Global) {
         ++(operation.kind == RequestKind::Read ? counters.global_load_requests : counters.global_store_requests);
     }
-    if (operation.parts > 1) {
+    if (operation.parts > 1 || instruction.width > 4) {
         // In local memory each lane has a bank to itself.
-        const unsigned data =
-            local ? divide_up(instruction.width, 4) : count_wavefronts(access, instruction.width, banks_, true);
+        const unsigned data = local ? divide_up(instruction.width, 4)
+                                    : count_wavefronts(access, instruction.width, banks_, Sharing::Words);
         operation.wavefronts = std::max(data, count_tag_cycles(coalesced_, tags_per_cycle_));
     }
     for (const LineAccess& line : coalesced_) lines_.push(line);
@@ -108,7 +112,7 @@ void LoadStoreUnit::plan_on_chip(MemoryOperation& operation, const Access& acces
     const Instruction& instruction = *operation.instruction;
     operation.stall = kStallSharedMemory;
     if (access.space == Space::Constant) {  // one address a cycle
-        operation.wavefronts = count_wavefronts(access, std::max<unsigned>(instruction.width, 4), 1, true);
+        operation.wavefronts = count_wavefronts(access, std::max<unsigned>(instruction.width, 4), 1, Sharing::Words);
         operation.latency = l1_latency_;
         return;
     }
@@ -118,7 +122,10 @@ void LoadStoreUnit::plan_on_chip(MemoryOperation& operation, const Access& acces
 
 unsigned LoadStoreUnit::shared_wavefronts(const Instruction& instruction, const Access& access) {
     const bool atomic = instruction.action == Action::Atomic || instruction.action == Action::Reduction;
-    const unsigned wavefronts = count_wavefronts(access, instruction.width, banks_, !atomic);
+    const Sharing sharing = atomic                               ? Sharing::None
+                            : instruction.action == Action::Load ? Sharing::WordsAndPairs
+                                                                 : Sharing::Words;
+    const unsigned wavefronts = count_wavefronts(access, instruction.width, banks_, sharing);
     ++statistics_->counters.shared_requests;
     statistics_->counters.shared_wavefronts += wavefronts;
     return atomic ? wavefronts * shared_atomic_interval_ : wavefronts;
@@ -264,12 +271,15 @@ void LoadStoreUnit::step_copy_engine(Cycle now) {
 }
 
 std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, const LineAccess& access) {
-    const RequestKind kind = operation.kind;
-    const auto reply_sectors = static_cast<std::uint8_t>(returns_data(kind) ? count_bits(access.sectors) : 0);
-    const std::uint32_t miss = misses_.add({access.line, {kNone, kNone}, reply_sectors, false});
-    const std::uint32_t allocation = allocations_.owner(access.line * kLineBytes, last_owner_);
-    link_.send(now, {access, 0, allocation, static_cast<std::uint16_t>(sm_), static_cast<std::uint16_t>(miss), kind,
-                     operation.instruction->floating_point});
+    Request request{access};
+    request.allocation = allocations_.owner(access.line * kLineBytes, last_owner_);
+    request.sm = static_cast<std::uint16_t>(sm_);
+    request.kind = operation.kind;
+    request.floating_point = operation.instruction->floating_point;
+    const std::uint32_t miss =
+        misses_.add({access.line, {kNone, kNone}, static_cast<std::uint8_t>(request.reply_sectors())});
+    request.id = static_cast<std::uint16_t>(miss);
+    link_.send(now, request);
     return miss;
 }
 

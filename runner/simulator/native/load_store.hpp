@@ -48,6 +48,9 @@ public:
     void issue(Cycle now, MemoryOperation operation, const Access* access, const Access* destination);
     void issue_bulk(Cycle now, MemoryOperation operation, const std::vector<Box>& boxes);
 
+    // A barrier goes through the pipeline behind the accesses before it. Returns when it is through.
+    Cycle pass_barrier(Cycle now);
+
     void receive(Cycle now);  // takes the replies that have arrived
     void advance(Cycle now);  // moves the pipeline and the copy engine on
 
@@ -113,6 +116,7 @@ private:
     std::vector<LineAccess> coalesced_;
     Cycle pipeline_free_ = 0, banks_free_ = 0;
     bool head_started_ = false;
+    Port backlog_;  // the pipeline's work, counted as it is issued
     Port copy_engine_;
     std::uint32_t row_offset_ = 0;  // how far the copy engine is through the first row of the first box
     Cycle next_step_ = kNever, last_reply_ = 0;

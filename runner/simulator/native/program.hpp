@@ -41,6 +41,7 @@ enum class Action : std::uint8_t {
     ClusterWait,
     CommitGroup,
     WaitGroups,
+    WarpgroupArrive,
     WarpgroupMatrix,
 };
 
@@ -74,9 +75,11 @@ struct Instruction {
     Unit unit = Unit::None;
     Action action = Action::Compute;
     Record record = Record::None;
-    std::uint8_t stall = 1;  // before the warp's next instruction
+    std::uint8_t stall = 1;                    // before the warp's next instruction
+    std::array<std::uint8_t, 2> bank_reads{};  // operands from the even and the odd registers
     std::uint8_t width = 0;
     std::uint8_t group_queue = kGroupQueues;  // where its completion is counted, if anywhere
+    bool decoupled = false;                   // may wait in its unit's queue while the warp goes on
     bool closes_group = false;
     bool bypasses_l1 = false;
     bool floating_point = false;  // of an atomic
@@ -97,6 +100,7 @@ struct Program {
 struct Kernel {
     const Program& program;
     unsigned warps_per_block, blocks_per_sm, cluster_size, l1_bytes;
+    std::uint64_t blocks;
     bool cold;  // its code is not in L2
 };
 

@@ -4,6 +4,7 @@ namespace engine {
 namespace {
 
 constexpr unsigned kCodeLineBytes = 128, kConstantLineBytes = 64;  // as in program.py
+constexpr Cycle kOperandBufferCycles = 2;  // how far the register banks may fall behind before issue stops
 constexpr unsigned kWholeBlock = ~0u;
 
 }  // namespace
@@ -41,6 +42,7 @@ void Sm::prepare() {
     }
     memory_.prepare(kernel_.l1_bytes, static_cast<unsigned>(warps_.size()));
     instructions_.prepare(program_.code_lines);
+    if (program_.code_lines) instructions_.preload(0);
     constants_.prepare(program_.constant_lines);
 }
 
@@ -148,10 +150,18 @@ inline void Sm::issue(SubCore& core, Warp& warp) {
     warp.state = Warp::State::AwaitsResult;
 
     if (instruction.action == Action::Compute) {
-        core.free_at(instruction.unit) = now_ + instruction.interval;
+        Cycle& busy_until = core.unit_busy[static_cast<std::size_t>(instruction.unit)];
+        const Cycle start = instruction.decoupled ? std::max(now_, busy_until) : now_;
+        busy_until = start + instruction.interval;
+        core.free_at(instruction.unit) = instruction.decoupled ? start : busy_until;
         if (instruction.unit == Unit::IntegerMultiply)
             core.free_at(Unit::Fp32) = std::max(core.free_at(Unit::Fp32), now_) + fp32_interval_;
-        produce(warp, instruction, now_ + instruction.latency);
+        for (unsigned bank = 0; bank < core.bank_free.size(); ++bank) {
+            core.bank_free[bank] = std::max(core.bank_free[bank], now_) + instruction.bank_reads[bank];
+            core.slot_free = std::max(core.slot_free, core.bank_free[bank] - kOperandBufferCycles);
+        }
+        core.next_issue = std::max(core.next_issue, core.slot_free);
+        produce(warp, instruction, start + instruction.latency);
     } else if (warp.stream.mask() || instruction.unit == Unit::LoadStore) {  // which takes even an empty one
         execute(core, warp, instruction);
     }
@@ -182,6 +192,7 @@ void Sm::execute(SubCore& core, Warp& warp, const Instruction& instruction) {
         case Action::Compute:
         case Action::Branch: break;
         case Action::Barrier:
+        case Action::WarpgroupArrive:
         case Action::BarrierArrive: arrive_at_barrier(warp, instruction); break;
         case Action::MemoryBarrier:
             produce(warp, instruction, now_ + instruction.latency);

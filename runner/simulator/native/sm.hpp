@@ -33,13 +33,14 @@ private:
         Cycle next_issue = kNever;  // no warp can issue before this
         Cycle slot_free = 0;
         std::uint64_t ready_warps = 0;
-        std::array<Cycle, static_cast<std::size_t>(Unit::Count)> unit_free{};
+        std::array<Cycle, static_cast<std::size_t>(Unit::Count)> unit_free{}, unit_busy{};
         std::array<Unit, kPlacesPerSubCore> wanted_unit{};
         std::array<Cycle, kPlacesPerSubCore> ready_at{};
         WarpScheduler scheduler;
         unsigned queued_operations = 0;
         Cycle load_store_free = 0;  // unit_free, were the queue not full
         Port warpgroup_unit;
+        std::array<Cycle, 2> bank_free{};
 
         Cycle& free_at(Unit unit) { return unit_free[static_cast<std::size_t>(unit)]; }
         Cycle issue_time(unsigned place) { return std::max(ready_at[place], free_at(wanted_unit[place])); }

@@ -6,6 +6,7 @@
 namespace engine {
 namespace {
 
+constexpr unsigned kWarpsPerGroup = 4;
 constexpr std::uint32_t kLeftCluster = ~std::uint32_t{0};
 
 }  // namespace
@@ -46,10 +47,14 @@ void Sm::arrive_at_barrier(Warp& warp, const Instruction& instruction) {
     const BarrierRecord record = instruction.record == Record::Barrier
                                      ? warp.stream.read_barrier()
                                      : BarrierRecord{instruction.immediates[0], instruction.immediates[1]};
-    const auto id = static_cast<unsigned>(record.id % block.barriers.size());
-    ++block.barriers[id].arrived;
-    block.barriers[id].threads = record.threads;
-    block.barriers[id].last_arrival = barrier_unit_.reserve(now_, barrier_interval_);
+    const bool of_warpgroup = instruction.action == Action::WarpgroupArrive;
+    const unsigned id = of_warpgroup ? Block::kNamedBarriers + (warp.index - block.first_warp) / kWarpsPerGroup
+                                     : record.id % Block::kNamedBarriers;
+    Block::Barrier& barrier = block.barriers[id];
+    ++barrier.arrived;
+    barrier.threads = of_warpgroup ? kWarpsPerGroup * kLanes : record.threads;
+    if (!of_warpgroup)
+        barrier.last_arrival = std::max(barrier_unit_.reserve(now_, barrier_interval_), memory_.pass_barrier(now_));
     if (instruction.action == Action::BarrierArrive) return update_barrier(block, id);
     warp.state = Warp::State::AtBarrier;
     warp.wait_object = id;

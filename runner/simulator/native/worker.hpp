@@ -39,7 +39,7 @@ template <class Event>
 using EventQueue = std::priority_queue<Event, std::vector<Event>, std::greater<>>;
 
 struct alignas(64) Worker {
-    Worker(unsigned sms, unsigned groups) : requests(groups), replies(sms) {}
+    Worker(unsigned gpcs, unsigned groups) : requests(groups), replies(gpcs) {}
 
     Statistics statistics;
     Mail<Request> requests;
