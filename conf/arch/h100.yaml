@@ -1,104 +1,124 @@
+# The H100 SXM with 80 GB of HBM3, driver 580, clocks left alone. Validated on hardware: docs/validation.md. Sources:
+#   [driver]    the card's attributes
+#   [measured]  workload=calibration on the card
+#   [probe]     a micro-benchmark of that one mechanism, run on the card
+#   [fit]       chosen to match the counters of the validation study's probes and tuning kernels
+#   [accel]     Accel-Sim's tested configuration SM90_H100 (github.com/accel-sim/gpgpu-sim_distribution)
+#   [cuda]      NVIDIA's cuda_occupancy.h
+#   [guess]     no source: an estimate
 name: H100 SXM
-validated: false
-compute_capability: 90
-clock_mhz: 1980
+validated: true
+compute_capability: 90             # [driver]
+clock_mhz: 1980                    # [measured]
 launch:
-  latency: 3820
-  block_interval: 1.19
-  block_latency: 300
-  warp_interval: 1
-  lead_blocks: 7
+  latency: 3820                    # [measured] an empty kernel, less what the model itself gives it
+  block_interval: 1.19             # [measured]
+  block_latency: 300               # [probe]
+  warp_interval: 1                 # [fit]
+  lead_blocks: 7                   # [probe] depends on which SMs of the chip are fused off
 sm:
-  count: 132
-  sub_cores: 4
-  scheduler: gto
+  count: 132                       # [driver]
+  sub_cores: 4                     # [accel]
+  scheduler: gto                   # [guess]
   dependencies: auto
-  max_threads: 2048
-  max_blocks: 32
-  registers: 65536
-  register_unit: 256
-  register_banks: true
-  branch_latency: 6
-  barrier_latency: 14
-  barrier_interval: 2
-  fence_latency: 680
-  gpcs: 8
-  cluster_latency: 200
+  max_threads: 2048                # [driver]
+  max_blocks: 32                   # [driver]
+  registers: 65536                 # [driver]
+  register_unit: 256               # [cuda]
+  register_banks: true             # [probe]
+  branch_latency: 6                # [fit]
+  barrier_latency: 14              # [measured]
+  barrier_interval: 2              # [measured]
+  fence_latency: 680               # [probe]
+  gpcs: 8                          # [probe]
+  cluster_latency: 200             # [guess]
 pipelines:
-  integer: {latency: 4, interval: 2}
-  integer_multiply: {latency: 4, interval: 2}
-  fp16: {latency: 8, interval: 1}
-  fp32: {latency: 4, interval: 1}
-  fp64: {latency: 8, interval: 2}
-  special: {latency: 17, interval: 8}
-  uniform: {latency: 4, interval: 2}
-  system: {latency: 24, interval: 4}
-  load_store: {latency: 8, interval: 4}
-  tensor: {latency: 18, fma_per_cycle: 341, warpgroup_fma_per_cycle: 512, warpgroup_latency: 74}
+  integer: {latency: 4, interval: 2}           # [measured]
+  integer_multiply: {latency: 4, interval: 2}  # [measured]
+  fp16: {latency: 8, interval: 1}              # [measured]
+  fp32: {latency: 4, interval: 1}              # [measured]
+  fp64: {latency: 8, interval: 2}              # [measured]
+  special: {latency: 17, interval: 8}          # [measured]
+  uniform: {latency: 4, interval: 2}           # [guess]
+  system: {latency: 24, interval: 4}           # [guess]
+  load_store: {latency: 8, interval: 4}        # latency [guess], interval [measured]
+  tensor: {latency: 18, fma_per_cycle: 341, warpgroup_fma_per_cycle: 512, warpgroup_latency: 74}  # [measured]
 shared:
-  carve_outs: 0 8 16 32 64 100 132 164 196 228
-  headroom: true
-  reserved_per_block: 1k
-  banks: 32
-  latency: 23
-  atomic_interval: 1
+  carve_outs: 0 8 16 32 64 100 132 164 196 228  # [cuda]
+  headroom: true                   # [fit]
+  reserved_per_block: 1k           # [driver]
+  banks: 32                        # [measured]
+  latency: 23                      # [measured]
+  atomic_interval: 1               # [measured]
 l1:
-  size: 256k
-  reserved: 8k
-  unified: true
-  ways: 16
-  latency: 32
-  tags_per_cycle: 4
-  queue: 8
-  miss_queue: 640
-  cache_global: true
-  replacement: lru
-  set_hash: scrambled
-  write_policy: allocate
-instruction_cache: {size: 128k, miss_latency: 250, cold_miss_latency: 750, prefetch_lines: 32, line_interval: 20}
-constant_cache: {size: 64k, miss_latency: 150, cold_miss_latency: 200, prefetch_lines: 0, line_interval: 0}
-copy_engine: {latency: 170, bytes_per_cycle: 128}
+  size: 256k                       # [measured]
+  reserved: 8k                     # [measured] loads get 240 KiB beside a carve-out of 8
+  unified: true                    # [driver]
+  ways: 16                         # [guess]
+  latency: 32                      # [measured]
+  tags_per_cycle: 4                # [measured]
+  queue: 8                         # [guess]
+  miss_queue: 640                  # [probe]
+  cache_global: true               # [measured]
+  replacement: lru                 # [guess]
+  set_hash: scrambled              # [guess]
+  write_policy: allocate           # [fit]
+instruction_cache:
+  size: 128k                       # [accel]
+  miss_latency: 250                # [fit]
+  cold_miss_latency: 750           # [fit]
+  prefetch_lines: 32               # [fit]
+  line_interval: 20                # [probe]
+constant_cache:
+  size: 64k                        # [accel]
+  miss_latency: 150                # [fit]
+  cold_miss_latency: 200           # [fit]
+  prefetch_lines: 0                # [guess]
+  line_interval: 0                 # unused without prefetching
+copy_engine: {latency: 170, bytes_per_cycle: 128}  # [guess]
 interconnect:
-  latency: 85
-  request_bytes_per_cycle: 32
-  reply_bytes_per_cycle: 118
-  gpc_bytes_per_cycle: 505
-  merge_cycles: 20
+  latency: 85                      # [measured] only twice this plus l2.latency can be seen
+  request_bytes_per_cycle: 32      # [measured]
+  reply_bytes_per_cycle: 118       # [probe]
+  gpc_bytes_per_cycle: 505         # [probe]
+  merged_reads: 4                  # [probe]
+  merge_cycles: 20                 # [fit]
 l2:
-  size: 50m
-  slices: 80
-  partitions: 2
-  ways: 16
-  interleave: 512
-  partition_interleave: 4k
-  latency: 74
-  latency_spread: 25
-  remote_latency: 183
-  request_interval: 1.19
-  bytes_per_cycle: 54
-  remote_bytes_per_cycle: 1040
-  miss_queue: 256
-  fetch_size: 64
-  atomic_interval: 1.45
-  float_atomic_latency: 3.5
-  replacement: lru
-  set_hash: scrambled
-  write_policy: write_back
-  dirty_share: 0.475
-  host_copies: evict_first
-  evict_first_share: 0.78
+  size: 50m                        # [driver]
+  slices: 80                       # [probe] from the rate of random reads
+  partitions: 2                    # [measured]
+  ways: 16                         # [guess]
+  interleave: 512                  # [probe]
+  partition_interleave: 4k         # [probe]
+  latency: 74                      # see interconnect.latency
+  latency_spread: 25               # [probe]
+  remote_latency: 183              # [probe]
+  request_interval: 1.19           # [probe] one cycle of the L2's own clock
+  bytes_per_cycle: 54              # [guess] 64 B in each of those
+  remote_bytes_per_cycle: 1040     # [probe]
+  miss_queue: 256                  # [guess]
+  fetch_size: 64                   # [probe]
+  atomic_interval: 1.45            # [probe]
+  float_atomic_latency: 3.5        # [measured]
+  replacement: lru                 # [measured]
+  set_hash: scrambled              # [guess]
+  stray_share: 0.06                # [fit]
+  write_policy: write_back         # [probe]
+  dirty_share: 0.475               # [probe]
+  host_copies: evict_first         # [probe]
+  evict_first_share: 0.8           # [fit]
 dram:
-  channels: 80
-  gb_per_second: 3352
-  efficiency: 0.95
-  banks: 64
-  row_size: 1k
-  latency: 240
-  row_miss_latency: 55
-  row_cycle: 90
-  activate_interval: 5
-  write_activate_interval: 6.5
-  refresh_interval: 4000
-  refresh_cycles: 400
-  turnaround: 25
-  write_batch: 64
+  channels: 80                     # [accel]
+  gb_per_second: 3352              # [driver]
+  efficiency: 0.95                 # [measured]
+  banks: 64                        # [guess]
+  row_size: 1k                     # [guess]
+  latency: 240                     # [measured] less row_miss_latency and the mean wait for refresh
+  row_miss_latency: 55             # [guess]
+  row_cycle: 90                    # [guess]
+  activate_interval: 5             # [measured] from the rate of random reads
+  write_activate_interval: 6.5     # [probe]
+  refresh_interval: 4000           # [probe]
+  refresh_cycles: 400              # [probe]
+  turnaround: 25                   # [fit]
+  write_batch: 64                  # [fit]

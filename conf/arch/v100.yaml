@@ -67,7 +67,8 @@ interconnect:
   request_bytes_per_cycle: 32      # [accel]
   reply_bytes_per_cycle: 32        # [accel]
   gpc_bytes_per_cycle: 4096        # [accel] has no such limit
-  merge_cycles: 0                  # [accel]
+  merged_reads: 1                  # [accel]
+  merge_cycles: 0                  # unused without merging
 l2:
   size: 6m                         # [accel]
   slices: 64                       # [accel]
@@ -87,6 +88,7 @@ l2:
   float_atomic_latency: 3          # [guess]
   replacement: lru                 # [accel]
   set_hash: scrambled              # [accel] hashes too, in another way
+  stray_share: 0                   # [accel]
   write_policy: write_back         # [accel]
   dirty_share: 1                   # [accel]
   host_copies: normal              # [accel]

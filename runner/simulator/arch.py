@@ -136,7 +136,8 @@ class Interconnect:
     request_bytes_per_cycle: float = _between(0.01, 1 << 20)  # out of one SM
     reply_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into one SM
     gpc_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into all SMs of one GPC
-    merge_cycles: int = _cycles()  # reads of one GPC share a reply for this long after it leaves L2; 0 never
+    merged_reads: int = _between(1, 255)  # how many reads of one GPC can share a reply
+    merge_cycles: int = _cycles()  # a read can still join for this long after the reply has left L2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,6 +160,7 @@ class L2:
     float_atomic_latency: float = _cycles()  # between two floating-point passes over the same sector
     replacement: Replacement
     set_hash: SetHash
+    stray_share: float = _between(0, 1)  # lines that land in a random set, as physical pages are scattered
     write_policy: Literal["write_back", "write_through"]
     dirty_share: float = _between(0, 1)  # of a set; beyond that its oldest dirty line is written back
     host_copies: Literal["normal", "evict_first"]  # how their lines are kept

@@ -261,9 +261,9 @@ def test_a_partly_written_sector_is_read_before_it_is_written_back():
     assert (metrics["dram_read_bytes"], metrics["dram_write_bytes"]) == (256, 256)
 
 
-@pytest.mark.parametrize(("gpcs", "asked"), [(1, 1), (2, 2)])
-def test_reads_of_one_gpc_at_the_same_time_are_merged(gpcs, asked):
-    metrics = run(chase(range(10)), grid=4, arch={"interconnect.merge_cycles": 10, "sm.gpcs": gpcs})
+@pytest.mark.parametrize(("gpcs", "most", "asked"), [(1, 4, 1), (2, 4, 2), (1, 2, 2), (1, 1, 4)])
+def test_reads_of_one_gpc_at_the_same_time_are_merged(gpcs, most, asked):
+    metrics = run(chase(range(10)), grid=4, arch={"interconnect.merged_reads": most, "sm.gpcs": gpcs})
     assert (metrics["l2_read_sectors"], metrics["merged_read_sectors"]) == (10 * asked, 10 * (4 - asked))
 
 

@@ -46,7 +46,7 @@ arches = st.fixed_dictionaries(
         "l2.partitions": st.sampled_from([1, 2]),
         "l2.replacement": st.sampled_from(["lru", "random"]),
         "l2.write_policy": st.sampled_from(["write_back", "write_through"]),
-        "interconnect.merge_cycles": st.sampled_from([0, 20]),
+        "interconnect.merged_reads": st.sampled_from([1, 4]),
         "l2.dirty_share": st.sampled_from([0.25, 1]),
         "l2.latency_spread": st.sampled_from([0, 30]),
         "dram.channels": st.sampled_from([2, 4]),

@@ -48,6 +48,7 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       float_atomic_latency_(arch.real("l2.float_atomic_latency")),
       request_interval_(arch.real("l2.request_interval")),
       dirty_share_(arch.real("l2.dirty_share")),
+      stray_share_(arch.real("l2.stray_share")),
       id_(id),
       miss_queue_(arch.count("l2.miss_queue")),
       fetch_sectors_(arch.count("l2.fetch_size") / kSectorBytes),
@@ -245,7 +246,8 @@ Cycle MemoryGroup::latency_between(unsigned gpc, const Place& place) const {
 MemoryGroup::Place MemoryGroup::place_of(Address line) const {
     const Topology::Location location = topology_.locate(line);
     const SetHash::Place slice = topology_.deal(location.local_line, slices_per_partition_);
-    const unsigned set = slices_[0].cache.set_of(slice.round);
+    const bool strays = scramble(line) < stray_share_ * 0x1p32;
+    const unsigned set = slices_[0].cache.set_of(strays ? scramble(~line) : slice.round);
     return {line, location.home_partition, slice.bucket, set};
 }
 

@@ -90,7 +90,7 @@ private:
     Allocations::Range last_owner_;
     Cycle latency_, latency_spread_, remote_latency_;
     double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, request_interval_,
-        dirty_share_;
+        dirty_share_, stray_share_;
     unsigned id_, miss_queue_, fetch_sectors_, slices_per_partition_, channels_per_partition_;
     WritePolicy write_policy_;
     HostCopies host_copies_;

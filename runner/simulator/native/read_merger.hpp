@@ -9,13 +9,17 @@ namespace engine {
 class ReadMerger {
 public:
     explicit ReadMerger(const Parameters& arch)
-        : merge_cycles_(arch.cycles("interconnect.merge_cycles")), reads_(merge_cycles_ ? kEntries : 0) {}
+        : merge_cycles_(arch.cycles("interconnect.merge_cycles")),
+          most_joiners_(arch.count("interconnect.merged_reads") - 1),
+          reads_(most_joiners_ ? kEntries : 0) {}
 
     // When the reply that this request can share leaves L2; kNever if there is none.
     Cycle join(const Request& request, unsigned gpc) {
         if (reads_.empty() || request.kind != RequestKind::Read) return kNever;
-        const Read& read = entry(request, gpc);
-        return is_open(read, request, gpc) && !(request.access.sectors & ~read.sectors) ? read.reply : kNever;
+        Read& read = entry(request, gpc);
+        if (!is_open(read, request, gpc) || request.access.sectors & ~read.sectors) return kNever;
+        ++read.joiners;
+        return read.reply;
     }
 
     void record(const Request& request, unsigned gpc, Cycle reply) {
@@ -30,7 +34,7 @@ private:
         Address line = 0;
         Cycle reply = 0;
         std::uint16_t gpc = 0;
-        std::uint8_t sectors = 0;
+        std::uint8_t sectors = 0, joiners = 0;
     };
 
     Read& entry(const Request& request, unsigned gpc) {
@@ -38,10 +42,12 @@ private:
     }
 
     bool is_open(const Read& read, const Request& request, unsigned gpc) const {
-        return read.line == request.access.line && read.gpc == gpc && request.arrives < read.reply + merge_cycles_;
+        return read.line == request.access.line && read.gpc == gpc && read.joiners < most_joiners_ &&
+               request.arrives < read.reply + merge_cycles_;
     }
 
     Cycle merge_cycles_;
+    unsigned most_joiners_;
     std::vector<Read> reads_;
 };
 
