@@ -120,5 +120,5 @@ dram:
   write_activate_interval: 6.5     # [probe]
   refresh_interval: 4000           # [probe]
   refresh_cycles: 400              # [probe]
-  turnaround: 25                   # [fit]
-  write_batch: 64                  # [fit]
+  turnaround: 40                   # [fit]
+  write_batch: 128                 # [fit]
