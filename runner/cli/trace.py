@@ -108,7 +108,7 @@ def _max_bytes(text: str) -> int:
 
 def _say(message: str) -> None:
     """Standard output belongs to the traced program."""
-    print(f"trace: {message}", file=sys.stderr, flush=True)
+    sys.stderr.write(f"trace: {message}\n")
 
 
 def _summarise(trace: Trace) -> None:

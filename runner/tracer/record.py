@@ -58,7 +58,7 @@ class NothingRecorded(InputError):
 
 
 def _to_stderr(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    sys.stderr.write(f"{message}\n")  # in one piece, as two builds may report at once
 
 
 _EVERYTHING = Selection()
