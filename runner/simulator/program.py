@@ -1,8 +1,8 @@
 """Turns a trace's static instructions into the table that the engine executes."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
-from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from runner.simulator.arch import Arch
@@ -16,6 +16,8 @@ _Key = TypeVar("_Key", int, str)
 _BARRIERS = range(6)
 _WARPGROUP_QUEUE = 6
 _NO_QUEUE = 7
+_BYPASSES_L1 = re.compile(r"\.(STRONG\.GPU|STRONG\.SYS|BYPASS|MMIO|CG|CV)")
+_FLOATING_POINT = re.compile(r"\.B?F(16|32|64)")
 _ACCESSES = (Action.LOAD, Action.STORE, Action.ATOMIC, Action.REDUCTION, Action.ASYNC_COPY)
 _ARITHMETIC = (Action.COMPUTE, Action.BRANCH, Action.WARPGROUP_MATRIX)
 
@@ -62,41 +64,44 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
     constant_lines = _numbered(_constant_line(i.constant) for i in instructions if i.constant)
     queues = _Queues(instructions, use_control)
     opcode_cost = cache(partial(cost_of, arch=arch))
-
-    rows = []
     count_reads = use_control and arch.sm.register_banks
-    for before, instruction in pairwise((None, *instructions)):
-        assert instruction
-        cost = _fit_to_record(instruction, opcode_cost(instruction.opcode), arch)
+
+    def row(instruction: Instruction, before: Instruction | None) -> Row:
+        opcode, constant = instruction.opcode, instruction.constant
+        cost = _fit_to_record(instruction, opcode_cost(opcode), arch)
         needs = _by_control_bits(instruction) if use_control else _by_scoreboard(instruction, registers)
-        queue, closes = queues.place(instruction, cost.action)
+        queue, closes_group = queues.place(instruction, cost.action)
         first, second = (*instruction.immediates, 0, 0)[:2]
         if cost.action == Action.WAIT_GROUPS and use_control and queue in _BARRIERS and second == 0:
             needs.waits.append(queue)
-        rows.append(
-            Row(
-                instruction.pc,
-                cost.unit.value,
-                cost.action.value,
-                instruction.record.value,
-                cost.latency,
-                cost.interval,
-                *needs,
-                code_lines[instruction.pc // CODE_LINE_BYTES],
-                constant_lines[_constant_line(instruction.constant)] if instruction.constant else None,
-                instruction.width or 4,
-                _address_lanes(instruction.opcode),
-                _bank_reads(instruction, before) if count_reads and cost.unit != Unit.TENSOR else (0, 0),
-                _bypasses_l1(instruction.opcode),
-                any(kind in instruction.opcode for kind in (".F16", ".BF16", ".F32", ".F64")),
-                (first, second),
-                queue,
-                use_control and (cost.unit == Unit.SPECIAL or instruction.opcode.startswith("DMMA")),
-                closes,
-                memory_only and cost.action in _ARITHMETIC,
-            )
+        return Row(
+            pc=instruction.pc,
+            unit=cost.unit.value,
+            action=cost.action.value,
+            record=instruction.record.value,
+            latency=cost.latency,
+            interval=cost.interval,
+            stall=needs.stall,
+            waits=needs.waits,
+            writes=needs.writes,
+            reads=needs.reads,
+            code_line=code_lines[instruction.pc // CODE_LINE_BYTES],
+            constant_line=constant_lines[_constant_line(constant)] if constant else None,
+            width=instruction.width or 4,
+            address_lanes=_address_lanes(opcode),
+            bank_reads=_bank_reads(instruction, before)
+            if count_reads and cost.unit != Unit.TENSOR
+            else (0, 0),
+            bypasses_l1=bool(_BYPASSES_L1.search(opcode)),
+            floating_point=bool(_FLOATING_POINT.search(opcode)),
+            immediates=(first, second),
+            group_queue=queue,
+            decoupled=use_control and (cost.unit == Unit.SPECIAL or opcode.startswith("DMMA")),
+            closes_group=closes_group,
+            skipped=memory_only and cost.action in _ARITHMETIC,
         )
-    return rows
+
+    return list(map(row, instructions, (None, *instructions)))
 
 
 def _numbered(values: Iterable[_Key]) -> dict[_Key, int]:
@@ -161,10 +166,6 @@ def _address_lanes(opcode: str) -> int:
     if not opcode.startswith(("LDSM", "STSM")):
         return ALL_LANES
     return {"4": ALL_LANES, "2": 0xFFFF}.get(opcode.rpartition(".")[2], 0xFF)
-
-
-def _bypasses_l1(opcode: str) -> bool:
-    return any(mark in opcode for mark in (".STRONG.GPU", ".STRONG.SYS", ".BYPASS", ".MMIO", ".CG", ".CV"))
 
 
 class _Queues:

@@ -1,7 +1,9 @@
 """A simulated GPU that runs one kernel after another, and keeps its L2 between them."""
 
+import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 from runner import _engine
@@ -29,6 +31,7 @@ class Simulator:
         self.arch = arch
         self._memory_only = memory_only
         self._launched: set[int] = set()  # code that has been through L2
+        self._in_use = threading.Lock()
         values = arch.parameters()
         names = {key: value for key, value in values.items() if isinstance(value, str)}
         numbers = {key: float(value) for key, value in values.items() if key not in names}
@@ -37,21 +40,23 @@ class Simulator:
     def apply(self, command: Command) -> None:
         """Any command but a launch. Copies and memsets take no time, but pass through L2."""
         kinds = _engine.CopyKind
-        match command:
-            case Allocate(address, size):
-                self._gpu.allocate(address, size)
-            case Memset(address, size):
-                self._gpu.copy(address, size, kinds.WRITE)
-            case Copy("host_to_device", destination, _, size):
-                self._gpu.copy(destination, size, kinds.FROM_HOST)
-            case Copy(direction, destination, source, size):
-                self._gpu.copy(source, size, kinds.READ)
-                if direction == "device_to_device":
-                    self._gpu.copy(destination, size, kinds.WRITE)
+        with self._alone():
+            match command:
+                case Allocate(address, size):
+                    self._gpu.allocate(address, size)
+                case Memset(address, size):
+                    self._gpu.copy(address, size, kinds.WRITE)
+                case Copy("host_to_device", destination, _, size):
+                    self._gpu.copy(destination, size, kinds.FROM_HOST)
+                case Copy(direction, destination, source, size):
+                    self._gpu.copy(source, size, kinds.READ)
+                    if direction == "device_to_device":
+                        self._gpu.copy(destination, size, kinds.WRITE)
 
     def flush(self) -> None:
-        self._gpu.flush()
-        self._launched.clear()
+        with self._alone():
+            self._gpu.flush()
+            self._launched.clear()
 
     def run(self, kernel: KernelFile, progress: Callable[[int, int], object] | None = None) -> KernelResult:
         """`progress` is given the blocks done and their total, about ten times a second."""
@@ -59,17 +64,18 @@ class Simulator:
         shape = check_fit(kernel, self.arch)
         program = _program(kernel.instructions, self.arch, self._memory_only, not header.memory_only)
         code = hash(kernel.instructions)
-        cold = code not in self._launched
-        self._launched.add(code)
+
+        def report(done: int) -> None:
+            if progress:
+                progress(done, totals.blocks)
+
         try:
-            counters, traffic, executions = self._gpu.run(
-                program,
-                shape,
-                totals.blocks,
-                cold,
-                kernel.chunks(),
-                lambda done: progress and progress(done, totals.blocks),
-            )
+            with self._alone():
+                cold = code not in self._launched
+                self._launched.add(code)
+                counters, traffic, executions = self._gpu.run(
+                    program, shape, totals.blocks, cold, kernel.chunks(), report
+                )
         except _engine.EngineError as error:
             raise InputError(f"{place}: {error}") from None
 
@@ -89,6 +95,16 @@ class Simulator:
             {index - 1: values for index, values in traffic.items() if index},
             dict(unknown),
         )
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """The engine runs without the interpreter lock, and calls back for progress."""
+        if not self._in_use.acquire(blocking=False):
+            raise RuntimeError("This Simulator is running a kernel. Make another for use at the same time.")
+        try:
+            yield
+        finally:
+            self._in_use.release()
 
 
 def check_fit(kernel: KernelFile, arch: Arch) -> Residency:

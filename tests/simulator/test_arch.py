@@ -64,3 +64,7 @@ def test_a_bad_file_is_refused(tmp_path, text):
 )
 def test_the_preset_follows_the_recording_gpu(capability, name, preset):
     assert choose_preset(capability, name) == preset
+
+
+def test_with_nothing_else_known_the_number_of_sms_decides():
+    assert choose_preset(0, "", 20) == "titanx"

@@ -127,9 +127,10 @@ def test_options_out_of_range_are_refused(options):
         Simulator(paper_arch(), **options)
 
 
-@pytest.fixture
-def endless_kernel(tmp_path):
+@pytest.fixture(scope="module")
+def endless_kernel(tmp_path_factory):
     """Ten billion instructions."""
+    tmp_path = tmp_path_factory.mktemp("endless")
     warp = WarpEncoder()
     for _ in range(1000):
         warp.execute(0, ALL_LANES, 1000)
@@ -154,3 +155,9 @@ def test_a_long_run_reports_progress_and_stops_on_ctrl_c(endless_kernel, threads
     with pytest.raises(KeyboardInterrupt):
         Simulator(paper_arch(), threads).run(endless_kernel, progress)
     assert reports[0][1] == 320 and reports[0][0] < 320
+
+
+def test_a_simulator_refuses_other_work_while_it_runs(endless_kernel):
+    simulator = Simulator(paper_arch())
+    with pytest.raises(RuntimeError, match="running a kernel"):
+        simulator.run(endless_kernel, lambda *_: simulator.flush())

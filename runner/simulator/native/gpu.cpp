@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kProgressInterval{100};
 constexpr Cycle kLongestWindow = 4096;  // keeps Ctrl-C prompt
+constexpr std::size_t kLookAhead = 8;
 constexpr std::uint64_t kStepsWorthSharing = 200;
 
 Address end_of(Address address, std::uint64_t size) { return address + std::min(size, ~address); }
@@ -174,16 +175,18 @@ void Gpu::run_group(unsigned group, Worker& worker) {
     if (worker.arrivals.empty()) return;
     std::sort(worker.arrivals.begin(), worker.arrivals.end());
 
-    std::array<MemoryGroup::Place, 8> places;
-    for (std::size_t index = 0; index < worker.arrivals.size(); ++index) {
-        if (index % places.size() == 0)
-            for (std::size_t ahead = 0; ahead < std::min(places.size(), worker.arrivals.size() - index); ++ahead)
-                places[ahead] = groups_[group].look_ahead(*worker.arrivals[index + ahead].second);
-        const Request* request = worker.arrivals[index].second;
-        Reply reply = groups_[group].serve(*request, places[index % places.size()], worker.statistics);
-        reply.arrives += reply_latency_;
-        worker.replies.to(topology_.gpc_of(reply.sm)).push_back(reply);
-        worker.next_event = std::min(worker.next_event, reply.arrives);
+    MemoryGroup& memory = groups_[group];
+    std::array<MemoryGroup::Place, kLookAhead> places;
+    for (std::size_t first = 0; first < worker.arrivals.size(); first += kLookAhead) {
+        const auto* batch = &worker.arrivals[first];
+        const std::size_t count = std::min(kLookAhead, worker.arrivals.size() - first);
+        for (std::size_t index = 0; index < count; ++index) places[index] = memory.look_ahead(*batch[index].second);
+        for (std::size_t index = 0; index < count; ++index) {
+            Reply reply = memory.serve(*batch[index].second, places[index], worker.statistics);
+            reply.arrives += reply_latency_;
+            worker.replies.to(topology_.gpc_of(reply.sm)).push_back(reply);
+            worker.next_event = std::min(worker.next_event, reply.arrives);
+        }
     }
     worker.steps += worker.arrivals.size();
     for (Worker& sender : workers_)

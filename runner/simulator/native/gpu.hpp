@@ -1,8 +1,9 @@
 // The whole GPU, and the loop that moves it through time.
 //
 // Nothing that an SM does can come back to it, or reach another SM, in less than a window: a trip to
-// L2 and back, the start of a new block, or a signal within a cluster. So all SMs run through one
-// window side by side; then all memory groups, side by side, answer what the SMs sent in it.
+// L2 and back, the start of a new block, or a signal within a cluster. So a window has three steps,
+// each of tasks that share nothing: the GPCs pass on the replies that are due, the SMs run through the
+// window, and the memory groups answer what the SMs sent in it.
 #pragma once
 
 #include "dispatcher.hpp"

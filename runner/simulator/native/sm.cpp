@@ -149,22 +149,10 @@ inline void Sm::issue(SubCore& core, Warp& warp) {
     warp.earliest = {now_ + instruction.stall, kStallDependency};
     warp.state = Warp::State::AwaitsResult;
 
-    if (instruction.action == Action::Compute) {
-        Cycle& busy_until = core.unit_busy[static_cast<std::size_t>(instruction.unit)];
-        const Cycle start = instruction.decoupled ? std::max(now_, busy_until) : now_;
-        busy_until = start + instruction.interval;
-        core.free_at(instruction.unit) = instruction.decoupled ? start : busy_until;
-        if (instruction.unit == Unit::IntegerMultiply)
-            core.free_at(Unit::Fp32) = std::max(core.free_at(Unit::Fp32), now_) + fp32_interval_;
-        for (unsigned bank = 0; bank < core.bank_free.size(); ++bank) {
-            core.bank_free[bank] = std::max(core.bank_free[bank], now_) + instruction.bank_reads[bank];
-            core.slot_free = std::max(core.slot_free, core.bank_free[bank] - kOperandBufferCycles);
-        }
-        core.next_issue = std::max(core.next_issue, core.slot_free);
-        produce(warp, instruction, start + instruction.latency);
-    } else if (warp.stream.mask() || instruction.unit == Unit::LoadStore) {  // which takes even an empty one
+    if (instruction.action == Action::Compute)
+        compute(core, warp, instruction);
+    else if (warp.stream.mask() || instruction.unit == Unit::LoadStore)  // which takes even an empty one
         execute(core, warp, instruction);
-    }
     fetch_next(warp);
     if (instruction.action == Action::Branch && warp.next && warp.next != &instruction + 1)
         warp.earliest.include({now_ + instruction.stall + branch_latency_, kStallFetch});
@@ -172,6 +160,21 @@ inline void Sm::issue(SubCore& core, Warp& warp) {
         resume(warp);
     else
         begin_wait(warp);
+}
+
+inline void Sm::compute(SubCore& core, Warp& warp, const Instruction& instruction) {
+    Cycle& busy_until = core.unit_busy[static_cast<std::size_t>(instruction.unit)];
+    const Cycle start = instruction.decoupled ? std::max(now_, busy_until) : now_;
+    busy_until = start + instruction.interval;
+    core.free_at(instruction.unit) = instruction.decoupled ? start : busy_until;
+    if (instruction.unit == Unit::IntegerMultiply)
+        core.free_at(Unit::Fp32) = std::max(core.free_at(Unit::Fp32), now_) + fp32_interval_;
+    for (unsigned bank = 0; bank < core.bank_free.size(); ++bank) {
+        core.bank_free[bank] = std::max(core.bank_free[bank], now_) + instruction.bank_reads[bank];
+        core.slot_free = std::max(core.slot_free, core.bank_free[bank] - kOperandBufferCycles);
+    }
+    core.next_issue = std::max(core.next_issue, core.slot_free);
+    produce(warp, instruction, start + instruction.latency);
 }
 
 // For an instruction whose time is known when it issues.

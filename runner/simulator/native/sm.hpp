@@ -33,6 +33,7 @@ private:
         Cycle next_issue = kNever;  // no warp can issue before this
         Cycle slot_free = 0;
         std::uint64_t ready_warps = 0;
+        // When each unit takes another instruction, and when it is through with those it has.
         std::array<Cycle, static_cast<std::size_t>(Unit::Count)> unit_free{}, unit_busy{};
         std::array<Unit, kPlacesPerSubCore> wanted_unit{};
         std::array<Cycle, kPlacesPerSubCore> ready_at{};
@@ -52,6 +53,7 @@ private:
     void start_block(const BlockLaunch& launch);
     void schedule(unsigned sub_core);
     void issue(SubCore& core, Warp& warp);
+    void compute(SubCore& core, Warp& warp, const Instruction& instruction);
     void execute(SubCore& core, Warp& warp, const Instruction& instruction);
     void produce(Warp& warp, const Instruction& instruction, Cycle time);
     void begin_operation(SubCore& core, Warp& warp, const Instruction& instruction);
