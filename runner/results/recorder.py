@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from runner.results.schema import Scalar
 
 FROM_UNIT = "from the unit"  # the default of `better` and `timer`
 _ROWS_PER_GROUP = 1 << 18
+_SUMMARIES_PER_GROUP = 1 << 14
 _PERCENTS = (0, 50, 95, 99, 100)
 _TIMED_UNITS = ("us", "B/s", "1/s")
 
@@ -29,9 +32,12 @@ class JobColumns:
     sizes: str | None  # labels the rows that name no size themselves
 
 
-@dataclass
+@dataclass(slots=True)
 class _Series:
-    description: dict[str, Scalar]
+    """A simulation has a few hundred thousand of these, so equal descriptions are shared."""
+
+    case: dict[str, Scalar]
+    meaning: dict[str, Scalar]
     threads: list[list[NDArray[np.float64]]] = field(default_factory=list)
 
 
@@ -39,7 +45,7 @@ class Recorder:
     def __init__(self, job: JobColumns) -> None:
         self._job = job
         self._series: dict[tuple[str, str], _Series] = {}
-        self._last_case: tuple[str, dict[str, Scalar]] = "", {}
+        self._cases: dict[str, dict[str, Scalar]] = {}
 
     def __len__(self) -> int:
         return len(self._series)
@@ -55,15 +61,14 @@ class Recorder:
         case: Mapping[str, Any],
     ) -> bool:
         """Returns whether there was any sample."""
-        # Many metrics of one case usually come in a row, and can share its long strings.
-        if (key := repr(case)) != self._last_case[0]:
-            self._last_case = key, self._case_columns(case)
-        description = self._last_case[1] | _metric_columns(metric, unit, better, exact, timer)
+        columns = self._cases.get(repr(case)) or self._case_columns(case)
+        meaning = _metric_columns(metric, unit, better, bool(exact), timer)
         by_thread = _by_thread(values, metric)
         if all(np.isnan(samples).all() for samples in by_thread):
             return False
-        series = self._series.setdefault((str(description["case"]), metric), _Series(description))
-        if series.description != description:
+        self._cases[repr(case)] = columns
+        series = self._series.setdefault((str(columns["case"]), metric), _Series(columns, meaning))
+        if series.meaning != meaning:
             raise ValueError(
                 f"{metric} was recorded before for this case, with another unit, timer or meaning"
             )
@@ -73,30 +78,36 @@ class Recorder:
         return True
 
     def write(self, folder: Path, provenance: Mapping[str, Scalar]) -> None:
+        self._write_summary(folder / "results.parquet", {**self._job.values, **provenance})
+        self._write_samples(folder / "samples.parquet")
+
+    def _write_summary(self, path: Path, common: Mapping[str, Scalar]) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         from runner.results.parquet import ARROW_TYPES, stamped
 
-        common = {**self._job.values, **provenance}
-        rows = [series.description | _statistics(series) for series in self._series.values()]
-        varying = dict.fromkeys(name for row in rows for name in row)
         fixed = {*schema.LEADING_COLUMNS, *schema.TRAILING_COLUMNS, *self._job.types}
-        added = [name for name in common | varying if name not in fixed]
-        types = {name: _common_type([row.get(name, common.get(name)) for row in rows]) for name in added}
-        columns = {}
-        for name, kind in {
-            **schema.LEADING_COLUMNS,
-            **types,
-            **self._job.types,
-            **schema.TRAILING_COLUMNS,
-        }.items():
-            shared = common.get(name)
-            cells = [row.get(name, shared) for row in rows] if name in varying else [shared]
-            column = pa.array([None if cell is None else kind(cell) for cell in cells], ARROW_TYPES[kind])
-            columns[name] = column if name in varying else pa.repeat(column[0], len(rows))
-        pq.write_table(stamped(pa.table(columns)), folder / "results.parquet")
-        self._write_samples(folder / "samples.parquet")
+        cases = self._cases.values()
+        added = dict.fromkeys(name for case in cases for name in case if name not in fixed)
+        own = {name: _common_type([case.get(name) for case in cases]) for name in added}
+        types = {**schema.LEADING_COLUMNS, **own, **self._job.types, **schema.TRAILING_COLUMNS}
+        layout = stamped(
+            pa.schema({name: ARROW_TYPES[kind] for name, kind in types.items()}).empty_table()
+        ).schema
+
+        def column(name: str, rows: list[dict[str, Scalar]]) -> Any:
+            kind, is_common = types[name], name in common
+            cells = [common[name]] if is_common else [row.get(name) for row in rows]
+            array = pa.array([None if cell is None else kind(cell) for cell in cells], ARROW_TYPES[kind])
+            return pa.repeat(array[0], len(rows)) if is_common else array
+
+        pending = iter(self._series.values())
+        with pq.ParquetWriter(path, layout) as writer:
+            while rows := [
+                s.case | s.meaning | _statistics(s) for s in islice(pending, _SUMMARIES_PER_GROUP)
+            ]:
+                writer.write_batch(pa.record_batch([column(name, rows) for name in types], layout))
 
     def _write_samples(self, path: Path) -> None:
         import pyarrow as pa
@@ -130,7 +141,7 @@ class Recorder:
                         kept = start + np.flatnonzero(~np.isnan(samples[start : start + _ROWS_PER_GROUP]))
                         pending.append((case, metric, thread, kept, samples[kept]))
                         pending_rows += len(kept)
-                        if pending_rows >= _ROWS_PER_GROUP:
+                        if pending_rows >= _ROWS_PER_GROUP or len(pending) >= _SUMMARIES_PER_GROUP:
                             flush()
                             pending_rows = 0
             if pending:
@@ -152,6 +163,7 @@ class Recorder:
         return columns | {"case": schema.format_case({**self._job.case, **columns})}
 
 
+@cache
 def _metric_columns(
     metric: str, unit: str, better: str | None, exact: bool, timer: str | None
 ) -> dict[str, Scalar]:
@@ -167,7 +179,7 @@ def _metric_columns(
         "metric": metric,
         "unit": unit,
         "better": schema.UNITS[unit] if better == FROM_UNIT else better,
-        "exact": bool(exact),
+        "exact": exact,
         "timer": ("python" if unit in _TIMED_UNITS else None) if timer == FROM_UNIT else timer,
     }
 

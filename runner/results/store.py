@@ -103,7 +103,9 @@ def _merge(files: list[Path]) -> pa.Table:
     merged = pa.concat_tables([empty, *parts], promote_options="default")
     own = [name for name in merged.column_names if name not in fixed]
     merged = merged.select([*schema.LEADING_COLUMNS, *own, *schema.TRAILING_COLUMNS])
-    return stamped(merged.sort_by([("started_at", "ascending"), ("job_id", "ascending")]))
+    if len(files) > 1:  # sorting copies, and one job may have a million rows
+        merged = merged.sort_by([("started_at", "ascending"), ("job_id", "ascending")])
+    return stamped(merged)
 
 
 def _reconciled(parts: list[tuple[str, pa.Table]]) -> Iterable[pa.Table]:
