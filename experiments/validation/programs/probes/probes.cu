@@ -71,7 +71,10 @@ CASE(few_sms) {
     for (int blocks : {1, 2, 16}) write_all<<<blocks, 1024>>>(data.as<float4>(), M / 4);
 }
 
-__global__ void add_at(float* sums, int lane_stride, int mask) { atomicAdd(&sums[thread_index() * lane_stride & mask], 1); }
+__global__ void add_at(float* sums, int lane_stride, int mask) {
+    atomicAdd(&sums[thread_index() * lane_stride & mask], 1);
+}
+
 __global__ void take_ticket(int* next, int* tickets) {
     if (threadIdx.x % 32 == 0) tickets[thread_index() / 32] = atomicAdd(next, blockIdx.x);
 }

@@ -30,7 +30,8 @@ __global__ void cheapest_path(const int* costs, int* out, int rows) {
     for (int row = 0; row < rows; ++row) {
         best[t] = mine;
         __syncthreads();
-        mine = costs[row * thread_count() + thread_index()] + min(mine, min(best[max(t - 1, 0)], best[min(t + 1, 1023)]));
+        mine = costs[row * thread_count() + thread_index()] +
+               min(mine, min(best[max(t - 1, 0)], best[min(t + 1, 1023)]));
         __syncthreads();
     }
     out[thread_index()] = mine;
