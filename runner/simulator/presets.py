@@ -16,7 +16,7 @@ PRESETS = {"titanx": 61, "v100": 70, "a100": 80, "rtx3070": 86, "h100": 90, "h20
 def choose_preset(
     compute_capability: int | None, gpu_name: str | None = None, sm_count: int | None = None
 ) -> str:
-    """The preset that the GPU's name contains, else the nearest in compute capability or in SMs, else the H100."""
+    """The preset in the GPU's name, else the nearest in compute capability or in SMs, else the H100."""
     squeezed = (gpu_name or "").lower().replace(" ", "")
     for preset, capability in PRESETS.items():
         if preset in squeezed and compute_capability in (None, 0, capability):
