@@ -1,7 +1,7 @@
 # The H100 SXM with 80 GB of HBM3, driver 580, clocks left alone. Validated on hardware: docs/validation.md. Sources:
 #   [driver]    the card's attributes
 #   [measured]  workload=calibration on the card
-#   [probe]     a micro-benchmark of that one mechanism, run on the card
+#   [probe]     a one-off micro-benchmark of that mechanism on the card; calibration does not repeat it
 #   [fit]       chosen to match the counters of the validation study's probes and tuning kernels
 #   [accel]     Accel-Sim's tested configuration SM90_H100 (github.com/accel-sim/gpgpu-sim_distribution)
 #   [cuda]      NVIDIA's cuda_occupancy.h
