@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from runner.errors import InputError
 from runner.plugins.job import Job
@@ -56,7 +57,8 @@ def calibration(options: Options, job: Job) -> None:
             except launch.NoCounters as reason:
                 job.skip(f"The fixed cost of a launch is the base's, and was not measured: {reason}")
     for reading in readings:
-        job.record(reading.metric, reading.samples, unit=reading.unit, **reading.case)  # type: ignore[arg-type]
+        case: dict[str, Any] = reading.case
+        job.record(reading.metric, reading.samples, unit=reading.unit, timer=None, **case)  # the GPU timed it
 
     clocks = [hertz for reading in readings if reading.metric == "sm_clock" for hertz in reading.samples]
     if max(clocks) > 1.03 * min(clocks):

@@ -99,6 +99,7 @@ def test_a_real_gpu_gives_an_arch_that_simulates(tmp_path):
     assert median.shared_latency <= median.l1_latency < median.l2_latency < median.dram_latency
     assert median.dram_read_bandwidth < median.l2_read_bandwidth
     assert median.fp32_interval <= median.fp64_interval
+    assert runner.load(tmp_path / "run").timer.isna().all()
     (arch,) = tmp_path.glob("run/jobs/*/arch.yaml")
     assert 0.5 < load_arch(arch).dram.efficiency <= 1
     run_runner("workload=simulation", f"arch={arch}", "output=simulated", cwd=tmp_path)
