@@ -75,4 +75,4 @@ def calibration(options: Options, job: Job) -> None:
         job.fail(f"The measurements make no valid arch, so no {ARCH_FILE} was written: {error}")
         return
     (job.folder / ARCH_FILE).write_text(text)
-    job.note(f"Simulate this GPU with arch=OUTPUT/jobs/{job.id}/{ARCH_FILE}. Unmeasured values are {base}'s.")
+    job.note(f"Simulate this GPU with arch={job.folder / ARCH_FILE}. Unmeasured values are {base}'s.")
