@@ -257,6 +257,11 @@ class Arch:
                 f"arch.l2.size is {format_size(l2.size)}, less than one set of arch.l2.ways={l2.ways} lines "
                 f"of {LINE_BYTES} B in each of arch.l2.slices={l2.slices}."
             )
+        if self.dram.refresh_cycles >= self.dram.refresh_interval:
+            raise InputError(
+                f"arch.dram.refresh_cycles is {self.dram.refresh_cycles}, which leaves nothing of "
+                f"arch.dram.refresh_interval={self.dram.refresh_interval}."
+            )
         sizes = {
             "l2.interleave": l2.interleave,
             "l2.partition_interleave": l2.partition_interleave,

@@ -46,6 +46,12 @@ def residency(kernel: Kernel, arch: Arch) -> Residency:
         raise _does_not_fit(f"a cluster has {cluster} blocks", f"the limit is {MAX_CLUSTER_BLOCKS}")
 
     blocks = min(sm.max_blocks, by_threads, by_registers, by_shared)
+    gpc_sms = sum(number // 2 % sm.gpcs == 0 for number in range(sm.count))  # the first is the largest
+    if cluster > blocks * gpc_sms:
+        raise _does_not_fit(
+            f"a cluster has {cluster} blocks",
+            f"a GPC holds {blocks * gpc_sms} with arch.sm.count={sm.count} and arch.sm.gpcs={sm.gpcs}",
+        )
     wanted = blocks * shared
     if arch.shared.headroom:  # the rule fits what Nsight Compute reports on an H100 with driver 580
         factor, limit = (2, 132 << 10) if kernel.shared_bytes else (4, 32 << 10)

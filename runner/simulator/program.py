@@ -20,6 +20,15 @@ _BYPASSES_L1 = re.compile(r"\.(STRONG\.GPU|STRONG\.SYS|BYPASS|MMIO|CG|CV)")
 _FLOATING_POINT = re.compile(r"\.B?F(16|32|64)")
 _ACCESSES = (Action.LOAD, Action.STORE, Action.ATOMIC, Action.REDUCTION, Action.ASYNC_COPY)
 _ARITHMETIC = (Action.COMPUTE, Action.BRANCH, Action.WARPGROUP_MATRIX)
+_FIXED_LATENCY = {
+    Unit.INTEGER,
+    Unit.INTEGER_MULTIPLY,
+    Unit.FP16,
+    Unit.FP32,
+    Unit.FP64,
+    Unit.UNIFORM,
+    Unit.TENSOR,
+}
 
 
 class Row(NamedTuple):
@@ -58,7 +67,7 @@ class _Dependencies(NamedTuple):
 
 def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, complete: bool) -> list[Row]:
     """`complete` is false for a trace without its arithmetic, whose control bits then mean nothing."""
-    use_control = complete and arch.sm.dependencies == "auto" and all(i.control for i in instructions)
+    use_control = complete and _uses_control_bits(instructions, arch)
     registers = _numbered(name for i in instructions for name in i.destinations)
     code_lines = _numbered(i.pc // CODE_LINE_BYTES for i in instructions)
     constant_lines = _numbered(_constant_line(i.constant) for i in instructions if i.constant)
@@ -69,6 +78,8 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
     def row(instruction: Instruction, before: Instruction | None) -> Row:
         opcode, constant = instruction.opcode, instruction.constant
         cost = _fit_to_record(instruction, opcode_cost(opcode), arch)
+        if _only_sets_a_constant(instruction):
+            cost = cost._replace(interval=min(cost.interval, arch.pipelines.integer.interval))
         needs = _by_control_bits(instruction) if use_control else _by_scoreboard(instruction, registers)
         queue, closes_group = queues.place(instruction, cost.action)
         first, second = (*instruction.immediates, 0, 0)[:2]
@@ -102,6 +113,24 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
         )
 
     return list(map(row, instructions, (None, *instructions)))
+
+
+def units_timed_by_stall_counts(instructions: Sequence[Instruction], arch: Arch) -> set[Unit]:
+    """The pipelines whose latency is in this code's stall counts, so that the arch's is not used."""
+    if not _uses_control_bits(instructions, arch):
+        return set()
+    opcodes = {i.opcode for i in instructions if i.control and i.control.write_barrier not in _BARRIERS}
+    costs = [cost_of(opcode, arch) for opcode in opcodes]
+    return {cost.unit for cost in costs if cost.action == Action.COMPUTE} & _FIXED_LATENCY
+
+
+def _uses_control_bits(instructions: Sequence[Instruction], arch: Arch) -> bool:
+    return arch.sm.dependencies == "auto" and all(i.control for i in instructions)
+
+
+def _only_sets_a_constant(instruction: Instruction) -> bool:
+    """Compilers for GPUs with fast FP16 write a move so. It must not cost what Pascal's FP16 does."""
+    return instruction.opcode.startswith("HFMA2") and not any("R" in name for name in instruction.sources)
 
 
 def _numbered(values: Iterable[_Key]) -> dict[_Key, int]:

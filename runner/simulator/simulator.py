@@ -108,7 +108,7 @@ class Simulator:
 
 
 def check_fit(kernel: KernelFile, arch: Arch) -> Residency:
-    """Raises InputError, naming the arch's key, if not even one block fits on an SM."""
+    """Raises InputError, naming the arch's key, if not even one block or cluster fits."""
     try:
         return residency(kernel.header, arch)
     except InputError as error:

@@ -30,6 +30,7 @@ def test_a_file_inherits_from_a_preset_and_overrides_come_last(tmp_path):
         ("l2.fetch_size", 96),
         ("l2.sise", "1m"),
         ("dram.efficiency", 1.5),
+        ("dram.refresh_cycles", 4000),
         ("dram.gb_per_second", float("nan")),
         ("shared.carve_outs", "big"),
     ],

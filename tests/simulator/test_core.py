@@ -3,7 +3,7 @@
 import pytest
 
 from runner.errors import InputError
-from runner.simulator import Simulator
+from runner.simulator import Simulator, check_fit
 from runner.traces import Control
 from support.simulate import L1_LATENCY, build, paper_arch, replay, run
 
@@ -190,3 +190,24 @@ def test_operands_in_one_register_bank_take_turns_unless_they_are_reused(sources
             warp.op("FFMA", f"R{index}", sources, control=Control(reuse_mask=reuse_mask))
 
     assert run(program, arch={"pipelines.fp32.interval": 1})["cycles"] == pytest.approx(200 * cycles, abs=5)
+
+
+@pytest.mark.parametrize(("sms", "fits"), [(2, False), (4, False), (5, True)])
+def test_a_cluster_is_checked_against_the_largest_gpc_before_it_runs(tmp_path, sms, fits):
+    trace = build(tmp_path, repeat(1, "FFMA", False), grid=3, cluster=(3, 1, 1))
+    arch = paper_arch({"sm.count": sms, "sm.gpcs": 2, "sm.max_blocks": 1})
+    if fits:
+        assert replay(trace, arch)[0].metrics["warp_instructions"] == 3
+    else:
+        with pytest.raises(InputError, match=f"a GPC holds 2 with arch.sm.count={sms}"):
+            check_fit(trace.kernel(trace.launches[0]), arch)
+
+
+def test_a_move_written_as_fp16_arithmetic_does_not_wait_for_a_slow_fp16_unit():
+    def moves(warp):
+        for index in range(32):
+            warp.op("HFMA2.MMA", f"R{index}")
+
+    slow = {"pipelines.fp16.interval": 128}
+    assert run(moves, arch=slow)["cycles"] == run(moves)["cycles"]
+    assert cycles_each("HFMA2.MMA", dependent=False, arch=slow) == 128
