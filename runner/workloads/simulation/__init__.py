@@ -60,7 +60,7 @@ def simulation(options: Options, job: runner.Job) -> None:
     describe_setup(job, options, job.groups["arch"], trace, launches)
     hardware = validation.hardware_counters(options, trace, job) if options.validate else None
 
-    caveats = KernelCaveats()
+    caveats = KernelCaveats(job.groups["arch"])
     try:
         for launch, kernel, result, microseconds in _replay(trace, launches, options, job):
             case: dict[str, Any] = {"kernel_id": launch.id, "kernel": kernel.header.name}

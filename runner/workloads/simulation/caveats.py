@@ -1,9 +1,11 @@
 """What a user should know before trusting a simulation's figures."""
 
 from collections import Counter
+from functools import cache
 
 from runner import Job
-from runner.simulator import Arch
+from runner.simulator import PRESETS, Arch, choose_preset, load_arch
+from runner.simulator.program import units_timed_by_stall_counts
 from runner.traces import KernelFile, Launch, Trace
 from runner.workloads.simulation.options import DEFAULT_TRACE, Options
 
@@ -21,8 +23,7 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
     origin = trace.device.name or (
         f"a GPU that runs sm_{capability} code" if capability else "an unknown GPU"
     )
-    state = "has been" if arch.validated else "has not been"
-    job.note(f"The trace is from {origin}. The arch starts from {arch.name}, which {state} validated.")
+    job.note(f"The trace is from {origin}. The arch starts from {arch.name}, which {_standing(arch)}.")
     for note in trace.notes:
         job.warn(note)
     if options.run_ahead:
@@ -41,15 +42,43 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
         job.note("Launches that are not simulated leave nothing in the caches for those that are.")
 
 
+def _standing(arch: Arch) -> str:
+    if not arch.validated:
+        return "has not been validated"
+    if any(_preset(name).name == arch.name for name in PRESETS):
+        return "has been validated"
+    return "is not a preset, and may only have inherited `validated: true`"
+
+
+@cache
+def _preset(name: str) -> Arch:
+    return load_arch(name)
+
+
+def _unused_latencies(kernel: KernelFile, arch: Arch) -> set[str]:
+    """The keys that the stall counts overrule, and that differ on the GPU the code was compiled for."""
+    if kernel.header.memory_only:
+        return set()
+    ours, compiled_for = arch.pipelines, _preset(choose_preset(kernel.header.compute_capability)).pipelines
+    return {
+        f"arch.pipelines.{name}.latency"
+        for name in (unit.name.lower() for unit in units_timed_by_stall_counts(kernel.instructions, arch))
+        if getattr(ours, name).latency != getattr(compiled_for, name).latency
+    }
+
+
 class KernelCaveats:
     """Gathered over the launches, so that each is said once."""
 
-    def __init__(self) -> None:
+    def __init__(self, arch: Arch) -> None:
+        self._arch = arch
+        self._unused_latencies: set[str] = set()
         self._unknown_opcodes: Counter[str] = Counter()
         self._launches: dict[str, list[int]] = {}
 
     def add(self, launch: Launch, kernel: KernelFile, unknown_opcodes: dict[str, int]) -> None:
         self._unknown_opcodes.update(unknown_opcodes)
+        self._unused_latencies |= _unused_latencies(kernel, self._arch)
         header, totals = kernel.header, kernel.totals
         caveats = {
             "Only memory instructions were recorded, so cycles leave out the arithmetic": header.memory_only,
@@ -68,6 +97,11 @@ class KernelCaveats:
     def report(self, job: Job) -> None:
         for message, ids in self._launches.items():
             job.warn(f"{message} (kernel_id {_some([str(number) for number in ids])}).")
+        if self._unused_latencies:
+            job.note(
+                f"The trace's stall counts take the place of {', '.join(sorted(self._unused_latencies))}. "
+                "To use the arch's, add arch.sm.dependencies=scoreboard."
+            )
         if self._unknown_opcodes:
             counts = [f"{opcode} ({count:,} times)" for opcode, count in self._unknown_opcodes.most_common()]
             job.warn(f"Unknown opcodes were given a default cost: {', '.join(counts)}.")

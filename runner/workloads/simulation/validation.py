@@ -38,6 +38,12 @@ def hardware_counters(options: Options, trace: Trace, job: Job) -> Counters:
     )
     if trace.device.name not in ("", hardware.gpu):
         job.warn(f"The trace is from {trace.device.name}, but its counters are from {hardware.gpu}.")
+    arch, device = job.groups["arch"], trace.device
+    if device.sm_count not in (0, arch.sm.count):
+        job.warn(
+            f"cycles_error compares different GPUs: the arch has {arch.sm.count} SMs, and {hardware.gpu} "
+            f"has {device.sm_count}. workload=calibration writes an arch for the GPU at hand."
+        )
     return hardware
 
 

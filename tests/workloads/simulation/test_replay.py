@@ -119,3 +119,24 @@ def test_counters_of_another_cache_state_are_not_used(trace):
     made_up_counters(flush_caches=True).save(trace)
     with pytest.raises(InputError, match=r"It has some for workload\.flush_caches=true"):
         simulate(trace=trace, validate=True)
+
+
+def test_a_latency_that_the_stall_counts_overrule_is_named():
+    def said(overrides):
+        return simulate(load_arch("h100", overrides), trace="vector_add").said
+
+    slower = {"pipelines.fp32.latency": 16, "pipelines.fp64.latency": 32}  # it has no FP64
+    assert "take the place of arch.pipelines.fp32.latency. " in said(slower)
+    assert "stall counts" not in said(slower | {"sm.dependencies": "scoreboard"})
+    assert "stall counts" not in said({})
+
+
+def test_a_gpu_of_ones_own_is_not_called_validated_for_building_on_the_h100(trace):
+    assert "has been validated" in simulate(load_arch("h100"), trace=trace).said
+    assert "has been validated" not in simulate(load_arch("h100", {"name": "Mine"}), trace=trace).said
+
+
+def test_validating_against_another_gpu_is_warned_of(trace):
+    made_up_counters().save(trace)
+    assert "different GPUs" in simulate(load_arch("h100"), trace=trace, validate=True).said
+    assert "different GPUs" not in simulate(load_arch("v100"), trace=trace, validate=True).said
