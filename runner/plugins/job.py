@@ -71,7 +71,6 @@ class Job:
         self,
         metric: str,
         values: "ArrayLike | Sequence[ArrayLike]",
-        /,
         *,
         unit: str,
         better: str | None = FROM_UNIT,

@@ -44,13 +44,16 @@ def stamped(table: pa.Table, extra: Mapping[bytes, str] | None = None) -> pa.Tab
     )
 
 
-def read_table(path: Path) -> pa.Table:
+def read_table(path: Path, remedy_for_damage: str = "") -> pa.Table:
     try:
         with pq.ParquetFile(path) as file:
             table = file.read(use_threads=False)
     except FileNotFoundError:
         raise
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {error}") from None
+        cause = str(error).rstrip(".")
+        raise InputError(
+            f"{path} is not a readable Parquet file: {cause}. {remedy_for_damage}".strip()
+        ) from None
     check_version((table.schema.metadata or {}).get(VERSION_KEY, b"").decode(), path)
     return table

@@ -198,22 +198,36 @@ def _case_value(name: str, value: Any) -> Scalar:
 
 
 def _by_thread(values: Any, metric: str) -> list[NDArray[np.float64]]:
+    if isinstance(values, Mapping):
+        raise TypeError(f"the samples of {metric} are a mapping. Record each entry as a case of its own")
     if not isinstance(values, np.ndarray) and not np.isscalar(values):
-        values = list(values)
+        # Iterating over a DataFrame would give its column labels.
+        values = np.asarray(values) if hasattr(values, "__array__") else list(values)
     nested = (
         values.ndim > 1
         if isinstance(values, np.ndarray)
         else isinstance(values, list) and values and np.ndim(values[0])
     )
-    rows = []
-    for row in values if nested else [values]:
-        # Native timings are read-only, so they need no second copy. Anything else could still change.
-        frozen = isinstance(row, np.ndarray) and not row.flags.writeable
-        samples = np.array(row, np.float64, ndmin=1, copy=None if frozen else True)
-        if samples.ndim != 1 or np.isinf(samples).any():
-            raise ValueError(f"the samples of {metric} must be finite numbers, in one or two dimensions")
-        rows.append(samples)
-    return rows
+    return [_samples(row, metric) for row in (values if nested else [values])]
+
+
+def _samples(row: Any, metric: str) -> NDArray[np.float64]:
+    given = np.asarray(row)
+    if given.dtype.kind in "mMc":  # as floats they would lose their unit, or their imaginary part
+        raise TypeError(f"the samples of {metric} are {given.dtype}. Give plain numbers in the metric's unit")
+    samples = np.array(given, np.float64, ndmin=1, copy=None if _is_frozen(row) else True)
+    if hasattr(row, "filled"):  # a masked array
+        samples = np.where(np.ma.getmaskarray(row), np.nan, samples)
+    if samples.ndim != 1 or np.isinf(samples).any():
+        raise ValueError(f"the samples of {metric} must be finite numbers, in one or two dimensions")
+    return samples
+
+
+def _is_frozen(row: Any) -> bool:
+    """Native timings cannot change, so they need no second copy. A read-only view of an array still can."""
+    if not isinstance(row, np.ndarray) or row.flags.writeable:
+        return False
+    return row.flags.owndata or _is_frozen(row.base)
 
 
 def _statistics(series: _Series) -> dict[str, Scalar]:

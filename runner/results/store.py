@@ -82,7 +82,7 @@ def _current_merge(run: Path, files: list[Path]) -> pa.Table | None:
 def _read_each(files: list[Path]) -> Iterable[pa.Table]:
     for file in files:
         with suppress(FileNotFoundError):  # a running sweep is replacing a failed job
-            yield read_table(file)
+            yield read_table(file, f"Delete {file.parent}, and resuming runs that job again")
 
 
 def _merge_samples(files: list[Path]) -> pa.Table:

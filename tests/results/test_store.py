@@ -9,10 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import runner
-from runner.results.recorder import FROM_UNIT, JobColumns, Recorder
+from runner.device import Host
+from runner.results.recorder import FROM_UNIT, JobColumns, Recorder, _by_thread
 from runner.results.schema import format_case, parse_case
 from runner.results.status import read_commands, read_statuses
 from runner.results.store import write_merged
+from runner.timing import CallProgram, nothing
 
 VERSION_1 = Path(__file__).with_name("run_v1")
 
@@ -132,3 +134,47 @@ def test_a_run_of_format_version_1_opens_whole():
     assert rows.set_index("metric")["p50"]["mmap"] == samples[samples.metric == "mmap"].value.median()
     assert [status.state for status in read_statuses(VERSION_1)] == ["done"]
     assert read_commands(VERSION_1)[0]["job_ids"] == [rows.job_id[0]]
+
+
+def test_a_read_only_view_is_copied_but_native_timings_are_not(tmp_path):
+    recorder, reused = recorder_for(), np.array([1.0, 2.0])
+    view = reused.view()
+    view.flags.writeable = False
+    add(recorder, view)
+    reused[:] = 7
+    recorder.write(tmp_path, {})
+    assert runner.load(tmp_path, samples=True).value.tolist() == [1, 2]
+
+    program = CallProgram(Host())
+    program.call(nothing()(), timed="call")
+    times = program.run(iters=3)["call"]
+    assert np.shares_memory(_by_thread(times, "call")[0], times)
+
+
+@pytest.mark.parametrize(
+    ("values", "stored"),
+    [
+        (pd.DataFrame([[10, 20], [30, 40]]), [10, 20, 30, 40]),
+        (pd.Series([5, 6], index=[1, 2]), [5, 6]),
+        (np.ma.masked_greater([1, 10**9, 3], 100), [1, 3]),
+        (np.ma.masked_greater([[1, 10**9], [3, 4]], 100), [1, 3, 4]),
+        ((value for value in (1, None, 2)), [1, 2]),
+    ],
+)
+def test_the_values_are_stored_and_never_labels_or_masked_ones(tmp_path, values, stored):
+    add(recorder := recorder_for(), values)
+    recorder.write(tmp_path, {})
+    assert runner.load(tmp_path, samples=True).value.tolist() == stored
+
+
+@pytest.mark.parametrize("values", [{1: 10.0}, np.array([1], "timedelta64[ms]"), np.array([1j])])
+def test_what_would_become_other_numbers_is_refused(values):
+    with pytest.raises(TypeError, match="the samples of m are"):
+        add(recorder_for(), values)
+
+
+def test_a_damaged_job_comes_with_the_remedy(tmp_path):
+    store(tmp_path, 1)
+    next(tmp_path.glob("jobs/*/results.parquet")).write_bytes(b"PAR1")
+    with pytest.raises(runner.InputError, match=r"Delete .*/jobs/0+1, and resuming"):
+        write_merged(tmp_path)
