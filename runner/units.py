@@ -14,6 +14,8 @@ _SIZE = re.compile(
     r"\s*(?:(?P<prefix>[kmgt])(?:i?b|i)?|b|bytes?)?",
     re.ASCII,
 )
+# 1,536 or 1,024k, but not 4096,512 or 1m,512.
+_MAYBE_GROUPED = re.compile(r"(?<!\d)\d{1,3},(?:0\d\d(?!\d)|\d{3}(?![\d.]|\s*[kmgt]))", re.IGNORECASE)
 
 
 def parse_size(value: object) -> int:
@@ -36,7 +38,7 @@ def parse_sizes(value: object) -> list[int]:
     """Sizes from one size, a list, `1m,8m`, or a doubling range such as `2m..1g`."""
     if isinstance(value, list | tuple):
         return [size for item in value for size in parse_sizes(item)]
-    if isinstance(value, str) and re.search(r",\d{3}(?![\d.]|\s*[kmgt])", value, re.IGNORECASE):
+    if isinstance(value, str) and _MAYBE_GROUPED.search(value):
         raise InputError(f"{value!r} may be one number or several. Leave out thousands separators.")
     if isinstance(value, str) and "," in value:
         return parse_sizes(value.split(","))

@@ -63,9 +63,10 @@ def test_ranges_double_and_lists_flatten():
     assert parse_sizes("2m..16m") == [2 * MIB, 4 * MIB, 8 * MIB, 16 * MIB]
     assert parse_sizes(["1k", "3m..13m"]) == [1024, 3 * MIB, 6 * MIB, 12 * MIB]
     assert parse_sizes("1m,128m,4096") == [MIB, 128 * MIB, 4096]
+    assert parse_sizes("4096,512") == [4096, 512] and parse_sizes("1m,512") == [MIB, 512]
 
 
-@pytest.mark.parametrize("text", ["8m..2m", "0..4m", "1,048,576"])
+@pytest.mark.parametrize("text", ["8m..2m", "0..4m", "1,048,576", "1,024k", "2m,1,536"])
 def test_empty_ranges_and_thousands_separators_are_refused(text):
     with pytest.raises(InputError):
         parse_sizes(text)

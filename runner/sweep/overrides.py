@@ -16,6 +16,8 @@ from runner.errors import InputError
 MAX_JOBS = 50_000
 _PATH_KEYS = ("output", "csv", "experiment")
 _KEY = re.compile(r"\+{0,2}([A-Za-z_][\w/-]*(?:\.[\w-]+)*)")
+# 1,000 or 1,048,576: nobody starts a sweep's next value with a 0.
+_GROUPED_NUMBER = re.compile(r"(?<![\w.])[1-9]\d{0,2}(?:,\d{3})*,0\d\d(?!\d)")
 
 Axis = list[dict[str, Any]]  # the points of one axis; a zipped axis sets several keys at each
 
@@ -117,6 +119,8 @@ def _parse_values(parser: OverridesParser, key: str, text: str) -> list[Any]:
         if re.match(r"""[\[{'"]|\w+\(""", text):
             raise InputError(f"{key}={text} is malformed: {str(error).splitlines()[0]}") from None
         return [text]  # a path or a command with characters that the grammar does not have
+    if _GROUPED_NUMBER.search(text) and not re.search("['\"]", text):
+        raise InputError(f"{key}={text} would be read as several values. Leave out thousands separators.")
     if not parsed.is_sweep_override():
         return [_number_or_text(parsed.value(), text)]
     choices = _choices(parsed, key, text)
@@ -141,6 +145,8 @@ def _choices(sweep: Override, key: str, text: str) -> list[Any]:
 
 def _number_or_text(value: Any, text: str) -> Any:
     """Keep `1.10` and `1e3` as typed: only the option's annotation knows whether they are numbers."""
+    if isinstance(value, list) and (flat := re.fullmatch(r"""\s*\[([^][(){}'"\\]+)\]\s*""", text)):
+        return [_number_or_text(*pair) for pair in zip(value, flat[1].split(","), strict=False)]
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     return text.strip() if is_number and str(value) != text.strip() and "(" not in text else value
 

@@ -57,3 +57,14 @@ def test_quoted_text_comes_back_unchanged(text, key):
 def test_flattening_and_nesting_are_inverses():
     tree = {"arch": {"l2": {"size": 1}, "name": "x"}, "threads": [1]}
     assert nested(flattened(tree)) == tree
+
+
+@pytest.mark.parametrize("line", ["sizes=1,048,576", "sizes=1,024k", "sizes=[2m,65,536,000]", "warmup=1,000"])
+def test_thousands_separators_do_not_become_a_sweep(line):
+    with pytest.raises(InputError, match="thousands separators"):
+        parse_overrides([line])
+
+
+def test_round_numbers_still_sweep_and_a_list_keeps_its_spelling():
+    values, _ = parse_overrides(["a=1,100,1000", "b=001,002", "c=[1.10, 2, x]", "d='1,000'"])
+    assert values == {"a": [1, 100, 1000], "b": ["001", "002"], "c": [["1.10", 2, "x"]], "d": ["1,000"]}
