@@ -9,6 +9,7 @@ import pandas as pd
 from runner.errors import InputError
 from runner.files import replacing
 from runner.results.display import printable
+from runner.results.status import is_job_id
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
@@ -37,6 +38,17 @@ def check_destinations(destinations: Iterable[Path | None], sources: Iterable[Pa
     for path in filter(None, destinations):
         if path.resolve() in read:
             raise InputError(f"{path} is an input, and writing there would destroy it. Name another file.")
+        if _belongs_to_a_run(path.resolve()):
+            raise InputError(
+                f"{path} is part of a run, and writing there would destroy it. Name another file."
+            )
+
+
+def _belongs_to_a_run(path: Path) -> bool:
+    if (path.parent / "jobs").is_dir():
+        return path.name in ("results.parquet", "run.json")
+    stored = ("results.parquet", "samples.parquet", "status.json", "config.yaml", "job.log")
+    return is_job_id(path.parent.name) and path.name in stored
 
 
 def write_text(path: Path, text: str) -> None:

@@ -141,3 +141,12 @@ def test_no_exported_cell_is_a_formula_or_markup(text):
 )
 def test_values_carry_the_right_prefix(value, unit, text):
     assert format_value(value, unit) == text
+
+
+@pytest.mark.parametrize("name", ["run.json", "jobs/*/results.parquet", "jobs/*/status.json"])
+def test_an_export_never_replaces_a_file_of_a_run(tmp_path, name):
+    write_command(tmp_path, [write_job(tmp_path, [("call", [1], {})])])
+    before = (file := next(tmp_path.glob(name))).read_bytes()
+    with pytest.raises(InputError, match="would destroy it"):
+        main([str(tmp_path), "--csv", str(file)])
+    assert file.read_bytes() == before
