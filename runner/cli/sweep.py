@@ -17,7 +17,8 @@ import yaml
 from runner.cli.progress import Machines, SweepProgress, describe
 from runner.cli.tables import show_results
 from runner.errors import InputError
-from runner.plugins.discovery import load_plugins
+from runner.plugins.discovery import find_workload, load_plugins
+from runner.results import classic_csv
 from runner.results.status import add_command, readable_statuses
 from runner.results.store import write_merged
 from runner.results.terminal import Terminal
@@ -75,6 +76,7 @@ def _run(terminal: Terminal, plan: Plan, run: Run, arguments: list[str]) -> int:
     missing = [spec for spec in plan.jobs if not spec.is_settled_by(stored_status(run.folder, spec))]
     if len(missing) < len(plan.jobs):
         terminal.say(f"Resuming: {len(plan.jobs) - len(missing)} of {len(plan.jobs)} jobs are already done.")
+    _catch_up_csv(terminal, plan, run)
     if len(missing) > 1:  # now, since a killed process cannot say it later
         terminal.say(f"Running {len(missing)} jobs. If they are cut short, resume with:\n  {resume}")
 
@@ -102,6 +104,28 @@ def _run(terminal: Terminal, plan: Plan, run: Run, arguments: list[str]) -> int:
         return 0
     terminal.say(f"Resume with:\n  {resume}")
     return 128 + stopped_by if stopped_by else 1
+
+
+def _catch_up_csv(terminal: Terminal, plan: Plan, run: Run) -> None:
+    """A new file gets the stored jobs too. One that has lines may have theirs already."""
+    if not run.csv:
+        return
+    stored = [spec for spec in plan.jobs if (run.job_folder(spec) / "results.parquet").exists()]
+    if not stored:
+        return
+    if run.csv.exists() and run.csv.stat().st_size:
+        terminal.say(
+            f"The jobs that ran earlier are not appended to {run.csv} now. A new file would get them."
+        )
+        return
+    lines: list[list[str]] = []
+    for spec in stored:
+        metrics = find_workload(spec.workload).api_metrics
+        lines += classic_csv.lines_of(run.job_folder(spec) / "results.parquet", metrics).values()
+    try:
+        classic_csv.append(run.csv, lines)
+    except OSError as error:
+        raise InputError(f"Cannot write to csv={run.csv}: {error}. Name another file.") from None
 
 
 def _merge_and_show(terminal: Terminal, plan: Plan, run: Run, show: bool) -> bool:

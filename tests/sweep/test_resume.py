@@ -100,3 +100,11 @@ def test_a_dry_run_lists_the_jobs_and_writes_nothing(tmp_path):
     printed = run_runner("device=host", "-m", "threads=1,4", "dry_run=true", cwd=tmp_path)
     assert "threads=4" in printed and "2 job(s)" in printed
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_csv_named_only_on_resuming_gets_every_job_once(tmp_path):
+    common = ["device=host", "sizes=1m", "iters=2", "output=run"]
+    run_runner(*common, cwd=tmp_path)
+    run_runner(*common, "repeats=2", "csv=a.csv", cwd=tmp_path)
+    assert "not appended" in run_runner(*common, "repeats=2", "csv=a.csv", cwd=tmp_path)
+    assert set(pd.read_csv(tmp_path / "a.csv").api.value_counts()) == {2}
