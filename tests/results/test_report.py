@@ -211,3 +211,10 @@ def test_whatever_a_plugin_records_is_drawn_and_tabulated(tmp_path_factory, reco
     page = render(report)
     assert sum(len(tables.details(part)[0]) for part in report.parts) == len(opened.rows)
     assert all(format_value(row.p50, row.unit) in page for row in opened.rows.itertuples())
+
+
+@pytest.mark.parametrize("name", ["run", "repeats", "samples"])
+def test_a_workloads_column_is_not_lost_to_one_of_the_summarys(tmp_path, name):
+    write_job(tmp_path, [("call", [number] * 3, {name: number}) for number in (10, 20)])
+    summary = Report([open_run(tmp_path)]).summary
+    assert summary[[f"case_{name}", "repeats", "samples"]].values.tolist() == [[10, 1, 3], [20, 1, 3]]

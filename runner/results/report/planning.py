@@ -81,7 +81,7 @@ def by_metric(part: Part) -> dict[str, Part]:
     groups = part.table.groupby(["metric", "unit"], sort=False)
     units = part.table.groupby("metric")["unit"].nunique()
     found = {
-        f"{metric} ({unit})" if units[metric] > 1 else str(metric): part.select(table.index)
+        f"{metric} ({unit})" if units[str(metric)] > 1 else str(metric): part.select(table.index)
         for (metric, unit), table in groups
     }
     return dict(sorted(found.items(), key=lambda item: bool(item[1].table["better"].isna().all())))

@@ -12,6 +12,10 @@ CONDITIONS = ("run", "gpu_name", "driver_version", "timer", "had_company")
 DESCRIPTION = ("metric", "unit", "better", "exact")
 STATISTICS = ("repeats", "samples", "p50", "p50_min", "p50_max", "mean", "p95", "p99")
 _NOT_CONFIG = {"job_id", "repeat", "run", "summary_row", *schema.TRAILING_COLUMNS}
+# A workload may call its own columns what the summary calls its.
+_RENAMED = {
+    name: f"case_{name}" for name in ("run", "summary_row", *STATISTICS) if name not in schema.RESERVED
+}
 
 
 def combine(runs: Sequence[Run]) -> pd.DataFrame:
@@ -19,7 +23,9 @@ def combine(runs: Sequence[Run]) -> pd.DataFrame:
     names = [run.path.resolve().name for run in runs]
     if len(set(names)) < len(names):
         names = [str(run.path) for run in runs]
-    named = [run.rows.assign(run=name) for run, name in zip(runs, names, strict=True)]
+    named = [
+        run.rows.rename(columns=_RENAMED).assign(run=name) for run, name in zip(runs, names, strict=True)
+    ]
     rows = pd.concat([frame for frame in named if len(frame)] or named[:1], ignore_index=True)
     keys = [name for name in (*CONDITIONS, "case", "metric", "unit") if name in rows]
     return rows.assign(
