@@ -14,7 +14,7 @@ import pandas as pd
 
 from runner.errors import InputError
 from runner.results.display import shorten
-from runner.results.schema import format_case
+from runner.results.schema import Scalar, format_case
 from runner.units import MAX_SIZE, parse_size
 
 COLUMNS = ("device", "size_bytes", "api", "avg_us", "p50_us", "p95_us")
@@ -50,7 +50,7 @@ def read_classic_csv(path: Path) -> pd.DataFrame:
     for line, cells in rows:
         where = f"{path}, line {line}"
         device, size = _device(cells["device"]), _size(cells["size_bytes"], where)
-        case = {"workload": "vmm", "device": device.partition(":")[0], "size_bytes": size}
+        case: dict[str, Scalar] = {"workload": "vmm", "device": device.partition(":")[0], "size_bytes": size}
         times = {name: _time(cells[column], point, f"{where}: {column}") for column, name in _TIMES.items()}
         labels = {"job_id": f"line {line}", "device": device, "case": format_case(case)}
         api = cells["api"].rstrip(".")

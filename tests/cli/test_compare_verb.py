@@ -137,3 +137,8 @@ def test_bad_paths_are_named(base, capsys, tmp_path):
     samples = shutil.copy(next(base.glob("jobs/*/samples.parquet")), tmp_path)
     with pytest.raises(InputError):
         run(capsys, base, samples)
+
+
+def test_other_workloads_do_not_stand_in_the_way_of_a_classic_csv(base, capsys, tmp_path):
+    write_job(base, [("cycles", [5], {"kernel_id": number}) for number in (0, 1)], workload="simulation")
+    assert run(capsys, classic(tmp_path / "old.csv", 10), base)[0] == 0

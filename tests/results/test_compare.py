@@ -152,3 +152,11 @@ def test_swapping_the_runs_inverts_the_answer(base, new):
     assert forward.ratio * backward.ratio == pytest.approx(1)
     assert backward.verdict == {"slower": "faster", "faster": "slower"}.get(forward.verdict, forward.verdict)
     assert forward.verdict != "inconclusive" or forward.reason
+
+
+def test_a_changed_default_is_listed_but_a_moved_input_file_is_not():
+    runs = [in_memory([[1, 2, 3]]), in_memory([[1, 2, 3]])]
+    for run, nodes, path in zip(runs, (10, 1000), ("/a/log", "/b/log"), strict=True):
+        options = {"workload.nodes": nodes, "workload.mode": "x", "workload.trace": path}
+        run.rows = run.rows.assign(case="workload.trace=log@1234abcd", **options)
+    assert compare(*runs).environment == {"workload.nodes": ("10", "1000")}

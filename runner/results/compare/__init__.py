@@ -8,6 +8,7 @@ from runner.results.compare.matching import Selection, match
 from runner.results.compare.verdicts import MIN_REPEATS, judge
 from runner.results.display import counted
 from runner.results.run import Run, join_values
+from runner.results.schema import parse_case
 
 __all__ = ["Comparison", "Selection", "compare"]
 
@@ -45,7 +46,7 @@ def compare(
         table=table,
         only_base=matched.only_base,
         only_new=matched.only_new,
-        environment=_differences(base, new),
+        environment=_differences(base, new) | _unnamed_differences(base, new),
         warnings=matched.warnings + doubts,
         lack_of_evidence=_lack_of_evidence(table, len(matched.only_base), new),
     )
@@ -66,6 +67,32 @@ def _differences(base: Run, new: Run) -> dict[str, tuple[str, str]]:
         if set(before.get(name, ())) != set(after.get(name, ()))
         and (complete or name in before.keys() & after)
     }
+
+
+def _unnamed_differences(base: Run, new: Run) -> dict[str, tuple[str, str]]:
+    """A case leaves out options at their defaults, so it still matches after a default has changed."""
+    options = [name for name in base.rows.columns if "." in name and name in new.rows]
+    keys = [
+        key
+        for key in options
+        if len({*base.rows[key].dropna().unique(), *new.rows[key].dropna().unique()}) > 1
+    ]
+    before, after = (
+        run.rows[["case", *keys]].drop_duplicates("case").set_index("case") for run in (base, new)
+    )
+    cases = before.index.intersection(after.index)
+    found = {}
+    for key in keys:
+        pairs = pd.concat(
+            [side.loc[cases, key].astype("string") for side in (before, after)], axis=1
+        ).dropna()
+        pairs = pairs[pairs.iloc[:, 0] != pairs.iloc[:, 1]]
+        # An input file is named in the case, by its content, and may lie anywhere.
+        pairs = pairs.loc[[key not in parse_case(case) for case in pairs.index]]
+        if len(pairs):
+            old, current = (join_values(list(pairs.iloc[:, side].unique())) for side in (0, 1))
+            found[key] = old, current
+    return found
 
 
 def _lack_of_evidence(table: pd.DataFrame, lost: int, new: Run) -> str | None:

@@ -43,7 +43,15 @@ def match(base: Run, new: Run, selection: Selection, statistic: str) -> Matched:
         ignored = any(fnmatchcase(key, pattern) for pattern in selection.ignore)
         return not ignored and (key in _CLASSIC_KEYS or not classic)
 
-    before, after = (_by_process(_selected(run, selection), kept, statistic, run) for run in (base, new))
+    def rows_of(run: Run) -> pd.DataFrame:
+        rows = _selected(run, selection)
+        if not classic:
+            return rows
+        # A run's other workloads have no lines in a classic CSV, and their cases would not survive `kept`.
+        own = rows["workload"].isin((base if base.is_classic else new).rows["workload"].unique())
+        return rows[own] if own.any() else rows
+
+    before, after = (_by_process(rows_of(run), kept, statistic, run) for run in (base, new))
     if classic:
         after["metric"] = _respelled(after["metric"], before["metric"])
     in_base, in_new = (pd.MultiIndex.from_frame(side[KEY]) for side in (before, after))
