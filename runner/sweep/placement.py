@@ -28,7 +28,10 @@ def eligible_gpus(workload: Workload, options: Any, device: int | str | None) ->
     except InputError as error:
         if device is None:
             raise InputError(f"{workload.name} needs a GPU for this job. {error}") from None
-        raise
+        if driver_installed():
+            raise
+        instead = "" if workload.needs_gpu(options) else ", or measure the host with device=host"
+        raise InputError(f"device={device}: {error} Install one{instead}.") from None
 
 
 def run_check(workload: Workload, options: Any, settings: Settings, gpu: GpuInfo | None) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, make_dataclass
 import pytest
 
 import runner
+from runner.device.inventory import driver_installed
 from runner.plugins.discovery import load_plugins
 from runner.plugins.registry import WORKLOADS
 from runner.sweep.identity import content_digest
@@ -268,3 +269,10 @@ def test_the_cluster_preset_decides_what_auto_means():
 def test_a_sweep_over_ordinals_keeps_each():
     assert [job.device for job in jobs("cluster=slurm_gpu device=0,1")] == [0, 1]
     assert ids("cluster=slurm_gpu device=1") == ids("cluster=slurm_gpu device=any")
+
+
+def test_a_gpu_asked_for_with_no_driver_names_the_key_and_the_remedy():
+    if driver_installed():
+        pytest.skip("needs a machine with no NVIDIA driver")
+    with pytest.raises(runner.InputError, match=r"device=0: .*no NVIDIA driver.*device=host"):
+        jobs("device=0")
