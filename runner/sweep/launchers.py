@@ -100,6 +100,9 @@ def run_with_launcher(run: Run, specs: list[JobSpec], plan: Plan, listener: List
 
 def _launch(run: Run, count: int, plan: Plan, folder: Path) -> None:
     os.environ["RUNNER_LAUNCH_FOLDER"] = str(folder)  # spares the path Hydra's quoting rules
+    # This process ends with no exit handlers, so joblib's tracker removes its semaphores, and would say so.
+    filters = [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker:UserWarning"]
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
     own = ["hydra.sweep.dir=${oc.env:RUNNER_LAUNCH_FOLDER}", "hydra.hydra_logging.root.level=WARNING"]
     config = plan.composer.root([*plan.hydra_config.hydra.overrides.hydra, *own])
     task = _Task(run, folder, os.getpid(), plan.options.fail_fast)

@@ -35,6 +35,7 @@ def test_each_kind_of_death_fails_its_job_alone(tmp_path, launcher):
     sweep = ["workload=fated", f"workload.fate={fates}", "timeout=3", "-m", "output=run", *launcher]
     printed = run_runner(*sweep, cwd=tmp_path, status=1, **PLUGIN)
     summary = printed.split("6 job(s) failed")[1]
+    assert "leaked" not in printed
     for status in read_statuses(tmp_path / "run"):
         cause = DEATHS.get(status.config["workload.fate"])
         assert status.state == ("failed" if cause else "done")
