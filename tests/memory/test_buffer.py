@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from runner import DeviceBuffer, InputError
+from runner.device import cu
 from runner.memory import storage
-from runner.memory.operations import open_operations
+from runner.memory.operations import open_operations, take_memory
 from support.cli import environment
 from support.memory import DEVICES, MIB, free_memory_restored, is_idle, is_mapped, late_fill
 
@@ -172,6 +173,10 @@ def test_growing_twice_past_the_reservation_restores_free_memory(device, backend
 def test_growing_past_the_device_fails_and_restores_free_memory(device, backend, reserve):
     warm_up(device, backend)
     total = open_operations(device).total_bytes
+    if device != "host":
+        # The first bare cuMemAlloc that fails in a process may itself change the driver's free memory.
+        with open_operations(device).current(), pytest.raises(MemoryError):
+            take_memory(cu.cuMemAlloc, total)
     with free_memory_restored(device):
         buffer, contents = filled(device, backend, 3 * MIB, reserve=reserve)
         address = buffer.ptr

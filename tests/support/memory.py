@@ -65,7 +65,8 @@ def free_memory_restored(device):
     before = gpu.free_bytes()
     yield
     gc.collect()
-    assert gpu.free_bytes() == before, "memory leaked, or another process is using the GPU"
+    lost = before - gpu.free_bytes()
+    assert lost == 0, f"free memory fell by {lost} bytes: a leak, or another process is using the GPU"
 
 
 class Outcome(Recorder):

@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -61,6 +62,41 @@ def test_a_new_arch_is_not_called_validated_and_says_what_was_measured(tmp_path)
     assert f"  latency: {load_arch('h100').launch.latency}" in lines
     assert "  latency: 32  # measured" in lines
     assert "  count: 132  # driver" in lines
+
+
+RECORDED_STEPS = """
+import pickle
+from contextlib import nullcontext
+import pickle
+from pathlib import Path
+from types import SimpleNamespace
+
+from runner.device import Gpu
+from runner.workloads.calibration import bench, instructions, launch, memory
+
+attributes, readings = pickle.loads(Path("recorded.pickle").read_bytes())
+Gpu.attribute = lambda self, name: attributes[name]
+Gpu.compute_capability = 90
+bench.Bench = lambda gpu, iters: nullcontext(SimpleNamespace(sm_count=132))
+instructions.clock = instructions.pipelines = instructions.warpgroup = lambda _: []
+memory.one_sm = memory.latencies = memory.bandwidths = launch.dispatch = lambda _: []
+launch.fixed_cost = lambda _: readings
+"""
+
+
+def test_the_workload_stores_its_readings_and_names_an_arch_that_simulates(tmp_path, fake_driver):
+    (tmp_path / "recorded.pickle").write_bytes(pickle.dumps((H100["attributes"], READINGS)))
+    (tmp_path / "steps.py").write_text(RECORDED_STEPS)
+    printed = run_runner(
+        "workload=calibration", "output=run", cwd=tmp_path, RUNNER_PLUGINS="steps.py", **fake_driver
+    )
+    rows = runner.load(tmp_path / "run")
+    assert len(rows) == len({(reading.metric, repr(reading.case)) for reading in READINGS})
+    assert rows.timer.isna().all() and "dram_latency" in printed
+    (arch,) = tmp_path.glob("run/jobs/*/arch.yaml")
+    assert f"arch={arch}" in printed
+    run_runner("workload=simulation", f"arch={arch}", "output=simulated", cwd=tmp_path)
+    assert runner.load(tmp_path / "simulated").query("metric == 'cycles'").p50.min() > 0
 
 
 def test_the_gpus_name_stays_text(tmp_path):
