@@ -132,7 +132,7 @@ def pinned_bytes(size: int) -> Iterator[NDArray[np.uint8]]:
     """Page-locked host memory, valid inside the block."""
     address = int(take_memory(cu.cuMemHostAlloc, size, 0))
     try:
-        yield np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+        yield np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)), np.uint8)
     finally:
         call(cu.cuMemFreeHost, address)
 

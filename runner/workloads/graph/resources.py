@@ -50,7 +50,7 @@ def pinned(count: int, dtype: DTypeLike) -> NDArray[Any]:
     address = int(call(cu.cuMemAllocHost, size))
     memory = (ctypes.c_char * size).from_address(address)
     weakref.finalize(memory, cu.cuMemFreeHost, address)
-    return np.frombuffer(memory, dtype)
+    return np.frombuffer(memoryview(memory), dtype)
 
 
 def upload(address: int, values: NDArray[Any]) -> None:
