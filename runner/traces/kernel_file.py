@@ -45,10 +45,6 @@ class KernelWriter:
         # The header holds the totals, so the chunks wait here until those are known.
         self._chunks = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115
 
-    @property
-    def compressed_bytes(self) -> int:
-        return self._chunks.tell()
-
     def add_blocks(self, data: bytes) -> None:
         """Append one or more whole encoded blocks."""
         if len(data) > MAX_CHUNK_BYTES:
