@@ -12,7 +12,7 @@ import cases
 
 from runner.errors import InputError
 from runner.simulator import Simulator, choose_preset, load_arch
-from runner.tracer import counters
+from runner.tracer.ncu import counters
 from runner.traces import Launch, open_trace
 
 LONG_MICROSECONDS = 20

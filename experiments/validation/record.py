@@ -11,7 +11,7 @@ from typing import TypeVar
 import cases
 
 from runner.errors import InputError
-from runner.tracer import counters
+from runner.tracer.ncu import counters
 from runner.traces import Launch, write_index
 
 T = TypeVar("T")

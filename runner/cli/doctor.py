@@ -176,7 +176,7 @@ def _tracer_tools() -> Finding:
 
 
 def _nsight_compute() -> Finding:
-    from runner.tracer.counters import find_ncu
+    from runner.tracer.ncu.counters import find_ncu
 
     return Finding("ok", str(find_ncu()))
 

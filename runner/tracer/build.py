@@ -15,7 +15,8 @@ from runner.files import locked
 from runner.paths import cache_folder
 from runner.tracer import tools
 
-SOURCES = Path(__file__).with_name("native")
+_TRACER = Path(__file__).parent
+SOURCES = _TRACER / "recording/native"
 _LIBRARY_FLAGS = ("-std=c++17", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread")
 
 Report = Callable[[str], None]
@@ -40,7 +41,7 @@ def recorder_library(capabilities: Sequence[int], report: Report) -> Path:
 
 
 def rebuilder_library(report: Report) -> Path:
-    command: Command = [tools.find_compiler(), *_LIBRARY_FLAGS, SOURCES / "rebuild.cpp"]
+    command: Command = [tools.find_compiler(), *_LIBRARY_FLAGS, _TRACER / "rebuild/native/rebuild.cpp"]
     return _built({"librebuild.so": command}, report) / "librebuild.so"
 
 
@@ -54,10 +55,10 @@ def nvcc_capabilities() -> list[int]:
 def _built(commands: dict[str, Command], report: Report) -> Path:
     # A cache in a home folder may serve machines with different C libraries.
     digest = hashlib.sha256(repr((platform.machine(), platform.libc_ver())).encode())
-    for source in sorted(SOURCES.iterdir()):
+    for source in sorted(_TRACER.glob("*/native/*")):
         digest.update(source.read_bytes())
     for part in (part for command in commands.values() for part in command):
-        is_tool = isinstance(part, Path) and part.is_file() and SOURCES not in part.parents
+        is_tool = isinstance(part, Path) and part.is_file() and _TRACER not in part.parents
         digest.update(repr((str(part), is_tool and Path(part).stat().st_size)).encode())
     folder = cache_folder("tracer").absolute() / digest.hexdigest()[:16]
     with locked(folder.with_suffix(".lock")):

@@ -15,11 +15,11 @@ from pathlib import Path
 
 from runner.errors import InputError
 from runner.tracer import build, tools
-from runner.tracer.assemble import CountSource, assemble, name_launches
 from runner.tracer.build import Report
-from runner.tracer.counters import find_ncu
-from runner.tracer.counts import Counts, measure_counts, rewound_stdin, stdin_position
-from runner.tracer.journal import Journal, RecordedLaunch, read_journal
+from runner.tracer.ncu.counters import find_ncu
+from runner.tracer.ncu.counts import Counts, measure_counts, rewound_stdin, stdin_position
+from runner.tracer.rebuild.assemble import CountSource, assemble, name_launches
+from runner.tracer.recording.journal import Journal, RecordedLaunch, read_journal
 from runner.traces import Trace
 
 DEFAULT_MAX_BYTES = 20 << 30

@@ -16,7 +16,8 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from runner.paths import EXPERIMENTS
-from runner.tracer import counters, record
+from runner.tracer import record
+from runner.tracer.ncu import counters
 from runner.traces import open_trace
 from support.recordings import HARDWARE_NAMES, compile_program, global_traffic
 

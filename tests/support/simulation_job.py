@@ -6,7 +6,7 @@ from runner.plugins.options import build
 from runner.plugins.registry import Settings
 from runner.results.recorder import JobColumns, Recorder
 from runner.results.status import Status
-from runner.tracer.counters import Counters, KernelCounters
+from runner.tracer.ncu.counters import Counters, KernelCounters
 from runner.workloads.simulation import simulation
 from runner.workloads.simulation.options import Options
 from support.simulate import paper_arch

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.tracer.code import Code
-from runner.tracer.counts import Counts
-from runner.tracer.disassembly import parse_listing
-from runner.tracer.rebuild import Source
+from runner.tracer.ncu.counts import Counts
+from runner.tracer.rebuild.rebuilder import Source
+from runner.tracer.sass.code import Code
+from runner.tracer.sass.disassembly import parse_listing
 from runner.traces import Kernel
 
 BASE_PC = 0x7F0000001200

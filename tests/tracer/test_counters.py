@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.errors import InputError
-from runner.tracer import counters
+from runner.tracer.ncu import counters
 from runner.traces import Kernel
 
 STORED = Path(__file__).parent / "data" / "counters-v1.json"

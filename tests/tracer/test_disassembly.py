@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.tracer.code import Flag, Flow
-from runner.tracer.disassembly import parse_listing
-from runner.tracer.graphs import post_dominators
+from runner.tracer.sass.code import Flag, Flow
+from runner.tracer.sass.disassembly import parse_listing
+from runner.tracer.sass.graphs import post_dominators
 from runner.traces import Control, Space
 from support.toy_gpu import code_of, listing
 

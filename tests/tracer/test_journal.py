@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.errors import InputError
-from runner.tracer.assemble import name_launches
-from runner.tracer.counts import CountedLaunch, match_launches, read_counts
-from runner.tracer.journal import RecordedLaunch, read_journal
+from runner.tracer.ncu.counts import CountedLaunch, match_launches, read_counts
+from runner.tracer.rebuild.assemble import name_launches
+from runner.tracer.recording.journal import RecordedLaunch, read_journal
 from runner.traces import Allocate, Free, Launch
 
 

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner.simulator import choose_preset, load_arch
-from runner.tracer import Selection, counters, record, tools
+from runner.tracer import Selection, record, tools
+from runner.tracer.ncu import counters
 from runner.traces import Allocate, Copy, Free, Memset, open_trace
 from support.cli import command, environment, run_runner
 from support.recordings import (

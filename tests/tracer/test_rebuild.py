@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from runner.errors import InputError
 from runner.tracer.build import rebuilder_library
-from runner.tracer.rebuild import Rebuilder
+from runner.tracer.rebuild.rebuilder import Rebuilder
 from runner.traces import KernelFile
 from support.toy_gpu import Add, Call, Exit, If, Load, Loop, ToyGpu
 

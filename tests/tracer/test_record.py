@@ -13,7 +13,8 @@ from runner.cli.trace import main
 from runner.errors import InputError
 from runner.paths import EXPERIMENTS
 from runner.simulator import load_arch
-from runner.tracer import assemble, build, job_environment, missing_tools, record, tools
+from runner.tracer import build, job_environment, missing_tools, record, tools
+from runner.tracer.rebuild import assemble
 from runner.traces import open_trace
 from support.cli import run_runner
 from support.recordings import check_hopper_trace

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from runner.tracer import build, tools
-from runner.tracer.journal import read_journal
-from runner.tracer.rebuild import Rebuilder
+from runner.tracer.rebuild.rebuilder import Rebuilder
+from runner.tracer.recording.journal import read_journal
 from runner.traces import KernelFile
 from support.recordings import steps_of
 from support.toy_gpu import Load, Loop, ToyGpu

@@ -31,7 +31,7 @@ def dispatch(bench: Bench) -> Iterator[Reading]:
 
 def fixed_cost(bench: Bench) -> Iterator[Reading]:
     """An empty kernel's cycles, as the hardware counters see them."""
-    from runner.tracer import counters
+    from runner.tracer.ncu import counters
 
     program = [sys.executable, "-m", __name__, str(bench.gpu.ordinal)]
     try:

@@ -8,7 +8,7 @@ from runner import InputError, Settings
 from runner.device.inventory import visible_gpus
 from runner.simulator import check_fit, choose_preset
 from runner.simulator.simulator import MAX_THREADS
-from runner.tracer import counters
+from runner.tracer.ncu import counters
 from runner.traces import Device, Kernel, KernelFile, Launch, Trace, open_trace
 from runner.traces.opening import find_index, trace_files
 from runner.traces.progress import conversion_progress

@@ -5,8 +5,8 @@ from typing import Any
 
 from runner import InputError, Job
 from runner.simulator import METRICS
-from runner.tracer import counters
-from runner.tracer.counters import Counters, KernelCounters
+from runner.tracer.ncu import counters
+from runner.tracer.ncu.counters import Counters, KernelCounters
 from runner.traces import Trace
 from runner.workloads.simulation.options import Options
 

@@ -6,7 +6,7 @@ import pytest
 
 from runner import tracer
 from runner.errors import InputError
-from runner.tracer import counters
+from runner.tracer.ncu import counters
 from runner.workloads.simulation.planning import choose_arch, input_files, needs_gpu
 from support.simulation_job import made_up_counters, options, simulate, write_three_reads
 

@@ -37,7 +37,7 @@ def test_a_program_is_traced_once_for_a_sweep(tmp_path, app):
 
 
 def test_the_hardware_counts_what_the_simulator_counts(tmp_path, app):
-    from runner.tracer import counters
+    from runner.tracer.ncu import counters
 
     try:
         counters.find_ncu()

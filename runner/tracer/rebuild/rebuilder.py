@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.errors import InputError
-from runner.tracer.code import Code, Flag, Flow
-from runner.tracer.counts import Counts
-from runner.tracer.disassembly import INSTRUCTION_BYTES, opcodes
-from runner.tracer.edges import edge_table
+from runner.tracer.ncu.counts import Counts
+from runner.tracer.rebuild.edges import edge_table
+from runner.tracer.sass.code import Code, Flag, Flow
+from runner.tracer.sass.disassembly import INSTRUCTION_BYTES, opcodes
 from runner.traces import Instruction, Kernel, KernelWriter, Record, Space, Totals
 
 _SIGHTING = np.dtype([("events", "<u8"), ("kind", "<u4"), ("is_undecoded", "<u4"), ("arguments", "<u4", 2)])
@@ -33,7 +33,7 @@ _UNSEEN_ACCESSES = {
 
 
 class _Kind(IntEnum):
-    """As in native/events.h."""
+    """As in recording/native/events.h."""
 
     REMOTE_SHARED = 3
     BARRIER = 6

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.errors import InputError
-from runner.tracer.counters import find_ncu
-from runner.tracer.journal import Journal, RecordedLaunch
+from runner.tracer.ncu.counters import find_ncu
+from runner.tracer.recording.journal import Journal, RecordedLaunch
 
 _METRICS = ("inst_executed", "thread_inst_executed")
 _INSTANCE = re.compile(r"(0x[0-9a-f]+): ([^;)]+)")

@@ -2,7 +2,7 @@
 
 import re
 
-from runner.tracer.disassembly import Line, opcodes
+from runner.tracer.sass.disassembly import Line, opcodes
 from runner.traces import Instruction, Space
 from runner.traces.opcodes import space_of, width_of
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from runner.errors import InputError
-from runner.tracer.cubin import Cubin
+from runner.tracer.sass.cubin import Cubin
 from runner.tracer.tools import find_nvdisasm
 from runner.traces import Control
 

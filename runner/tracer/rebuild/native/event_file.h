@@ -11,7 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "events.h"
+#include "../../recording/native/events.h"
 
 namespace tracer {
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.tracer.code import EDGE, Code, Flag, Flow
-from runner.tracer.graphs import Sums
+from runner.tracer.sass.code import EDGE, Code, Flag, Flow
+from runner.tracer.sass.graphs import Sums
 
 # An instruction, and its place among that instruction's successors; -1 is the step to the next instruction.
 Step = tuple[int, int]

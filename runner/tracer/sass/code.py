@@ -1,4 +1,4 @@
-"""A kernel's machine code as a graph, in the form that native/program.h reads."""
+"""A kernel's machine code as a graph, in the form that rebuild/native/program.h reads."""
 
 import re
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from enum import IntEnum, IntFlag
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.tracer.disassembly import INSTRUCTION_BYTES, Function, Line, opcodes
-from runner.tracer.graphs import post_dominators
-from runner.tracer.operands import conditions, describe
+from runner.tracer.sass.disassembly import INSTRUCTION_BYTES, Function, Line, opcodes
+from runner.tracer.sass.graphs import post_dominators
+from runner.tracer.sass.operands import conditions, describe
 from runner.traces import Instruction, Space
 
 NOWHERE = 0xFFFFFFFF

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from runner.errors import InputError
 from runner.tracer.build import Report, rebuilder_library
-from runner.tracer.code import Code
-from runner.tracer.counts import Counts
-from runner.tracer.cubin import Cubin
-from runner.tracer.disassembly import Function, disassemble
-from runner.tracer.journal import Journal, RecordedLaunch
-from runner.tracer.rebuild import Rebuilder, Rebuilt, Source
+from runner.tracer.ncu.counts import Counts
+from runner.tracer.rebuild.rebuilder import Rebuilder, Rebuilt, Source
+from runner.tracer.recording.journal import Journal, RecordedLaunch
+from runner.tracer.sass.code import Code
+from runner.tracer.sass.cubin import Cubin
+from runner.tracer.sass.disassembly import Function, disassemble
 from runner.traces import Device, Kernel, Launch, Trace, write_index
 
 # Gives the counts of some launches, by id, or raises an InputError that says why it cannot.

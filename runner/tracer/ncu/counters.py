@@ -1,0 +1,291 @@
+"""Hardware counters for each kernel of a program, read with Nsight Compute and stored beside a trace."""
+
+import csv
+import json
+import math
+import os
+import re
+import shlex
+import shutil
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from runner.errors import InputError
+from runner.files import replacing
+from runner.traces import Kernel
+
+FORMAT = "runner-counters"
+VERSION = 1
+
+_CYCLES = "gpc__cycles_elapsed.max"
+_NANOSECONDS = "gpu__time_duration.sum"
+_L1_READS = ("l1tex__t_sectors_pipe_lsu_mem_global_op_ld", "l1tex__t_sectors_pipe_lsu_mem_local_op_ld")
+_L2_READS = ("lts__t_sectors_srcunit_tex_op_read",)
+
+# Each of the simulator's metrics is the sum of these counters.
+_TOTALS = {
+    "warp_instructions": ("smsp__inst_executed",),
+    "thread_instructions": ("smsp__thread_inst_executed_pred_on",),
+    "global_load_requests": ("l1tex__t_requests_pipe_lsu_mem_global_op_ld",),
+    "global_store_requests": ("l1tex__t_requests_pipe_lsu_mem_global_op_st",),
+    "l1_read_sectors": _L1_READS,
+    "l2_read_sectors": _L2_READS,
+    "dram_read_bytes": ("dram__bytes_read",),
+    "dram_write_bytes": ("dram__bytes_write",),
+}
+_HIT_RATES = {"l1_hit_rate": _L1_READS, "l2_hit_rate": _L2_READS}
+_COUNTERS = (
+    *(f"{name}.sum" for names in _TOTALS.values() for name in names),
+    *(f"{name}_lookup_hit.sum" for names in _HIT_RATES.values() for name in names),
+    "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum",
+)
+
+
+@dataclass(frozen=True)
+class KernelCounters:
+    name: str  # mangled
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    cycles: tuple[float, ...]  # one for each run
+    nanoseconds: tuple[float, ...]
+    raw: dict[str, float]  # under Nsight Compute's names
+
+    @property
+    def microseconds(self) -> float:
+        return statistics.median(self.nanoseconds) / 1000
+
+    def metrics(self) -> dict[str, float]:
+        """Under the simulator's names. A hit rate with no access, or what the GPU cannot count, is absent."""
+        found = {"cycles": statistics.median(self.cycles)}
+        for metric, names in _TOTALS.items():
+            if (total := self._total(names)) is not None:
+                found[metric] = total
+        for metric, names in _HIT_RATES.items():
+            hits, reads = self._total(names, "_lookup_hit"), self._total(names)
+            if hits is not None and reads:
+                found[metric] = min(hits / reads, 1.0)  # the two may come from different passes
+        return found
+
+    def _total(self, names: Sequence[str], suffix: str = "") -> float | None:
+        keys = [f"{name}{suffix}.sum" for name in names]
+        return sum(self.raw[key] for key in keys) if all(key in self.raw for key in keys) else None
+
+
+@dataclass(frozen=True)
+class Counters:
+    gpu: str
+    flush_caches: bool
+    kernels: dict[int, KernelCounters]  # by the launch's ordinal in the program
+
+    @property
+    def runs(self) -> int:
+        return min((len(kernel.cycles) for kernel in self.kernels.values()), default=0)
+
+    def of(self, launch_id: int, traced: Kernel) -> KernelCounters:
+        """The counters of a traced launch. Refuses those of any other kernel."""
+        counted = self.kernels.get(launch_id)
+        if counted is None:
+            raise InputError(f"There are no hardware counters for launch {launch_id} ({traced.name}).")
+        same_name = not traced.mangled_name or traced.mangled_name == counted.name
+        if not same_name or (counted.grid, counted.block) != (tuple(traced.grid), tuple(traced.block)):
+            raise InputError(
+                f"Launch {launch_id} is {traced.mangled_name or traced.name} {traced.grid} {traced.block} in "
+                f"the trace, but {counted.name} {counted.grid} {counted.block} in the hardware counters. "
+                "The program must launch the same kernels in the same order on every run."
+            )
+        return counted
+
+    def save(self, folder: Path) -> Path:
+        document = {
+            "format": FORMAT,
+            "version": VERSION,
+            "gpu": self.gpu,
+            "flush_caches": self.flush_caches,
+            "kernels": [{"id": number, **vars(kernel)} for number, kernel in self.kernels.items()],
+        }
+        path = _path(folder, self.flush_caches)
+        with replacing(path) as scratch:
+            scratch.write_text(json.dumps(document) + "\n")
+        return path
+
+
+def load(folder: Path, flush_caches: bool = False) -> Counters | None:
+    """The counters stored in a trace's folder for that cache state, if any."""
+    path = _path(folder, flush_caches)
+    if not path.exists():
+        return None
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] != FORMAT:
+            raise ValueError("another format")
+        if document["version"] > VERSION:
+            raise InputError(
+                f"{path} has format version {document['version']}, and this release reads up to {VERSION}. "
+                "Upgrade the runner."
+            )
+        if document["flush_caches"] != flush_caches:
+            raise ValueError("its name says another cache state")
+        kernels = {int(entry["id"]): _stored_kernel(entry) for entry in document["kernels"]}
+        return Counters(str(document["gpu"]), flush_caches, kernels)
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+        raise InputError(
+            f"{path} holds no hardware counters ({error!r}). Delete it and measure again."
+        ) from None
+
+
+def measure(
+    command: Sequence[str],
+    *,
+    flush_caches: bool = False,
+    runs: int = 5,
+    launches: int | None = None,
+    extra: Sequence[str] = (),
+    cycles_only: bool = False,
+) -> Counters:
+    """Run `command` under Nsight Compute: once for all counters, and `runs` - 1 more times for cycles.
+
+    Without `flush_caches` the first of these starts the program once for each pass over the counters.
+    `launches` stops counting after so many kernels; `extra` names further counters to keep in `raw`.
+    """
+    if runs < 1:
+        raise InputError(f"Hardware counters need at least one run, not {runs}.")
+    gpu, kernels = _profile(command, [] if cycles_only else [*_COUNTERS, *extra], flush_caches, launches)
+    for _ in range(runs - 1):
+        _, again = _profile(command, [], flush_caches, launches)
+        if _launch_order(again) != _launch_order(kernels):
+            raise InputError(
+                f"{shlex.join(command)} launched different kernels on two runs, so their counters cannot be "
+                "joined. Make it deterministic, for example by fixing its seed or turning off autotuning."
+            )
+        kernels = [
+            replace(old, cycles=old.cycles + new.cycles, nanoseconds=old.nanoseconds + new.nanoseconds)
+            for old, new in zip(kernels, again, strict=True)
+        ]
+    return Counters(gpu, flush_caches, dict(enumerate(kernels)))
+
+
+def find_ncu() -> Path:
+    if found := shutil.which("ncu"):
+        return Path(found)
+    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    candidates = [Path(toolkit, "bin", "ncu") for toolkit in toolkits if toolkit]
+    candidates += sorted(Path("/opt/nvidia/nsight-compute").glob("*/ncu"), reverse=True)
+    for candidate in candidates:
+        if os.access(candidate, os.X_OK):
+            return candidate
+    raise InputError(
+        "Hardware counters need Nsight Compute, and there is no `ncu` on the PATH or in the CUDA toolkit. "
+        "Install it from NVIDIA, or as conda-forge's nsight-compute."
+    )
+
+
+def _profile(
+    command: Sequence[str], counters: Sequence[str], flush_caches: bool, launches: int | None
+) -> tuple[str, list[KernelCounters]]:
+    # Replaying one kernel would let each pass warm the caches for the next, so replay the whole program.
+    cache_control, replay = ("all", "kernel") if flush_caches else ("none", "application")
+    wanted = list(dict.fromkeys([_CYCLES, _NANOSECONDS, *counters]))
+    with tempfile.TemporaryDirectory(prefix="runner-counters-") as scratch:
+        log, output = Path(scratch, "ncu.csv"), Path(scratch, "output")
+        arguments = [
+            *(str(find_ncu()), "--config-file", "off", "--clock-control", "none"),
+            *("--cache-control", cache_control, "--replay-mode", replay, "--target-processes", "all"),
+            *("--disable-profiler-start-stop", "--disable-extra-suffixes", "--metrics", ",".join(wanted)),
+            *("--csv", "--page", "raw", "--print-kernel-base", "mangled", "--log-file", str(log)),
+            *(("--launch-count", str(launches)) if launches else ()),
+            *command,
+        ]
+        with output.open("wb") as sink:
+            status = subprocess.run(
+                arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                env=os.environ | {"LC_ALL": "C.UTF-8"},  # ncu prints numbers as the locale does
+            ).returncode
+        text = log.read_text(errors="replace") if log.exists() else ""
+        if status:
+            raise _failure(command, status, text, _last_lines(output))
+    gpu, kernels = _parse(text, wanted)
+    if not kernels:
+        raise InputError(f"{shlex.join(command)} launched no kernel under Nsight Compute.")
+    return gpu, kernels
+
+
+def _parse(text: str, counters: Sequence[str]) -> tuple[str, list[KernelCounters]]:
+    """The GPU's name and the kernels in ncu's raw page, whose first row holds the units."""
+    rows = list(csv.DictReader(line for line in text.splitlines() if line.startswith('"')))[1:]
+    kernels = []
+    for row in rows:
+        numbers = {name: _number(row.get(name)) for name in counters}
+        raw = {name: value for name, value in numbers.items() if value is not None}
+        if _CYCLES not in raw or _NANOSECONDS not in raw:
+            raise InputError(f"Nsight Compute could not count the cycles of {row.get('Kernel Name')}.")
+        kernels.append(
+            KernelCounters(
+                name=row["Kernel Name"],
+                grid=tuple(map(int, re.findall(r"\d+", row["Grid Size"]))),
+                block=tuple(map(int, re.findall(r"\d+", row["Block Size"]))),
+                cycles=(raw.pop(_CYCLES),),
+                nanoseconds=(raw.pop(_NANOSECONDS),),
+                raw=raw,
+            )
+        )
+    return rows[0].get("device__attribute_display_name", "") if rows else "", kernels
+
+
+def _number(text: str | None) -> float | None:
+    try:
+        value = float((text or "").replace(",", ""))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def _failure(command: Sequence[str], status: int, log: str, output: str) -> InputError:
+    if "ERR_NVGPUCTRPERM" in log + output:
+        return InputError(
+            "This user may not read the GPU's counters (ERR_NVGPUCTRPERM). Run as root, or have the nvidia "
+            "module loaded with NVreg_RestrictProfilingToAdminUsers=0."
+        )
+    errors = [line for line in log.splitlines() if line.startswith("==ERROR==")]
+    details = "\n".join(filter(None, [*errors[:5], output]))
+    return InputError(f"{shlex.join(command)} ended with status {status} under Nsight Compute:\n{details}")
+
+
+def _last_lines(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 2000))
+        return "\n".join(file.read().decode(errors="replace").splitlines()[-8:])
+
+
+def _launch_order(kernels: Sequence[KernelCounters]) -> list[tuple[object, ...]]:
+    return [(kernel.name, kernel.grid, kernel.block) for kernel in kernels]
+
+
+def _stored_kernel(entry: dict[str, Any]) -> KernelCounters:
+    kernel = KernelCounters(
+        name=str(entry["name"]),
+        grid=tuple(map(int, entry["grid"])),
+        block=tuple(map(int, entry["block"])),
+        cycles=tuple(map(float, entry["cycles"])),
+        nanoseconds=tuple(map(float, entry["nanoseconds"])),
+        raw={name: float(value) for name, value in entry["raw"].items()},
+    )
+    samples = (*kernel.cycles, *kernel.nanoseconds)
+    if not kernel.cycles or not kernel.nanoseconds or not all(0 < sample < math.inf for sample in samples):
+        raise ValueError(f"{kernel.name} has no valid cycles")
+    if not all(map(math.isfinite, kernel.raw.values())):
+        raise ValueError(f"a counter of {kernel.name} is not a number")
+    return kernel
+
+
+def _path(folder: Path, flush_caches: bool) -> Path:
+    return folder / ("counters-flushed.json" if flush_caches else "counters.json")

@@ -1,0 +1,1 @@
+"""The libraries that are injected into a program, and the journal that they leave."""

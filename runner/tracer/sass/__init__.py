@@ -1,0 +1,1 @@
+"""Machine code: cubins, their disassembly, operands and control flow."""
