@@ -6,8 +6,8 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from runner.config.options import leaf_annotations, leaf_defaults
 from runner.plugins.discovery import find_workload, load_plugins
-from runner.plugins.options import leaf_annotations, leaf_defaults
 from runner.plugins.registry import SHARED_KEYS, WORKLOADS, Workload
 from runner.results.terminal import Terminal
 from runner.sweep.composer import Composer, plain

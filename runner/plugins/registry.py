@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from runner.plugins.options import check_schema
+from runner.config.options import check_schema
 
 if TYPE_CHECKING:
     from runner.device.inventory import GpuInfo

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from runner.config.options import build, merged
 from runner.errors import InputError, suggestion
 from runner.paths import CONF
-from runner.plugins.options import build, merged
 from runner.simulator.arch import Arch
 
 # Each preset's compute capability. Of two with the same one, the first is the usual choice.

@@ -15,9 +15,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from runner.config.options import merged
 from runner.errors import InputError, suggestion
 from runner.paths import CONF
-from runner.plugins.options import merged
 from runner.plugins.registry import WORKLOADS
 from runner.sweep.experiment import read_yaml
 from runner.sweep.overrides import flattened, nested

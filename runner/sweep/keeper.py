@@ -14,11 +14,11 @@ from pathlib import Path
 
 import yaml
 
+from runner.config.options import build
 from runner.device import environment
 from runner.errors import InputError
 from runner.files import flush_to_disk
 from runner.plugins.discovery import find_workload
-from runner.plugins.options import build
 from runner.results import classic_csv
 from runner.results.status import Status, read_status
 from runner.sweep import events, placement, processes

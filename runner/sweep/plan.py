@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 from omegaconf import DictConfig, OmegaConf
 
+from runner.config.options import leaf_annotations
 from runner.errors import InputError, suggestion
-from runner.plugins.options import leaf_annotations
 from runner.plugins.registry import WORKLOADS, Workload
 from runner.sweep.composer import Composer, interpolated, is_file_choice, plain
 from runner.sweep.experiment import Experiment, load_experiment

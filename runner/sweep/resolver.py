@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from runner.config import options as typed
 from runner.errors import InputError
-from runner.plugins import options as typed
 from runner.plugins.discovery import find_workload
 from runner.plugins.registry import WORKLOADS, ConfigGroup, Settings, Workload
 from runner.results.recorder import JobColumns

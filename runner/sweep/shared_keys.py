@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from runner.config.options import convert
 from runner.errors import InputError
-from runner.plugins.options import convert
 from runner.plugins.registry import Workload
 from runner.sweep.overrides import MAX_JOBS
 from runner.units import parse_sizes

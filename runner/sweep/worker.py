@@ -14,11 +14,11 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 
+from runner.config.options import build
 from runner.device import Device, Gpu, GpuInfo, Host, environment
 from runner.errors import InputError
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.plugins.job import Job
-from runner.plugins.options import build
 from runner.results.recorder import Recorder
 from runner.results.status import Status
 from runner.sweep import events, placement, shared_keys

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import runner
-from runner.plugins.options import build, column_type, convert, leaf_annotations, leaves
+from runner.config.options import build, column_type, convert, leaf_annotations, leaves
 
 
 class Colour(Enum):

@@ -1,8 +1,8 @@
 """Runs the simulation workload in this process, which saves starting one for each test."""
 
 from runner import traces as t
+from runner.config.options import build
 from runner.plugins.job import Job
-from runner.plugins.options import build
 from runner.plugins.registry import Settings
 from runner.results.recorder import JobColumns, Recorder
 from runner.results.status import Status

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from runner import InputError, Settings
+from runner.config.options import build
 from runner.device import GpuInfo
-from runner.plugins.options import build
 from runner.workloads.graph.options import Options, Strategy, check, chosen, ignored_keys
 from runner.workloads.graph.strategies import STRATEGIES
 from support.cli import environment

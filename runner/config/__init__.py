@@ -1,0 +1,1 @@
+"""Typed values from plain data: what options, archs and config groups are built with."""
