@@ -20,7 +20,7 @@ from runner.tracer.ncu.counters import find_ncu
 from runner.tracer.ncu.counts import Counts, measure_counts, rewound_stdin, stdin_position
 from runner.tracer.rebuild.assemble import CountSource, assemble, name_launches
 from runner.tracer.recording.journal import Journal, RecordedLaunch, read_journal
-from runner.traces import Trace
+from runner.traces import Trace, short_name
 
 DEFAULT_MAX_BYTES = 20 << 30
 RECORDING = "recording"
@@ -288,9 +288,7 @@ def _why_nothing(journal: Journal, command: Sequence[str]) -> str:
         return f"{program} launched no kernel{detail}, so there is no trace."
     if any(launch.selected for launch in journal.launches.values()):
         return "No kernel was recorded to its end, so there is no trace."
-    names = Counter(
-        launch.name.partition("(")[0][:80] or launch.name[:80] for launch in journal.launches.values()
-    )
+    names = Counter(short_name(launch.name) for launch in journal.launches.values())
     return (
         f"The selection matches none of the {len(journal.launches)} launches, so there is no trace. "
         f"The program launched: {', '.join(name for name, _ in names.most_common(10))}."

@@ -28,6 +28,7 @@ from runner.traces.model import (
     Space,
     Totals,
 )
+from runner.traces.names import short_name
 from runner.traces.opening import convert_trace, open_trace
 
 __all__ = [
@@ -62,5 +63,6 @@ __all__ = [
     "convert_trace",
     "encode_block",
     "open_trace",
+    "short_name",
     "write_index",
 ]

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Self
 
 from runner import InputError
-from runner.traces import Launch
+from runner.traces import Launch, short_name
 
 _NUMBERS = re.compile(r"[-0-9][-0-9,. ]*")
 _RANGE = re.compile(r"([0-9]{1,18})(?:\s*(-|\.\.)\s*([0-9]{1,18})?)?")
@@ -69,12 +69,4 @@ def _parse_range(text: str) -> tuple[int, int]:
 
 
 def _is_called(kernel: str, pattern: str) -> bool:
-    return kernel == pattern or any(fnmatchcase(name, pattern) for name in (kernel, _bare_name(kernel)))
-
-
-def _bare_name(kernel: str) -> str:
-    """`add` of `void ns::add<float>(float*)`, and of the mangled `_Z3addPf`."""
-    if mangled := re.match(r"_Z([0-9]{1,4})(.*)", kernel):
-        return mangled[2][: int(mangled[1])]
-    head = re.split(r"[<(]", kernel.replace("(anonymous namespace)", ""), maxsplit=1)[0]
-    return re.split(r"[ :]", head.strip())[-1]
+    return kernel == pattern or any(fnmatchcase(name, pattern) for name in (kernel, short_name(kernel)))
