@@ -61,6 +61,12 @@ def _page_of(run: "Run") -> Path:
 def _show(report: "Report", terminal: "Terminal") -> None:
     from runner.results.report import tables
 
+    for run in report.runs:
+        if run.answer.blocks:
+            if len(report.runs) > 1:
+                terminal.say(str(run.path), "bold")
+            run.answer.show(terminal)
+            terminal.say()
     terminal.say(report.title, "bold")
     terminal.say(report.subtitle)
     # Sections with nothing to rank, such as traffic by allocation, are left to the page.

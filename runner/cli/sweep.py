@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
@@ -19,14 +20,15 @@ from runner.cli.tables import show_results
 from runner.errors import InputError
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.results import classic_csv
-from runner.results.status import add_command, readable_statuses
+from runner.results.answer import Answer
+from runner.results.status import Status, add_command, readable_statuses
 from runner.results.store import write_merged
 from runner.results.terminal import Terminal
 from runner.sweep.execute import execute, open_run
 from runner.sweep.keeper import stored_status
 from runner.sweep.overrides import override
 from runner.sweep.plan import Plan, make_plan
-from runner.sweep.spec import Run
+from runner.sweep.spec import JobSpec, Run
 
 _FAILURES_LISTED = 50
 
@@ -93,17 +95,31 @@ def _run(terminal: Terminal, plan: Plan, run: Run, arguments: list[str]) -> int:
         )
         return 0
 
-    merged = _merge_and_show(terminal, plan, run, show=not stopped_by)
+    jobs = [] if stopped_by else _statuses_if_any_answers(plan, run)
+    answered = {status.job_id for status in jobs if status.answer}
+    tabled = [] if stopped_by else [spec for spec in plan.jobs if spec.id not in answered]
+    merged = _merge_and_show(terminal, run, tabled)
     not_run = len(missing) - len(progress.ended_ids)
     _list_failures(terminal, run, progress)
     if not_run:
         terminal.say(
             f"\n{'Interrupted' if stopped_by else 'Stopped'} with {not_run} of {len(plan.jobs)} jobs not run."
         )
-    if merged and not (progress.failures or not_run):
-        return 0
-    terminal.say(f"Resume with:\n  {resume}")
-    return 128 + stopped_by if stopped_by else 1
+    is_complete = merged and not (progress.failures or not_run)
+    if not is_complete:
+        terminal.say(f"Resume with:\n  {resume}")
+    Answer(jobs).show(terminal)
+    return 0 if is_complete else 128 + stopped_by if stopped_by else 1
+
+
+def _statuses_if_any_answers(plan: Plan, run: Run) -> list[Status]:
+    def statuses() -> Iterator[Status]:
+        for spec in plan.jobs:
+            stored = stored_status(run.folder, spec)
+            is_current = stored and (stored.state == "failed" or spec.is_settled_by(stored))
+            yield replace(stored, label=spec.label) if stored and is_current else spec.new_status()
+
+    return list(statuses()) if any(status.answer for status in statuses()) else []
 
 
 def _catch_up_csv(terminal: Terminal, plan: Plan, run: Run) -> None:
@@ -128,7 +144,7 @@ def _catch_up_csv(terminal: Terminal, plan: Plan, run: Run) -> None:
         raise InputError(f"Cannot write to csv={run.csv}: {error}. Name another file.") from None
 
 
-def _merge_and_show(terminal: Terminal, plan: Plan, run: Run, show: bool) -> bool:
+def _merge_and_show(terminal: Terminal, run: Run, shown: list[JobSpec]) -> bool:
     try:
         table = write_merged(run.folder)
     except (OSError, InputError) as error:
@@ -136,9 +152,9 @@ def _merge_and_show(terminal: Terminal, plan: Plan, run: Run, show: bool) -> boo
             f"Could not write {run.folder / 'results.parquet'}: {error}. The jobs' own files are kept.", "red"
         )
         return False
-    if show:
-        size_keys = {key for spec in plan.jobs for key in spec.size_keys}
-        show_results(terminal, table, {spec.id for spec in plan.jobs}, size_keys)
+    if shown:
+        size_keys = {key for spec in shown for key in spec.size_keys}
+        show_results(terminal, table, {spec.id for spec in shown}, size_keys)
     terminal.say(f"\nResults: {run.folder / 'results.parquet'}")
     return True
 

@@ -1,7 +1,7 @@
 """The job as a workload sees it."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,6 +89,24 @@ class Job:
             timer = "native"
         if not self._recorder.add(metric, values, unit, better, exact, timer, case):
             self.warn(f"{metric} was recorded with no samples, so it has no row.")
+
+    def answer(self, text: str) -> None:
+        """Say in a sentence what the user came for. A sweep ends with it, and a report starts with it."""
+        self._status.answer.append({"kind": "sentence", "text": str(text)})
+
+    def tabulate(self, title: str, cells: Mapping[str, str], row: str | None = None) -> None:
+        """Add a row to the answer's table of this title. With no `row` name, the row stands for this job."""
+        texts = {str(column): str(cell) for column, cell in cells.items()}
+        name = None if row is None else str(row)
+        self._status.answer.append({"kind": "row", "text": str(title), "row": name, "cells": texts})
+
+    def show(self, title: str, file_name: str) -> None:
+        """Have the report show, below the answer, an SVG file that the job has written into `folder`."""
+        path, folder = (self.folder / file_name).resolve(), self.folder.resolve()
+        if not (path.suffix == ".svg" and path.is_file() and path.is_relative_to(folder)):
+            raise ValueError(f"{file_name} cannot be shown: it is not an .svg file in job.folder")
+        file = str(path.relative_to(folder))
+        self._status.answer.append({"kind": "picture", "text": str(title), "file": file})
 
     def skip(self, reason: str) -> None:
         """Say that a part of the job was left out. It returns, and the rest may run."""

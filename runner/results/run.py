@@ -4,12 +4,14 @@ import json
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
 from runner.errors import InputError
+from runner.results.answer import Answer
 from runner.results.display import counted, shorten
 from runner.results.status import Status, job_folders, read_commands, read_status
 from runner.results.store import load, write_merged
@@ -43,6 +45,12 @@ class Run:
         """How many of the planned jobs have not ended."""
         planned = {job_id for command in self.commands for job_id in command.get("job_ids", ())}
         return len(planned - {status.job_id for status in self.statuses})
+
+    @cached_property
+    def answer(self) -> Answer:
+        planned = (job_id for command in self.commands for job_id in command.get("job_ids", ()))
+        order = {job_id: place for place, job_id in enumerate(planned)}
+        return Answer(sorted(self.statuses, key=lambda status: order.get(status.job_id, 0)))
 
     def messages(self, kind: Literal["warnings", "skipped", "notes"]) -> list[str]:
         """Each distinct message once, the most common first."""

@@ -26,6 +26,7 @@ class Status:
     skipped: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    answer: list[dict[str, Any]] = field(default_factory=list)  # sentences, table rows and pictures
     config: dict[str, Any] = field(default_factory=dict)  # every value that shaped the job, by override key
     size_keys: list[str] = field(default_factory=list)  # those of `config` that are bytes
     environment: dict[str, Any] = field(default_factory=dict)

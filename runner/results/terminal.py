@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -11,6 +12,7 @@ from runner.results.display import printable, shorten
 
 _LOG_WIDTH = 220
 _CELL_WIDTH = 120
+_FIGURE_WIDTH = 24  # a longer cell is text, which may fold
 
 
 class Terminal:
@@ -51,7 +53,7 @@ class Terminal:
         styles: Mapping[str, str] | None = None,
     ) -> None:
         """`right` names the columns of numbers. `styles` colours a cell by the word before its colon."""
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        table = _plain_table()
         for name in header:
             heading = Text(self._encodable(printable(name)))
             table.add_column(heading, justify="right" if name in right else "left", overflow="fold")
@@ -60,6 +62,36 @@ class Terminal:
             table.add_row(*(Text(cell, (styles or {}).get(cell.partition(":")[0], "")) for cell in cells))
         self.console.print(table)
 
+    def folded_table(self, header: Sequence[str], rows: Sequence[Sequence[str]], labels: int) -> None:
+        """Names and headings fold, and figures never do. Columns that do not fit go into a further table."""
+        columns = [[self._encodable(printable(text)) for text in c] for c in zip(header, *rows, strict=True)]
+        longest = [max(map(cell_len, cells)) for _, *cells in columns]
+        least = [
+            min(max([length, *map(cell_len, heading.split())]), _FIGURE_WIDTH)
+            for length, (heading, *_) in zip(longest, columns, strict=True)
+        ]
+        pages = [list(range(labels))]
+        for index in range(labels, len(columns)):
+            if len(pages[-1]) > labels and sum(least[i] + 3 for i in (*pages[-1], index)) > self.width:
+                pages.append(list(range(labels)))
+            pages[-1].append(index)
+        for page in pages:
+            table = _plain_table()
+            is_tight = sum(max(map(cell_len, columns[index])) + 3 for index in page) > self.width
+            for index in page:
+                is_short = longest[index] <= _FIGURE_WIDTH
+                table.add_column(
+                    Text(columns[index][0]),
+                    justify="right" if is_short and index >= labels else "left",
+                    overflow="fold",
+                    width=least[index] if is_short and is_tight else None,
+                )
+            for row in zip(*(columns[index][1:] for index in page), strict=True):
+                table.add_row(*map(Text, row))
+            if page is not pages[0]:
+                self.say()
+            self.console.print(table)
+
     def _encodable(self, text: str) -> str:
         encoding = self.console.encoding
         return (
@@ -67,3 +99,7 @@ class Terminal:
             if encoding.startswith("utf")
             else text.replace("µ", "u").encode(encoding, "replace").decode(encoding)
         )
+
+
+def _plain_table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

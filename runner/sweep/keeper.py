@@ -128,6 +128,8 @@ def _commit(run: Run, spec: JobSpec, status: Status) -> Status:
     staging, final = run.staging_folder(spec), run.job_folder(spec)
     for messages in (status.errors, status.warnings, status.notes, status.skipped):
         messages[:] = [message.replace(str(staging), str(final)) for message in messages]
+    for entry in status.answer:
+        entry["text"] = entry["text"].replace(str(staging), str(final))
     try:
         with (staging / "job.log").open("a", errors="backslashreplace") as log:
             log.writelines(f"FAILED: {error}\n" for error in status.errors)

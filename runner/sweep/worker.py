@@ -81,6 +81,7 @@ def _run_and_report(assignment: Assignment) -> None:
     except BaseException as error:
         status.state = "failed"
         status.errors.append(_explain(error))
+        status.answer.clear()
         with suppress(OSError):
             traceback.print_exc()
             for written in ("results.parquet", "samples.parquet"):

@@ -7,6 +7,7 @@ from typing import Any
 
 import jinja2
 
+from runner.results.answer import Picture
 from runner.results.display import counted, printable, shorten
 from runner.results.report import Report, Section, tables
 from runner.results.report.charts import Gallery
@@ -87,7 +88,23 @@ def _gallery(gallery: Gallery, name: str) -> dict[str, Any]:
 def _run(run: Run) -> dict[str, Any]:
     facts = {name: join_values(values) for name, values in run.environment().items()}
     commands = [entry["command"] for entry in run.commands]
-    return {"name": run.path.resolve().name, "commands": commands, "environment": facts}
+    return {
+        "name": run.path.resolve().name,
+        "commands": commands,
+        "environment": facts,
+        "answer": run.answer,
+        "pictures": [(picture.title, _embedded(run, picture)) for picture in run.answer.pictures],
+    }
+
+
+def _embedded(run: Run, picture: Picture) -> str | None:
+    """As the source of an <img>, in which an SVG can run and load nothing."""
+    jobs = run.folder / "jobs"
+    folder = (jobs / picture.job_id if jobs.is_dir() else run.folder).resolve()
+    path = (folder / picture.file).resolve()
+    if not (path.is_file() and path.is_relative_to(folder)):
+        return None
+    return f"data:image/svg+xml;base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def _downloads(report: Report) -> dict[str, str]:
