@@ -1,15 +1,10 @@
 """Hardware counters for each kernel of a program, read with Nsight Compute and stored beside a trace."""
 
-import csv
 import json
 import math
 import os
-import re
 import shlex
-import shutil
 import statistics
-import subprocess
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +12,8 @@ from typing import Any
 
 from runner.errors import InputError
 from runner.files import replacing
+from runner.tracer.ncu.profiler import Row, profile, read_rows
+from runner.tracer.ncu.profiler import find_ncu as find_ncu
 from runner.traces import Kernel
 
 FORMAT = "runner-counters"
@@ -171,74 +168,28 @@ def measure(
     return Counters(gpu, flush_caches, dict(enumerate(kernels)))
 
 
-def find_ncu() -> Path:
-    if found := shutil.which("ncu"):
-        return Path(found)
-    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    candidates = [Path(toolkit, "bin", "ncu") for toolkit in toolkits if toolkit]
-    candidates += sorted(Path("/opt/nvidia/nsight-compute").glob("*/ncu"), reverse=True)
-    for candidate in candidates:
-        if os.access(candidate, os.X_OK):
-            return candidate
-    raise InputError(
-        "Hardware counters need Nsight Compute, and there is no `ncu` on the PATH or in the CUDA toolkit. "
-        "Install it from NVIDIA, or as conda-forge's nsight-compute."
-    )
-
-
 def _profile(
     command: Sequence[str], counters: Sequence[str], flush_caches: bool, launches: int | None
 ) -> tuple[str, list[KernelCounters]]:
     # Replaying one kernel would let each pass warm the caches for the next, so replay the whole program.
     cache_control, replay = ("all", "kernel") if flush_caches else ("none", "application")
     wanted = list(dict.fromkeys([_CYCLES, _NANOSECONDS, *counters]))
-    with tempfile.TemporaryDirectory(prefix="runner-counters-") as scratch:
-        log, output = Path(scratch, "ncu.csv"), Path(scratch, "output")
-        arguments = [
-            *(str(find_ncu()), "--config-file", "off", "--clock-control", "none"),
-            *("--cache-control", cache_control, "--replay-mode", replay, "--target-processes", "all"),
-            *("--disable-profiler-start-stop", "--disable-extra-suffixes", "--metrics", ",".join(wanted)),
-            *("--csv", "--page", "raw", "--print-kernel-base", "mangled", "--log-file", str(log)),
-            *(("--launch-count", str(launches)) if launches else ()),
-            *command,
-        ]
-        with output.open("wb") as sink:
-            status = subprocess.run(
-                arguments,
-                stdin=subprocess.DEVNULL,
-                stdout=sink,
-                stderr=sink,
-                env=os.environ | {"LC_ALL": "C.UTF-8"},  # ncu prints numbers as the locale does
-            ).returncode
-        text = log.read_text(errors="replace") if log.exists() else ""
-        if status:
-            raise _failure(command, status, text, _last_lines(output))
-    gpu, kernels = _parse(text, wanted)
-    if not kernels:
-        raise InputError(f"{shlex.join(command)} launched no kernel under Nsight Compute.")
-    return gpu, kernels
+    options = ["--cache-control", cache_control, "--replay-mode", replay, "--disable-extra-suffixes"]
+    options += ["--launch-count", str(launches)] if launches else []
+    # ncu prints numbers as the locale does.
+    with profile(command, wanted, options, os.environ | {"LC_ALL": "C.UTF-8"}) as run:
+        rows = list(read_rows(run.lines))
+    if run.status or not rows:
+        raise run.failure or InputError(f"{shlex.join(command)} launched no kernel under Nsight Compute.")
+    return rows[0].cells.get("device__attribute_display_name", ""), [_kernel(row, wanted) for row in rows]
 
 
-def _parse(text: str, counters: Sequence[str]) -> tuple[str, list[KernelCounters]]:
-    """The GPU's name and the kernels in ncu's raw page, whose first row holds the units."""
-    rows = list(csv.DictReader(line for line in text.splitlines() if line.startswith('"')))[1:]
-    kernels = []
-    for row in rows:
-        numbers = {name: _number(row.get(name)) for name in counters}
-        raw = {name: value for name, value in numbers.items() if value is not None}
-        if _CYCLES not in raw or _NANOSECONDS not in raw:
-            raise InputError(f"Nsight Compute could not count the cycles of {row.get('Kernel Name')}.")
-        kernels.append(
-            KernelCounters(
-                name=row["Kernel Name"],
-                grid=tuple(map(int, re.findall(r"\d+", row["Grid Size"]))),
-                block=tuple(map(int, re.findall(r"\d+", row["Block Size"]))),
-                cycles=(raw.pop(_CYCLES),),
-                nanoseconds=(raw.pop(_NANOSECONDS),),
-                raw=raw,
-            )
-        )
-    return rows[0].get("device__attribute_display_name", "") if rows else "", kernels
+def _kernel(row: Row, counters: Sequence[str]) -> KernelCounters:
+    raw = {name: value for name in counters if (value := _number(row.cells.get(name))) is not None}
+    if _CYCLES not in raw or _NANOSECONDS not in raw:
+        raise InputError(f"Nsight Compute could not count the cycles of {row.mangled_name}.")
+    cycles, nanoseconds = raw.pop(_CYCLES), raw.pop(_NANOSECONDS)
+    return KernelCounters(row.mangled_name, row.grid, row.block, (cycles,), (nanoseconds,), raw)
 
 
 def _number(text: str | None) -> float | None:
@@ -247,23 +198,6 @@ def _number(text: str | None) -> float | None:
     except ValueError:
         return None
     return value if math.isfinite(value) else None
-
-
-def _failure(command: Sequence[str], status: int, log: str, output: str) -> InputError:
-    if "ERR_NVGPUCTRPERM" in log + output:
-        return InputError(
-            "This user may not read the GPU's counters (ERR_NVGPUCTRPERM). Run as root, or have the nvidia "
-            "module loaded with NVreg_RestrictProfilingToAdminUsers=0."
-        )
-    errors = [line for line in log.splitlines() if line.startswith("==ERROR==")]
-    details = "\n".join(filter(None, [*errors[:5], output]))
-    return InputError(f"{shlex.join(command)} ended with status {status} under Nsight Compute:\n{details}")
-
-
-def _last_lines(path: Path) -> str:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 2000))
-        return "\n".join(file.read().decode(errors="replace").splitlines()[-8:])
 
 
 def _launch_order(kernels: Sequence[KernelCounters]) -> list[tuple[object, ...]]:
