@@ -1,12 +1,24 @@
 """An opened GPU."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from runner.device.compiler import compile_cubin
 from runner.device.driver import CudaError, call, cu
 from runner.device.inventory import driver_installed, missing_ordinal_error, no_gpu_error
+
+
+class _Current:
+    """Built once for each GPU: making a generator and a handle each time shows in a small copy."""
+
+    def __init__(self, context: int) -> None:
+        self._context = cu.CUcontext(context)
+
+    def __enter__(self) -> None:
+        call(cu.cuCtxPushCurrent, self._context)
+
+    def __exit__(self, *exception: object) -> None:
+        cu.cuCtxPopCurrent()  # Unchecked, so that a failed context does not hide the error that broke it.
 
 
 class Gpu:
@@ -27,19 +39,15 @@ class Gpu:
         self.handle = call(cu.cuDeviceGet, ordinal)
         self.name: str = call(cu.cuDeviceGetName, 256, self.handle).split(b"\0")[0].decode()
         self.context = int(call(cu.cuDevicePrimaryCtxRetain, self.handle))
+        self._current = _Current(self.context)
         self._modules: dict[str, Any] = {}
 
     def make_current(self) -> None:
         call(cu.cuCtxSetCurrent, cu.CUcontext(self.context))
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
+    def current(self) -> AbstractContextManager[None]:
         """Make the context current for the block, then restore the caller's."""
-        call(cu.cuCtxPushCurrent, cu.CUcontext(self.context))
-        try:
-            yield
-        finally:
-            call(cu.cuCtxPopCurrent)
+        return self._current
 
     def attribute(self, name: str) -> int:
         """A device attribute, named without its prefix: `MULTIPROCESSOR_COUNT`."""

@@ -48,29 +48,15 @@ class Operations:
         return [libc("memmove", "never")(destination, source, size)]
 
 
-class _Current:
-    """Gpu.current(), built once: making a generator and a handle each time shows in a small copy."""
-
-    def __init__(self, gpu: Gpu) -> None:
-        self._context = cu.CUcontext(gpu.context)
-
-    def __enter__(self) -> None:
-        call(cu.cuCtxPushCurrent, self._context)
-
-    def __exit__(self, *exception: object) -> None:
-        cu.cuCtxPopCurrent()
-
-
 class GpuOperations(Operations):
     device: Gpu
 
     def __init__(self, device: Gpu) -> None:
         self.device = device
         self.total_bytes = int(call(cu.cuDeviceTotalMem, device.handle))
-        self._current = _Current(device)
 
     def current(self) -> AbstractContextManager[None]:
-        return self._current
+        return self.device.current()
 
     @contextmanager
     def streams(self, count: int) -> Iterator[list[int]]:
