@@ -1,11 +1,31 @@
-"""Writing files so that a crash leaves the old content or the new, and locking them."""
+"""Reading text in any usual encoding, writing so that a crash leaves the old or the new, and locking."""
 
 import fcntl
+import io
+import math
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
+
+# Judging one character leaves the choice to a byte-order mark and to what decodes: short prose is misjudged.
+_ANY_TEXT: dict[str, Any] = {"cp_isolation": ["utf_8", "utf_16", "cp1252"], "steps": 1, "chunk_size": 1}
+# A table has enough text to tell UTF-16 even without the mark.
+_TABLE: dict[str, Any] = {"cp_isolation": ["utf_8", "utf_16", "cp1252", "utf_16_le", "utf_16_be"]}
+
+
+def as_text(file: IO[bytes], *, table: bool = False, sample: int = 1 << 16) -> IO[str]:
+    """`file` from its start, in the encoding of its first `sample` bytes."""
+    from charset_normalizer import from_bytes
+
+    file.seek(0)
+    options = _TABLE if table else _ANY_TEXT
+    found = from_bytes(file.read(sample), threshold=math.inf, preemptive_behaviour=False, **options).best()
+    file.seek(0)
+    encoding = found.encoding if found else "utf_8"
+    return io.TextIOWrapper(file, "utf_8_sig" if encoding == "utf_8" else encoding, "replace")
 
 
 @contextmanager

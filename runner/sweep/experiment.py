@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from runner.errors import InputError, suggestion
+from runner.files import as_text
 from runner.paths import EXPERIMENTS
 from runner.sweep.overrides import Axis, Grid, flattened
 
@@ -83,11 +84,8 @@ def read_yaml(file: Path) -> dict[str, Any]:
     try:
         if file.stat().st_size > MAX_YAML_BYTES:
             raise InputError(f"{file} is larger than the limit for a config file, 1 MiB.")
-        raw = file.read_bytes()
-        try:
-            content = yaml.load(raw, _Loader)
-        except yaml.reader.ReaderError:  # saved by an editor in Windows' own encoding
-            content = yaml.load(raw.decode("cp1252", "replace"), _Loader)
+        with file.open("rb") as raw:
+            content = yaml.load(as_text(raw, sample=MAX_YAML_BYTES).read(), _Loader)
     except (OSError, yaml.YAMLError, RecursionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         raise InputError(f"{file}{f', line {mark.line + 1}' if mark else ''}: {problem}") from None

@@ -1,16 +1,15 @@
 """What the readers of other simulators' traces share."""
 
-import codecs
 import gzip
-import io
 import lzma
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
+from runner.files import as_text
 from runner.traces import fields, opcodes
 from runner.traces.model import Command, Dim3, Instruction, Kernel, Record, Space
 
@@ -117,11 +116,8 @@ def open_text(path: Path) -> Iterator[IO[str]]:
         start = raw.peek(6)
         unpack = lzma.open if start.startswith(b"\xfd7zXZ") else gzip.open
         is_packed = start.startswith((b"\xfd7zXZ", b"\x1f\x8b"))
-        is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
-            with io.TextIOWrapper(
-                unpack(raw) if is_packed else raw, "utf-16" if is_wide else "utf-8-sig", "replace"
-            ) as text:
+            with as_text(cast(IO[bytes], unpack(raw)) if is_packed else raw) as text:
                 yield text
         except EOFError:
             raise ValueError("the compressed data ends early") from None

@@ -1,13 +1,12 @@
 """Tells a log's format by its content, and reads it."""
 
-import codecs
 import gzip
-import io
 import zlib
 from pathlib import Path
 from typing import IO, cast
 
 from runner.errors import InputError
+from runner.files import as_text
 from runner.memory.logs.model import AllocationLog, LogBuilder
 from runner.memory.logs.rmm import read_rmm_log
 from runner.memory.logs.snapshot import read_snapshot
@@ -31,9 +30,7 @@ def read_log(path: Path) -> AllocationLog:
             if not file.peek(2).startswith(_GZIP):
                 return _read_file(file)
             with gzip.open(file) as unpacked:
-                log = _read_file(cast(IO[bytes], unpacked))
-                unpacked.read(1)  # reaching the end checks the checksum
-                return log
+                return _read_file(cast(IO[bytes], unpacked))
     except InputError:
         raise
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -50,21 +47,13 @@ def _read_file(file: IO[bytes]) -> AllocationLog:
     if not head:
         raise ValueError("the file is empty")
     if head.startswith(_PICKLES):
-        return read_snapshot(file)
+        log = read_snapshot(file)
+        file.read(1)  # reaching the end checks a gzip file's checksum
+        return log
     for magic, kind in _ARCHIVES.items():
         if head.startswith(magic):
             raise ValueError(f"this is {kind}. Give a snapshot's pickle or a log's CSV, plain or gzipped")
-    text = io.TextIOWrapper(file, _encoding(head), errors="replace")
-    try:
-        return read_rmm_log(text)
-    finally:
-        text.detach()
-
-
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return "utf-16-le" if head[1:2] == b"\0" else "utf-16-be" if head[:1] == b"\0" else "utf-8"
+    return read_rmm_log(as_text(file, table=True))
 
 
 def _read_trace_folder(path: Path) -> AllocationLog:

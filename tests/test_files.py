@@ -1,0 +1,20 @@
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from runner.files import as_text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@given(title=st.text("aZ ÄÖÜßéµ°±€“”?", max_size=8))
+def test_the_shortest_text_is_decoded_as_it_was_saved(encoding, title):
+    text = "title: " + " ".join(title)  # two Windows letters in a row can happen to be valid UTF-8
+    assert as_text(io.BytesIO(text.encode(encoding))).read() == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_a_table_needs_no_byte_order_mark(encoding):
+    text = "Größe\nAction,Pointer,Size\nallocate,0x10,4\u00a0096\n"
+    assert as_text(io.BytesIO(text.encode(encoding)), table=True).read() == text
