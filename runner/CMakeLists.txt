@@ -10,3 +10,4 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(timing/native)
 add_subdirectory(simulator/native)
+add_subdirectory(memory/native)

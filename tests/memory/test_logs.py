@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner import InputError
+from runner._memory import PickleCheck
 from runner.memory.logs import model, read_log
 from runner.traces import Allocate, Device, Free, write_index
 from runner.workloads.allocator.options import Options
@@ -195,6 +196,40 @@ def test_every_truncation_of_a_snapshot_is_refused(read):
         for length in range(2, len(content)):
             with pytest.raises(InputError, match="truncated"):
                 read(content[:length])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"\x80\x02})" + b"\x85" * 1_000_000 + b"K\x01s.", "nested too deeply"),
+        (b"\x80\x02})q\x00" + b"".join(b"h%c\x86q%c" % (n, n + 1) for n in range(99)) + b"Ns.", "too large"),
+        (b"\x80\x02" + b"(" * 1_000_000, "nested too deeply"),
+        (b"\x80\x02}r\x00\x00\x00\x08.", "memo is out of order"),
+        (b"(dp134217728\n.", "memo is out of order"),
+        (b"\x80\x04\x8e" + (1 << 40).to_bytes(8, "little"), "over 256 MiB"),
+        (b"(dp0\nV" + b"a" * (3 << 20), "over 1 MiB"),
+        (gzip.compress(b"\x80\x02") + gzip.compress(bytes(1 << 24)) * 512, "opcode"),
+    ],
+    ids=range(8),
+)
+def test_a_pickle_that_would_exhaust_the_loader_is_refused(read, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content)
+
+
+@given(
+    st.recursive(
+        st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
+        lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(st.text(), inner),
+        max_leaves=20,
+    ),
+    st.integers(0, 5),
+    st.integers(1, 9),
+)
+def test_plain_data_passes_the_check_in_chunks_of_any_size(value, protocol, chunk):
+    content, check = pickle.dumps([value, value], protocol), PickleCheck(1000)
+    wanted = [check.feed(content[at : at + chunk]) for at in range(0, len(content), chunk)]
+    assert wanted == [True] * (len(wanted) - 1) + [False]
 
 
 def test_limits(read, monkeypatch):

@@ -2,15 +2,17 @@
 
 from array import array
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from runner.memory.logs.recording import Failure, Recording
 from runner.units import MAX_SIZE, format_size
 
 MAX_EVENTS = 10_000_000
 MAX_STREAMS = 4096
+MAX_FAILURES = 100_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class AllocationLog:
     streams: NDArray[np.int64]
     prelude: int = 0
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    failures: tuple[Failure, ...] = ()  # which are not among the events
+    addresses: NDArray[np.uint64] = field(default_factory=lambda: np.zeros(0, np.uint64))  # by block
+    recording: Recording | None = None  # what else a PyTorch snapshot tells
 
     def __len__(self) -> int:
         return len(self.allocates)
@@ -79,8 +85,21 @@ class LogBuilder:
         self._live: dict[int, tuple[int, int]] = {}  # block and size, by address
         self._seen: set[int] = set()
         self._streams: dict[Hashable, int] = {}
-        self._block_count = 0
+        self._addresses = array("Q")
+        self._failures: list[Failure] = []
         self._left_out: dict[str, int] = {}
+
+    @property
+    def position(self) -> int:
+        """How many events there have been."""
+        return len(self._events) // 4
+
+    @property
+    def block_count(self) -> int:
+        return len(self._addresses)
+
+    def block_at(self, address: int) -> int | None:
+        return self._live[address][0] if address in self._live else None
 
     def allocate(self, address: int, size: int, stream: Hashable) -> None:
         if size == 0:
@@ -103,12 +122,21 @@ class LogBuilder:
                     f"{address:#x} is freed again with no allocation between. Are events missing?"
                 )
             self._add_block(self._inherited, address, size, stream)
-        self._events.extend((False, *self._live.pop(address), self._stream(stream)))
+        self._events.extend((False, *self._live.pop(address), self.stream_number(stream)))
 
     def still_live(self, address: int, size: int, stream: Hashable) -> None:
         """A block that was live after the last event. If no event names it, it was live all along."""
         if size and address not in self._seen:
             self._add_block(self._inherited, address, size, stream)
+
+    def fail(self, size: int, stream: Hashable) -> Failure:
+        """A request that ran out of memory when it was recorded."""
+        if len(self._failures) >= MAX_FAILURES:
+            raise ValueError(f"it has more than {MAX_FAILURES:,} failed requests")
+        self.leave_out("requests that failed when it was recorded")
+        # A request for more than any machine has fails like one for the largest size.
+        self._failures.append(Failure(self.position, min(max(size, 1), MAX_SIZE), self.stream_number(stream)))
+        return self._failures[-1]
 
     def leave_out(self, what: str) -> None:
         self._left_out[what] = self._left_out.get(what, 0) + 1
@@ -125,19 +153,29 @@ class LogBuilder:
                 f"The recording began late. The {inherited} blocks ({format_size(sizes[:inherited].sum())}) "
                 "known to be live by then are allocated first: they count in the peaks, but are not timed."
             )
-        return AllocationLog(allocates.astype(bool), blocks, sizes, streams, inherited, tuple(notes))
+        return AllocationLog(
+            allocates.astype(bool),
+            blocks,
+            sizes,
+            streams,
+            inherited,
+            tuple(notes),
+            failures=tuple(self._failures),
+            addresses=np.array(self._addresses, np.uint64),
+        )
 
     def _add_block(self, events: "array[int]", address: int, size: int, stream: Hashable) -> None:
         if not 0 < size <= MAX_SIZE:
             raise ValueError(f"the size {size} is not between 0 and {format_size(MAX_SIZE)}")
         if len(events) >= 4 * MAX_EVENTS:
             raise ValueError(f"it has more than {MAX_EVENTS:,} events. Record a shorter part of the program")
-        events.extend((True, self._block_count, size, self._stream(stream)))
-        self._live[address] = self._block_count, size
+        block = len(self._addresses)
+        events.extend((True, block, size, self.stream_number(stream)))
+        self._live[address] = block, size
         self._seen.add(address)
-        self._block_count += 1
+        self._addresses.append(address % (1 << 64))
 
-    def _stream(self, stream: Hashable) -> int:
+    def stream_number(self, stream: Hashable) -> int:
         number = self._streams.setdefault(stream, len(self._streams))
         if number >= MAX_STREAMS:
             raise ValueError(f"it uses more than {MAX_STREAMS} streams")

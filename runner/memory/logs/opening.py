@@ -21,16 +21,23 @@ _ARCHIVES = {
 }
 
 
-def read_log(path: Path) -> AllocationLog:
-    """Raises InputError with the cause. Nothing in the file is ever run."""
+def read_log(path: Path, gpu: int | None = None) -> AllocationLog:
+    """`gpu` is one of a snapshot's. Raises InputError with the cause. Nothing in the file is ever run."""
+    log = _read(path, gpu)
+    if gpu is not None and log.recording is None:
+        raise InputError(f"workload.gpu={gpu} picks one of a PyTorch snapshot's GPUs, and {path} is not one.")
+    return log
+
+
+def _read(path: Path, gpu: int | None) -> AllocationLog:
     try:
         if path.is_dir() or path.name == "commands.json":
             return _read_trace_folder(path)
         with path.open("rb") as file:
             if not file.peek(2).startswith(_GZIP):
-                return _read_file(file)
+                return _read_file(file, gpu)
             with gzip.open(file) as unpacked:
-                return _read_file(cast(IO[bytes], unpacked))
+                return _read_file(cast(IO[bytes], unpacked), gpu)
     except InputError:
         raise
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -41,13 +48,13 @@ def read_log(path: Path) -> AllocationLog:
         raise InputError(f"{path}: {error}") from None
 
 
-def _read_file(file: IO[bytes]) -> AllocationLog:
+def _read_file(file: IO[bytes], gpu: int | None) -> AllocationLog:
     head = file.read(8)
     file.seek(0)
     if not head:
         raise ValueError("the file is empty")
     if head.startswith(_PICKLES):
-        log = read_snapshot(file)
+        log = read_snapshot(file, gpu)
         file.read(1)  # reaching the end checks a gzip file's checksum
         return log
     for magic, kind in _ARCHIVES.items():

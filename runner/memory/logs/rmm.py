@@ -29,15 +29,16 @@ def read_rmm_log(file: IO[str]) -> AllocationLog:
             if "".join(row[len(header) :]).strip():
                 raise ValueError("it has more fields than the header. Does a number hold an unquoted comma?")
             action = " ".join(row[action_at].lower().split())
-            if action in ("allocate", "free"):
+            if action in ("allocate", "free", "allocate failure"):
                 stream = 0 if stream_at is None else _hexadecimal("Stream", row[stream_at])
+            if action in ("allocate", "free"):
                 add = builder.allocate if action == "allocate" else builder.free
                 add(_hexadecimal("Pointer", row[pointer_at]), _size(size := row[size_at].strip()), stream)
                 if may_have_decimals:
                     may_have_decimals = size.endswith((".000", ",000"))
                     doubtful = size if _TWO_READINGS.fullmatch(size) else doubtful
             elif action == "allocate failure":
-                builder.leave_out("requests that failed when it was recorded")
+                builder.fail(_size(row[size_at].strip()), stream)
             elif action != "action":  # logs that were joined repeat the header
                 raise ValueError(f"Action is {row[action_at][:40]!r}, not allocate, free or allocate failure")
         except ValueError as error:

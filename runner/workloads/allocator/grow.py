@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 import runner
 from runner.memory.allocators import Allocator, Unavailable, open_allocator
+from runner.memory.collector import no_garbage_collection
 from runner.memory.operations import Operations, host_has_room, operations_of
 from runner.memory.storage import CopiedStorage, MappedStorage, Storage, allocator_name, open_storage
 from runner.units import format_size
 from runner.workloads.allocator.contenders import record_fit
 from runner.workloads.allocator.options import Options
-from runner.workloads.allocator.playback import no_garbage_collection
 
 
 class _Shortage(Exception):

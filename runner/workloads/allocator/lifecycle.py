@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 import runner
 from runner.device import Gpu
 from runner.memory.allocators import Allocator, NativeAllocator
+from runner.memory.collector import no_garbage_collection
 from runner.memory.operations import Operations, host_has_room, operations_of, pinned_bytes
 from runner.timing import ByIteration, CallError, CallProgram, driver
 from runner.units import format_size
 from runner.workloads.allocator.contenders import Contender, contenders, ran_out_of_memory, record_fit
 from runner.workloads.allocator.options import Options
-from runner.workloads.allocator.playback import no_garbage_collection
 
 Times = dict[str, NDArray[np.float64]]
 

@@ -1,6 +1,5 @@
 """Playing allocation logs through an allocator, one log for each thread. The logs have the same length."""
 
-import gc
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.memory.allocators import Allocator, NativeAllocator
+from runner.memory.collector import no_garbage_collection
 from runner.memory.logs import AllocationLog
 from runner.timing import ByIteration, CallError, CallProgram, PerThread
 from runner.workloads.allocator.contenders import Contender, ran_out_of_memory
@@ -198,14 +198,3 @@ class _Player:
     def _stopped_at(self, block: int) -> OutOfMemory:
         self._position = int(np.argmax(self._log.blocks == block))
         return OutOfMemory(self.thread, self._position)
-
-
-@contextmanager
-def no_garbage_collection() -> Iterator[None]:
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
