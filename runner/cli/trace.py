@@ -9,7 +9,8 @@ from pathlib import Path
 
 from runner.errors import InputError
 from runner.tracer import Selection, finish, job_environment, record
-from runner.tracer.record import DEFAULT_MAX_BYTES, NothingRecorded
+from runner.tracer.program import NothingRecorded
+from runner.tracer.record import DEFAULT_MAX_BYTES
 from runner.traces import Totals, Trace
 from runner.units import format_size, parse_size
 
@@ -20,7 +21,9 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     folder = Path(options.output or os.environ.get("TRACES_DIR") or "traces").expanduser()
-    selection = Selection(tuple(options.kernel), _ranges(options.launches), options.count)
+    selection = Selection(
+        tuple(options.kernel), _ranges(options.launches), options.count, options.region, options.range
+    )
     max_bytes = DEFAULT_MAX_BYTES if options.max_size is None else _max_bytes(options.max_size)
     if options.count is not None and options.count < 1:
         raise InputError(f"--count must be at least 1, not {options.count}.")
@@ -73,6 +76,8 @@ def _parser() -> argparse.ArgumentParser:
         help="any part of a name; * and ? work; repeatable",
     )
     add("--launches", metavar="RANGES", default="", help="numbered from 0, as in 0-3,7,100-")
+    add("--region", action="store_true", help="only what lies between cudaProfilerStart and Stop")
+    add("--range", metavar="NAME", help="only what is launched within the NVTX ranges of this name")
     add("--count", metavar="N", type=int, help="stop recording after N selected launches")
     add("--max-size", metavar="SIZE", help=f"of the raw recording (default {format_size(DEFAULT_MAX_BYTES)})")
     add("--no-counts", action="store_true", help="never run the program a second time")

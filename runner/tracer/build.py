@@ -26,7 +26,7 @@ Command = Sequence[str | Path]
 def recorder_library(capabilities: Sequence[int], report: Report) -> Path:
     """The library to inject. Its patches, for GPUs of these capabilities, lie beside it."""
     sanitizer, compiler, nvcc = tools.find_sanitizer(), tools.find_compiler(), tools.find_nvcc()
-    includes = ("-isystem", sanitizer.headers, "-isystem", tools.find_cuda_headers())
+    includes = _includes(sanitizer.headers)
     library: Command = [
         *(compiler, *_LIBRARY_FLAGS, *includes, SOURCES / "recorder.cpp", sanitizer.library, "-ldl"),
         *("-Xlinker", "-rpath", "-Xlinker", sanitizer.library.parent),
@@ -40,6 +40,22 @@ def recorder_library(capabilities: Sequence[int], report: Report) -> Path:
     return _built({"librecorder.so": library, "patches.fatbin": patches}, report) / "librecorder.so"
 
 
+def timeline_library(report: Report) -> Path:
+    headers, cupti = tools.find_cupti()
+    command: Command = [
+        *(
+            tools.find_compiler(),
+            *_LIBRARY_FLAGS,
+            *_includes(headers),
+            SOURCES / "timeline.cpp",
+            cupti,
+            "-ldl",
+        ),
+        *("-Xlinker", "-rpath", "-Xlinker", cupti.parent),
+    ]
+    return _built({"libtimeline.so": command}, report) / "libtimeline.so"
+
+
 def rebuilder_library(report: Report) -> Path:
     command: Command = [tools.find_compiler(), *_LIBRARY_FLAGS, _TRACER / "rebuild/native/rebuild.cpp"]
     return _built({"librebuild.so": command}, report) / "librebuild.so"
@@ -50,6 +66,11 @@ def nvcc_capabilities() -> list[int]:
     codes = _run([tools.find_nvcc(), "--list-gpu-code"]).split()
     numbers = [code.removeprefix("sm_") for code in codes]
     return sorted(int(number) for number in numbers if number.isdigit() and int(number) >= tools.OLDEST_GPU)
+
+
+def _includes(headers: Path) -> Command:
+    folders = (headers, tools.find_cuda_headers(), tools.find_nvtx_headers())
+    return [word for folder in folders for word in ("-isystem", folder)]
 
 
 def _built(commands: dict[str, Command], report: Report) -> Path:

@@ -4,12 +4,11 @@ import os
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,8 +17,10 @@ from runner.tracer import build, tools
 from runner.tracer.build import Report
 from runner.tracer.ncu.counters import find_ncu
 from runner.tracer.ncu.counts import Counts, measure_counts, rewound_stdin, stdin_position
+from runner.tracer.program import NothingRecorded, check_program, injection, run_program
 from runner.tracer.rebuild.assemble import CountSource, assemble, name_launches
 from runner.tracer.recording.journal import Journal, RecordedLaunch, read_journal
+from runner.tracer.recording.plan import Pick, write_plan
 from runner.traces import Trace, short_name
 
 DEFAULT_MAX_BYTES = 20 << 30
@@ -38,23 +39,26 @@ _LAST_LAUNCH = 2**63
 
 @dataclass(frozen=True)
 class Selection:
-    """The launches to record: those that pass all three filters. Launches are numbered from 0."""
+    """The launches to record: those that pass all the filters. Launches are numbered from 0."""
 
     kernels: tuple[str, ...] = ()  # any part of the name, with shell wildcards
     launches: tuple[tuple[int, int | None], ...] = ()  # first and last; None leaves a range open
     count: int | None = None
+    region: bool = False  # only between cudaProfilerStart and Stop
+    range: str | None = None  # only within the NVTX ranges of this name
+
+    def __post_init__(self) -> None:
+        if self.range == "":
+            raise InputError("The name of the NVTX range is empty.")
+        if self.region and self.range:
+            raise InputError("Choose the profiler's region or an NVTX range, not both.")
 
 
 @dataclass(frozen=True)
 class Recorded:
     trace: Trace
     status: int  # the program's, as a shell gives it
-
-
-class NothingRecorded(InputError):
-    def __init__(self, message: str, status: int = 0) -> None:
-        super().__init__(message)
-        self.status = status
+    problems: tuple[str, ...] = ()  # those of the trace's notes that are about the run, not about a kernel
 
 
 def _to_stderr(message: str) -> None:
@@ -74,10 +78,14 @@ def record(
     max_bytes: int = DEFAULT_MAX_BYTES,
     env: Mapping[str, str] | None = None,
     report: Report = _to_stderr,
+    plan: Sequence[Pick] = (),
 ) -> Recorded:
-    """Run `command` and write its trace to `folder`. With `counts`, it may be run a second time."""
+    """Run `command` and write its trace to `folder`. With `counts`, it may be run a second time.
+
+    A `plan` is for predictions: it names the launches within the region, and how much of each to record.
+    """
     environment = dict(os.environ if env is None else env)
-    _check_program(command, environment)
+    check_program(command, environment)
     _check_folder(folder, overwrite)
     capabilities = tools.supported_gpus()
     _check_tools()
@@ -87,8 +95,10 @@ def record(
         rebuilder.result()
     with _workspace(folder) as workspace:
         position = stdin_position()
-        injection = _settings(workspace, selection, max_bytes) | {"CUDA_INJECTION64_PATH": str(library)}
-        ending = _run(command, environment | injection)
+        settings = _settings(workspace, selection, max_bytes) | injection(library, selection.range)
+        if plan:
+            settings |= write_plan(plan, workspace / RECORDING)
+        ending = run_program(command, environment | settings)
         status = 128 - ending if ending < 0 else ending
         if -ending in _STOP_SIGNALS:
             refusal = "The program was stopped, so it was not run a second time."
@@ -97,7 +107,7 @@ def record(
         journal = read_journal(workspace / RECORDING)
         count = _count_source(command, journal, environment, position, refusal, report)
         trace = _complete(journal, command, count, status, report)
-    return Recorded(replace(trace, folder=folder), status)
+    return Recorded(replace(trace, folder=folder), status, tuple(_problems(journal, status)))
 
 
 def job_environment(
@@ -118,7 +128,9 @@ def job_environment(
             f"LD_PRELOAD cannot name {library}. Set RUNNER_CACHE to a path without spaces or colons."
         )
     preloaded = [path for path in os.environ.get("LD_PRELOAD", "").split(":") if path and path != library]
-    return _settings(folder, selection, max_bytes) | {"LD_PRELOAD": ":".join([*preloaded, library])}
+    settings = _settings(folder, selection, max_bytes) | injection(Path(library), selection.range)
+    del settings["CUDA_INJECTION64_PATH"]  # the preloaded library sets it
+    return settings | {"LD_PRELOAD": ":".join([*preloaded, library])}
 
 
 def finish(folder: Path, command: Sequence[str] = (), *, report: Report = _to_stderr) -> Trace:
@@ -127,31 +139,17 @@ def finish(folder: Path, command: Sequence[str] = (), *, report: Report = _to_st
         raise InputError(f"{folder} holds a finished trace already.")
     if not (folder / RECORDING).is_dir():
         raise InputError(f"{folder} holds no recording. Did the program use CUDA, with TRACES_DIR set to it?")
-    environment = {name: value for name, value in os.environ.items() if name != "CUDA_INJECTION64_PATH"}
+    environment = {name: value for name, value in os.environ.items() if "_INJECTION64_" not in name}
     preloaded = [path for path in environment.pop("LD_PRELOAD", "").split(":") if "librecorder" not in path]
     if any(preloaded):
         environment["LD_PRELOAD"] = ":".join(preloaded)
     if command:
-        _check_program(command, environment)
+        check_program(command, environment)
     tools.find_nvdisasm()
     journal = read_journal(folder / RECORDING)
     refusal = "" if command else "Name the program after --finish to have it counted."
     count = _count_source(command, journal, environment, stdin_position(), refusal, report)
     return _complete(journal, command, count, 0, report)
-
-
-def _check_program(command: Sequence[str], environment: Mapping[str, str]) -> None:
-    if not command:
-        raise InputError("Name the program to trace, as in: trace --output traces/ -- ./app 100")
-    if not shutil.which(command[0], path=environment.get("PATH")):
-        hint = (
-            "It is not executable."
-            if "/" in command[0]
-            else f"Write ./{command[0]} for a file in this folder."
-        )
-        raise InputError(
-            f"Cannot run {command[0]}. {hint if Path(command[0]).exists() else 'There is no such program.'}"
-        )
 
 
 def _check_tools() -> None:
@@ -218,24 +216,8 @@ def _settings(folder: Path, selection: Selection, max_bytes: int) -> dict[str, s
         "RUNNER_TRACE_LAUNCHES": " ".join(ranges),
         "RUNNER_TRACE_COUNT": "" if selection.count is None else str(selection.count),
         "RUNNER_TRACE_MAX_BYTES": str(max_bytes),
+        "RUNNER_REGION": "profiler" if selection.region else "all",
     }
-
-
-def _run(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    try:
-        process = subprocess.Popen(command, env=environment, close_fds=False)
-    except OSError as error:
-        raise NothingRecorded(f"Cannot run {command[0]}: {error.strerror}.") from None
-    try:
-        return process.wait()
-    except KeyboardInterrupt:
-        # The terminal has interrupted the program too. What it finished is still worth keeping.
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(timeout=5)
-        return -signal.SIGINT
-    finally:
-        process.kill()
-        process.wait()
 
 
 def _count_source(
@@ -260,9 +242,7 @@ def _count_source(
     return count
 
 
-def _complete(
-    journal: Journal, command: Sequence[str], count: CountSource, status: int, report: Report
-) -> Trace:
+def _problems(journal: Journal, status: int) -> list[str]:
     notes = [f"The tracer {problem}." for problem in journal.problems]
     if status:
         notes.append(f"The program ended with status {status}.")
@@ -270,8 +250,15 @@ def _complete(
         notes.append(f"Recording stopped early because {journal.stopped}.")
     if lost := [launch.id for launch in journal.launches.values() if launch.selected and not launch.finished]:
         notes.append(f"{name_launches(lost)}: not recorded to the end, and left out.")
+    return notes
+
+
+def _complete(
+    journal: Journal, command: Sequence[str], count: CountSource, status: int, report: Report
+) -> Trace:
+    notes = _problems(journal, status)
     if not journal.finished:
-        raise NothingRecorded(" ".join([_why_nothing(journal, command), *notes]), status)
+        raise NothingRecorded(_why_nothing(journal, command), status, notes)
     if len({launch.process for launch in journal.finished}) > 1:
         notes.append("Several processes launched kernels. The trace holds them one after another.")
     if len({launch.device for launch in journal.finished}) > 1:

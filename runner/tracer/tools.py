@@ -22,15 +22,16 @@ class Sanitizer:
     hooks_tensor_copies: bool
 
 
-def missing_tools() -> list[str]:
-    """A sentence, with the remedy, for each thing that recording needs and cannot find."""
+def missing_tools(timeline: bool = False) -> list[str]:
+    """A sentence, with the remedy, for each thing that tracing, and a `timeline`, needs and cannot find."""
     problems = []
     finders: tuple[Callable[[], object], ...] = (
         find_compiler,
         find_nvcc,
-        find_cuda_headers,
+        lambda: (find_cuda_headers(), find_nvtx_headers()),
         find_nvdisasm,
         find_sanitizer,
+        *([find_cupti] if timeline else []),
     )
     for find in finders:
         try:
@@ -57,9 +58,25 @@ def find_nvdisasm() -> Path:
 
 def find_cuda_headers() -> Path:
     for root in _roots():
-        if (root / "include/cuda.h").is_file() and (root / "include/cuda_runtime.h").is_file():
+        if all((root / "include" / name).is_file() for name in ("cuda.h", "crt/host_defines.h")):
             return root / "include"
     raise InputError(f"The tracer needs the CUDA headers (cuda.h). {_REMEDY}")
+
+
+def find_nvtx_headers() -> Path:
+    for root in _roots():
+        if (root / "include/nvtx3/nvToolsExt.h").is_file():
+            return root / "include"
+    raise InputError(f"The tracer needs the NVTX headers (nvtx3/nvToolsExt.h). {_REMEDY}")
+
+
+def find_cupti() -> tuple[Path, Path]:
+    """Its headers and its library."""
+    for root in (home / part for home in _roots() for part in ("", "extras/CUPTI")):
+        for library in (root / "lib/libcupti.so.13", root / "lib64/libcupti.so.13"):
+            if library.is_file() and (root / "include/cupti.h").is_file():
+                return root / "include", library
+    raise InputError(f"Measuring a program needs CUPTI, NVIDIA's profiling interface. {_REMEDY}")
 
 
 def find_sanitizer() -> Sanitizer:

@@ -19,7 +19,7 @@ from runner.traces import Device, Kernel, Launch, Trace, write_index
 # Gives the counts of some launches, by id, or raises an InputError that says why it cannot.
 CountSource = Callable[[Sequence[RecordedLaunch]], Mapping[int, Counts]]
 
-_WORKERS = min(4, len(os.sched_getaffinity(0)))
+_WORKERS = min(16, len(os.sched_getaffinity(0)))
 _TOLERANCE = 0.02
 
 
@@ -130,6 +130,7 @@ def _sources(journal: Journal, launches: Sequence[RecordedLaunch]) -> dict[int, 
             codes[launch.mangled_name],
             addresses | {launch.mangled_name: launch.pc},
             journal.events_of(launch),
+            launch.blocks,
         )
         for launch in launches
     }

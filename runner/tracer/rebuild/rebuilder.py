@@ -69,6 +69,7 @@ class Source:
     code: Code
     addresses: Mapping[str, int]  # where each of the code's functions lay
     events: Path
+    blocks: int = 0  # if only the first were recorded
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,8 @@ class Rebuilder:
     @contextmanager
     def _opened(self, source: Source) -> Iterator[ctypes.c_void_p]:
         kernel, code, handle = source.kernel, source.code, ctypes.c_void_p()
-        geometry = np.array([*kernel.grid, *kernel.cluster, math.prod(kernel.block)], np.uint32)
+        blocks = source.blocks or kernel.block_count
+        geometry = np.array([*kernel.grid, *kernel.cluster, math.prod(kernel.block), blocks], np.uint32)
         ranges = np.array(
             [
                 (source.addresses[function.name] // INSTRUCTION_BYTES % 2**32, len(function.lines), start)

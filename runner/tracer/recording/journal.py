@@ -22,6 +22,7 @@ class RecordedLaunch:
     grid: Dim3 = (0, 0, 0)
     block: Dim3 = (0, 0, 0)
     cluster: Dim3 = (1, 1, 1)
+    blocks: int = 0  # if only the first are recorded
     selected: bool = False
     finished: bool = False
     cubin: str = ""
@@ -125,6 +126,7 @@ def _launch(journal: Journal, entry: dict[str, Any]) -> None:
         launch.grid, launch.block, launch.cluster = (
             _dim3(entry[key]) for key in ("grid", "block", "cluster")
         )
+        launch.blocks = int(entry.get("blocks", 0))
         journal.commands.append(Launch(launch.id, launch.name, entry["stream"]))
 
 

@@ -1,4 +1,4 @@
-// Turns a launch's events into the blocks of a kernel file. runner/tracer/rebuild.py calls it through ctypes.
+// Turns a launch's events into the blocks of a kernel file. rebuilder.py calls it through ctypes.
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -10,6 +10,7 @@ namespace tracer {
 
 struct Geometry {
     uint32_t grid[3], cluster[3], threads;
+    uint32_t blocks;  // that were recorded: the first clusters, in dispatch order
 };
 
 // Where the code of one function lay when it ran, in instructions.
@@ -43,8 +44,7 @@ public:
             if (event.kind() == kTensorCopy) sighting.is_undecoded |= !is_tiled(event);
             has_barriers_ = has_barriers_ || event.kind() == kMemoryBarrier;
         });
-        const uint64_t blocks = uint64_t{geometry_.grid[0]} * geometry_.grid[1] * geometry_.grid[2];
-        require(exits == blocks * geometry_.threads,
+        require(exits == uint64_t{geometry_.blocks} * geometry_.threads,
                 "its threads did not each exit once: it is damaged, or the GPU itself launched or repeated kernels");
         return foreign;
     }
@@ -57,8 +57,7 @@ public:
 
     // Some more whole blocks; none at the end.
     const std::string& next_blocks() {
-        uint64_t clusters = 1;
-        for (int axis = 0; axis < 3; ++axis) clusters *= geometry_.grid[axis] / geometry_.cluster[axis];
+        const uint64_t clusters = geometry_.blocks / ranks();
         output_.clear();
         while (output_.size() < kBatchBytes && next_cluster_ < clusters) add_cluster(next_cluster_++);
         return output_;
@@ -72,6 +71,8 @@ private:
     struct Position {
         uint32_t axes[3];
     };
+
+    uint32_t ranks() const { return geometry_.cluster[0] * geometry_.cluster[1] * geometry_.cluster[2]; }
 
     uint32_t index_of(uint32_t instruction) const {
         for (const CodeRange& range : code_)
@@ -110,16 +111,15 @@ private:
     }
 
     void add_cluster(uint64_t cluster) {
-        const uint32_t ranks = geometry_.cluster[0] * geometry_.cluster[1] * geometry_.cluster[2];
         phases_.clear();
-        for (uint32_t rank = 0; has_barriers_ && rank < ranks; ++rank) {
+        for (uint32_t rank = 0; has_barriers_ && rank < ranks(); ++rank) {
             for (uint32_t warp = 0; warp < warps_; ++warp) {
                 read_warp(number_of(position_of(cluster, rank)), warp);
                 for (const Event& event : events_) phases_.add(event, (*program_)[event.node], rank);
             }
         }
         phases_.resolve();
-        for (uint32_t rank = 0; rank < ranks; ++rank) add_block(position_of(cluster, rank), rank);
+        for (uint32_t rank = 0; rank < ranks(); ++rank) add_block(position_of(cluster, rank), rank);
     }
 
     void add_block(const Position& position, uint32_t rank) {

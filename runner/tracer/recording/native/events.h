@@ -45,18 +45,25 @@ constexpr uint32_t kHeaderWords = 2;
 constexpr uint32_t kInstructionMask = (1U << 25) - 1;
 constexpr uint32_t kMaxPayloadWords = 63;
 
+// The nodes of a graph cannot have callback data of their own: the last that was set for a stream wins. So
+// a graph gets a whole group of slots, other than the first, and a node's grid id picks one of them.
+constexpr uint32_t kGroupSlots = 1 << 16;
+
+// The part of a launch that sends events: its first clusters, in dispatch order.
+struct Sample {
+    uint32_t clusters;
+    uint8_t cluster_x, cluster_y, cluster_z;
+};
+
 // In device memory, aligned to kSlots. A launch's callback data is its address plus the launch's slot.
 struct Channel {
     unsigned long long reserved;  // words handed out so far
     unsigned long long writable;  // a cached bound on the positions that the host has freed
     uint64_t* ring;
     const uint64_t* consumed;  // in host memory
+    const Sample* samples;     // by slot within its group. Null if every launch is recorded whole
 };
 constexpr uint64_t kSlots = 1 << 20;
-
-// The nodes of a graph cannot have callback data of their own: the last that was set for a stream wins. So
-// a graph gets a whole group of slots, other than the first, and a node's grid id picks one of them.
-constexpr uint32_t kGroupSlots = 1 << 16;
 
 // A launch's file is a sequence of sections, each a header and `bytes` of content.
 enum SectionType : uint16_t { kShapeSection, kEventSection, kLastEventSection };

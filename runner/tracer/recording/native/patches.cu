@@ -7,19 +7,35 @@ using namespace tracer;
 
 namespace {
 
+__device__ __forceinline__ Channel* channel_of(void* data) {
+    return reinterpret_cast<Channel*>(reinterpret_cast<uint64_t>(data) & ~(kSlots - 1));
+}
+
+__device__ __forceinline__ uint32_t slot_of(void* data) {
+    const uint32_t slot = reinterpret_cast<uint64_t>(data) & (kSlots - 1);
+    if (slot < kGroupSlots) return slot;
+    uint64_t grid;
+    asm volatile("mov.u64 %0, %%gridid;" : "=l"(grid));
+    return slot + grid % kGroupSlots;
+}
+
+__device__ __forceinline__ bool is_recorded(void* data) {
+    if (!data) return false;
+    const Sample* samples = channel_of(data)->samples;
+    if (!samples) return true;
+    const auto [clusters, x, y, z] = samples[slot_of(data) % kGroupSlots];
+    if (x * y * z <= 1) return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z) < clusters;
+    return blockIdx.x / x + gridDim.x / x * (blockIdx.y / y + gridDim.y / y * (blockIdx.z / z)) < clusters;
+}
+
 // The lanes that run one instruction together, and their place in the ring.
 class Writer {
 public:
     __device__ Writer(void* data, uint64_t pc, uint32_t key = 0)
-        : channel_(reinterpret_cast<Channel*>(reinterpret_cast<uint64_t>(data) & ~(kSlots - 1))),
-          slot_(reinterpret_cast<uint64_t>(data) & (kSlots - 1)),
+        : channel_(channel_of(data)),
+          slot_(slot_of(data)),
           instruction_(static_cast<uint32_t>(pc >> 4) & kInstructionMask) {
         asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
-        if (slot_ >= kGroupSlots) {
-            uint64_t grid;
-            asm volatile("mov.u64 %0, %%gridid;" : "=l"(grid));
-            slot_ += grid % kGroupSlots;
-        }
         // Lanes that called from different instructions may meet in here.
         lanes = __match_any_sync(__activemask(), uint64_t{key} << 32 | instruction_);
         leader = __ffs(lanes) - 1;
@@ -80,7 +96,7 @@ __device__ __forceinline__ bool is_linear(const Writer& writer, uint64_t offset)
 }
 
 __device__ __forceinline__ SanitizerPatchResult send_addresses(void* data, uint64_t pc, Kind kind, uint64_t address) {
-    if (!data) return SANITIZER_PATCH_SUCCESS;
+    if (!is_recorded(data)) return SANITIZER_PATCH_SUCCESS;
     Writer writer(data, pc);
     const uint64_t base = __shfl_sync(writer.lanes, address, writer.leader);
     const uint64_t value = writer.rank == 0 ? base : address - base;
@@ -107,7 +123,7 @@ __device__ __forceinline__ void put_arguments(const Writer& writer, Kind kind, V
 
 template <typename... Values>
 __device__ __forceinline__ SanitizerPatchResult send(void* data, uint64_t pc, Kind kind, Values... values) {
-    if (!data) return SANITIZER_PATCH_SUCCESS;
+    if (!is_recorded(data)) return SANITIZER_PATCH_SUCCESS;
     Writer writer(data, pc);
     writer.reserve(sizeof...(values));
     put_arguments(writer, kind, values...);
@@ -127,7 +143,7 @@ __device__ __forceinline__ uint32_t phase_parity([[maybe_unused]] uint32_t addre
 
 __device__ __forceinline__ SanitizerPatchResult send_memory_barrier(void* data, uint64_t pc, uint32_t address,
                                                                     uint32_t action, uint32_t arrivals) {
-    if (!data) return SANITIZER_PATCH_SUCCESS;
+    if (!is_recorded(data)) return SANITIZER_PATCH_SUCCESS;
     const uint32_t together = __activemask();
     const uint32_t parity = action == SANITIZER_CUDA_BARRIER_WAIT ? phase_parity(address) : 0;
     Writer writer(data, pc, address % (1U << kRankShift));  // A record names one barrier, in any blocks.
@@ -143,7 +159,7 @@ template <typename... Values>
 __device__ __forceinline__ SanitizerPatchResult send_tensor_copy(void* data, uint64_t pc, uint64_t map,
                                                                  Values... values) {
     static_assert(sizeof...(values) == kTensorArguments);
-    if (!data) return SANITIZER_PATCH_SUCCESS;
+    if (!is_recorded(data)) return SANITIZER_PATCH_SUCCESS;
     Writer writer(data, pc);
     writer.reserve(kTensorArguments + kTensorMapWords);
     put_arguments(writer, kTensorCopy, static_cast<uint32_t>(values)...);

@@ -1,5 +1,4 @@
 // The library injected into the traced program: patches its modules and records what it does.
-#include <dlfcn.h>
 #include <elf.h>
 #include <sanitizer.h>
 
@@ -7,10 +6,13 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "drain.h"
 #include "memory_log.h"
+#include "plan.h"
+#include "region.h"
 #include "session.h"
 
 namespace tracer {
@@ -54,11 +56,13 @@ struct Context {
     bool has_patches = false;
     void* allocation = nullptr;
     Channel* channel = nullptr;
+    Sample* samples = nullptr;
     HostRing* ring = nullptr;
     std::unique_ptr<Drain> drain;
 };
 
 struct Module {
+    CUcontext context = nullptr;  // null if none of its kernels can be selected
     std::string cubin;  // until the first selected launch stores it
     std::string file;
     bool patched = false;
@@ -77,10 +81,12 @@ struct Flight {
 struct State {
     Session session;
     MemoryLog memory_log{session};
+    Plan plan{setting("RUNNER_TRACE_PLAN")};
     std::mutex mutex;
     std::map<CUcontext, Context> contexts;
     std::map<CUmodule, Module> modules;
-    uint64_t stored_modules = 0, next_slot = 0;
+    uint64_t stored_modules = 0, next_slot = 0, regions = 0;
+    bool patching = region.inside(), has_graphs = false;
 }& state = *new State;
 
 Session& session = state.session;
@@ -106,9 +112,8 @@ std::string beside_this_library(const char* name) {
 }
 
 void log_device(CUdevice device) {
-    void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    const auto get_name = reinterpret_cast<decltype(&cuDeviceGetName)>(dlsym(driver, "cuDeviceGetName"));
-    const auto get = reinterpret_cast<decltype(&cuDeviceGetAttribute)>(dlsym(driver, "cuDeviceGetAttribute"));
+    const auto get_name = DRIVER(cuDeviceGetName);
+    const auto get = DRIVER(cuDeviceGetAttribute);
     if (!get_name || !get) return;
     char name[256] = "";
     int major = 0, minor = 0, sm_count = 0;
@@ -123,19 +128,85 @@ void log_device(CUdevice device) {
                     .add("sm_count", sm_count));
 }
 
-void patch(const Sanitizer_ResourceModuleData& loaded) {
-    const std::lock_guard lock(state.mutex);
-    if (session.finished() || !loaded.pCubin) return;
-    Context& context = state.contexts[loaded.context];
+void patch(CUmodule handle, Module& module) {
+    Context& context = state.contexts[module.context];
     context.has_patches =
         context.has_patches ||
-        succeeded(sanitizerAddPatchesFromFile(beside_this_library("patches.fatbin").c_str(), loaded.context),
+        succeeded(sanitizerAddPatchesFromFile(beside_this_library("patches.fatbin").c_str(), module.context),
                   "load the patches for this GPU");
     if (!context.has_patches) return;
     for (const auto& [instruction, hook] : kHooks)
-        if (!succeeded(sanitizerPatchInstructions(instruction, loaded.module, hook), "hook a module")) return;
-    if (succeeded(sanitizerPatchModule(loaded.module), "patch a module"))
-        state.modules[loaded.module] = {std::string(loaded.pCubin, loaded.cubinSize), "", true, {}};
+        if (!succeeded(sanitizerPatchInstructions(instruction, handle, hook), "hook a module")) return;
+    module.patched = succeeded(sanitizerPatchModule(handle), "patch a module");
+}
+
+void on_module(const Sanitizer_ResourceModuleData& loaded) {
+    const std::lock_guard lock(state.mutex);
+    if (session.finished() || !loaded.pCubin) return;
+    const std::string_view cubin(loaded.pCubin, loaded.cubinSize);
+    if (state.plan && !state.plan.names_any_of(cubin)) return;
+    Module& module = state.modules[loaded.module] = {loaded.context, std::string(cubin), "", false, {}};
+    if (state.patching) patch(loaded.module, module);
+}
+
+// Hooks slow a kernel down even when idle, so modules have them only around the region.
+void set_patching(bool patching) {
+    std::set<CUcontext> contexts;
+    {
+        const std::lock_guard lock(state.mutex);
+        if (std::exchange(state.patching, patching) == patching) return;
+        for (const auto& [handle, module] : state.modules)
+            if (module.context) contexts.insert(module.context);
+    }
+    for (CUcontext context : contexts) {
+        if (DRIVER(cuCtxPushCurrent)(context) != CUDA_SUCCESS) continue;
+        DRIVER(cuCtxSynchronize)();  // no kernel may be running the code that changes
+        {
+            const std::lock_guard lock(state.mutex);
+            for (auto& [handle, module] : state.modules) {
+                if (module.context != context || module.patched == patching) continue;
+                if (patching)
+                    patch(handle, module);
+                else
+                    module.patched = !succeeded(sanitizerUnpatchModule(handle), "remove a module's hooks");
+            }
+        }
+        DRIVER(cuCtxPopCurrent)(&context);
+    }
+}
+
+// A program that enters the region again and again would spend its time patching.
+void on_region(bool inside) {
+    ++depth;
+    if (inside && !session.finished()) ++state.regions, set_patching(true);
+    if (!inside && !state.has_graphs && (state.regions == 1 || session.finished())) set_patching(false);
+    --depth;
+}
+
+constexpr Sanitizer_CallbackId kDriverCalls[] = {
+    SANITIZER_CBID_DRIVER_API_cuMemSetAccess,
+    SANITIZER_CBID_DRIVER_API_cuProfilerStart,
+    SANITIZER_CBID_DRIVER_API_cuProfilerStop,
+    SANITIZER_CBID_DRIVER_API_cuGraphCreate,
+    SANITIZER_CBID_DRIVER_API_cuStreamBeginCapture_v2,
+    SANITIZER_CBID_DRIVER_API_cuStreamBeginCapture_v2_ptsz,
+};
+
+void on_driver_call(Sanitizer_CallbackId id, bool entering) {
+    if (id == SANITIZER_CBID_DRIVER_API_cuMemSetAccess) return void(mapping = entering);
+    if (!entering) return;
+    if (id == SANITIZER_CBID_DRIVER_API_cuProfilerStart) return region.on_profiler(true);
+    if (id == SANITIZER_CBID_DRIVER_API_cuProfilerStop) return region.on_profiler(false);
+    // A graph keeps its kernels as they were when it was made, and waiting for the GPU would end a capture.
+    state.has_graphs = true;
+    if (!session.finished()) set_patching(true);
+}
+
+// Launches on other streams will read it too, so it must be there before this returns.
+template <typename Value>
+bool upload(Value* destination, Value* values, size_t count, Sanitizer_StreamHandle stream) {
+    return succeeded(sanitizerMemcpyHostToDeviceAsync(destination, values, count * sizeof *values, stream), "copy") &&
+           succeeded(sanitizerStreamSynchronize(stream), "wait for a stream");
 }
 
 bool open_channel(Context& context, const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream) {
@@ -146,11 +217,11 @@ bool open_channel(Context& context, const Sanitizer_LaunchData& launch, Sanitize
         return false;
     const uint64_t aligned = (reinterpret_cast<uint64_t>(context.allocation) + kSlots - 1) & ~(kSlots - 1);
     context.channel = reinterpret_cast<Channel*>(aligned);
-    Channel channel{0, kRingWords, context.ring->words, &context.ring->consumed};
-    // Launches on other streams will use the channel too, so it must be there before this returns.
-    if (!succeeded(sanitizerMemcpyHostToDeviceAsync(context.channel, &channel, sizeof channel, stream), "copy") ||
-        !succeeded(sanitizerStreamSynchronize(stream), "wait for a stream"))
-        return false;
+    context.samples = state.plan ? reinterpret_cast<Sample*>(context.channel + 1) : nullptr;
+    Channel channel{0, kRingWords, context.ring->words, &context.ring->consumed, context.samples};
+    std::vector<Sample> none(kGroupSlots);
+    if (!upload(context.channel, &channel, 1, stream)) return false;
+    if (context.samples && !upload(context.samples, none.data(), none.size(), stream)) return false;
     context.drain = std::make_unique<Drain>(context.ring);
     log_device(launch.device);
     return true;
@@ -189,26 +260,31 @@ bool store_cubin(Module& module) {
     if (!module.file.empty()) return true;
     const std::string name =
         "module-" + std::to_string(session.process()) + '-' + std::to_string(state.stored_modules++) + ".cubin";
-    if (session.append(name, module.cubin)) module = {"", name, true, separate_functions(module.cubin)};
+    if (session.append(name, module.cubin)) module = {module.context, "", name, true, separate_functions(module.cubin)};
     return !module.file.empty();
 }
 
 // The launch's slot, if it is selected and can be recorded.
 std::optional<uint32_t> start_recording(const Sanitizer_LaunchData& launch, Sanitizer_StreamHandle stream,
                                         bool in_graph) {
-    const uint64_t id = session.next_launch();
+    const Plan::Pick* pick = state.plan && region.inside() ? state.plan.next(launch) : nullptr;
+    if (state.plan && !(pick && session.claims(pick->id))) return std::nullopt;
+    const uint64_t id = pick ? pick->id : session.next_launch();
     Entry entry("launch");
     entry.add("id", id).add("mangled_name", launch.functionName).add("name", demangled(launch.functionName));
-    if (!session.selects(id, launch.functionName)) {
+    if (!pick && !(region.inside() && session.selects(id, launch.functionName))) {
         session.log(entry);
         return std::nullopt;
     }
     Module& module = state.modules[launch.module];
     Context& context = state.contexts[launch.context];
-    const uint64_t blocks = uint64_t{launch.gridDim_x} * launch.gridDim_y * launch.gridDim_z;
+    uint64_t blocks = uint64_t{launch.gridDim_x} * launch.gridDim_y * launch.gridDim_z;
     const bool ready =
         module.patched && blocks <= UINT32_MAX && open_channel(context, launch, stream) && store_cubin(module);
+    Sample sample = pick ? sample_of(launch, pick->blocks) : Sample{};
+    if (pick) blocks = std::min(blocks, blocks_in(sample));
     session.log(entry.add("cubin", module.file)
+                    .add("blocks", blocks)
                     .add("stream", memory_log.number_of(stream))
                     .add("device", launch.device)
                     .add("grid", launch.gridDim_x, launch.gridDim_y, launch.gridDim_z)
@@ -223,6 +299,7 @@ std::optional<uint32_t> start_recording(const Sanitizer_LaunchData& launch, Sani
         if (!group->second) return std::nullopt;
         slot = group->second + launch.gridId % kGroupSlots;
     }
+    if (pick && !upload(context.samples + slot % kGroupSlots, &sample, 1, stream)) return std::nullopt;
     if (!context.drain->attach(slot, std::make_unique<LaunchFile>(session, id, blocks, threads))) return std::nullopt;
     flights.push_back({id, slot, &context, launch.module, launch.functionName});
     return slot;
@@ -284,7 +361,7 @@ void on_resource(Sanitizer_CallbackId id, const void* data) {
     const auto* memory = static_cast<const Sanitizer_ResourceMemoryData*>(data);
     const auto* module = static_cast<const Sanitizer_ResourceModuleData*>(data);
     switch (id) {
-        case SANITIZER_CBID_RESOURCE_MODULE_LOADED: return patch(*module);
+        case SANITIZER_CBID_RESOURCE_MODULE_LOADED: return on_module(*module);
         case SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING: return forget(state.modules, module->module);
         case SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC:
             return memory_log.allocation(*memory, mapping ? "vmm" : "plain");
@@ -323,8 +400,8 @@ void dispatch(Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, const vo
         case SANITIZER_CB_DOMAIN_RESOURCE: return on_resource(id, data);
         case SANITIZER_CB_DOMAIN_GRAPHS: return on_graph(id, data);
         case SANITIZER_CB_DOMAIN_DRIVER_API:
-            mapping = static_cast<const Sanitizer_CallbackData*>(data)->callbackSite == SANITIZER_API_ENTER;
-            return;
+            return on_driver_call(id,
+                                  static_cast<const Sanitizer_CallbackData*>(data)->callbackSite == SANITIZER_API_ENTER);
         case SANITIZER_CB_DOMAIN_MEMSET: return memory_log.memset(*static_cast<const Sanitizer_MemsetData*>(data));
         case SANITIZER_CB_DOMAIN_MEMCPY:
             if (id <= kBatchedCopyStarting) memory_log.copy(*static_cast<const Sanitizer_MemcpyData*>(data));
@@ -359,7 +436,8 @@ void attach() {
     for (const auto domain : {SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CB_DOMAIN_GRAPHS,
                               SANITIZER_CB_DOMAIN_MEMCPY, SANITIZER_CB_DOMAIN_MEMSET})
         succeeded(sanitizerEnableDomain(1, subscriber, domain), "enable callbacks");
-    sanitizerEnableCallback(1, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, SANITIZER_CBID_DRIVER_API_cuMemSetAccess);
+    for (const auto call : kDriverCalls) sanitizerEnableCallback(1, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, call);
+    region.watch(on_region);
 }
 
 // Under LD_PRELOAD, ask the driver to call back when it starts. Starting it from here instead would

@@ -1,6 +1,5 @@
 // The recording folder that a traced program and its child processes share, and this process's journal.
 #pragma once
-#include <cxxabi.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <sys/mman.h>
@@ -8,68 +7,14 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
 #include <cstdio>
-#include <cstdlib>
-#include <cstring>
 #include <sstream>
 #include <string>
 #include <vector>
 
+#include "entry.h"
+
 namespace tracer {
-
-inline std::string setting(const char* name, const char* fallback = "") {
-    const char* value = std::getenv(name);
-    return value && *value ? value : fallback;
-}
-
-inline std::string demangled(const char* name) {
-    // A plain name such as "f" would be taken for a type's code.
-    char* text = std::strncmp(name, "_Z", 2) ? nullptr : abi::__cxa_demangle(name, nullptr, nullptr, nullptr);
-    std::string result = text ? text : name;
-    std::free(text);
-    return result;
-}
-
-inline bool write_all(int file, const void* data, size_t size) {
-    for (const char* next = static_cast<const char*>(data); size;) {
-        const ssize_t written = ::write(file, next, size);
-        if (written < 0 && errno != EINTR) return false;
-        if (written > 0) next += written, size -= written;
-    }
-    return true;
-}
-
-// One line of JSON.
-class Entry {
-public:
-    explicit Entry(const char* op) : text_(std::string("{\"op\": \"") + op + '"') {}
-
-    Entry& add(const char* key, uint64_t value) { return add_json(key, std::to_string(value)); }
-
-    Entry& add(const char* key, uint32_t x, uint32_t y, uint32_t z) {
-        return add_json(key, '[' + std::to_string(x) + ", " + std::to_string(y) + ", " + std::to_string(z) + ']');
-    }
-
-    Entry& add(const char* key, const std::string& value) {
-        std::string quoted = "\"";
-        for (const unsigned char character : value) {
-            if (character == '"' || character == '\\') quoted += '\\';
-            quoted += character < ' ' ? ' ' : character;
-        }
-        return add_json(key, quoted + '"');
-    }
-
-    Entry& add_json(const char* key, const std::string& json) {
-        text_ += std::string(", \"") + key + "\": " + json;
-        return *this;
-    }
-
-    std::string line() const { return text_ + "}\n"; }
-
-private:
-    std::string text_;
-};
 
 class Session {
 public:
@@ -110,6 +55,13 @@ public:
 
     bool selects(uint64_t launch, const char* mangled_name) {
         return !finished() && in_ranges(launch) && matches(mangled_name) && counters_->selected++ < count_;
+    }
+
+    // True for only one of the processes that come to a planned launch.
+    bool claims(uint64_t launch) {
+        const int file = ::open(path("claim-" + std::to_string(launch)).c_str(), O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (file >= 0) ::close(file), ++counters_->selected;
+        return file >= 0 && !stopped();
     }
 
     // True once no later launch can be selected.
