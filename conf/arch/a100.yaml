@@ -1,6 +1,7 @@
 # The A100 with 80 GB. Not validated on hardware. Sources:
 #   [accel]  Accel-Sim's tested configuration SM80_A100 (github.com/accel-sim/gpgpu-sim_distribution)
 #   [cuda]   NVIDIA's cuda_occupancy.h, for compute capability 8.0
+#   [sheet]  NVIDIA's data sheet
 #   [guess]  no source: an estimate in line with the other presets
 # What is not listed here is taken over from the V100.
 defaults: [v100, _self_]
@@ -40,3 +41,6 @@ dram:                              # times are [accel]'s at 1,512 MHz, in SM cyc
   row_cycle: 67                    # [accel] RC
   activate_interval: 3             # [guess]
   write_activate_interval: 3       # [guess]
+  size: 80g                        # [sheet]
+board:
+  link_gb_per_second: 31.5         # [sheet] PCIe 4.0 x16

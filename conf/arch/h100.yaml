@@ -5,6 +5,7 @@
 #   [fit]       chosen to match the counters of the validation study's probes and tuning kernels
 #   [accel]     Accel-Sim's tested configuration SM90_H100 (github.com/accel-sim/gpgpu-sim_distribution)
 #   [cuda]      NVIDIA's cuda_occupancy.h
+#   [sheet]     NVIDIA's data sheet
 #   [guess]     no source: an estimate
 name: H100 SXM
 validated: true
@@ -122,3 +123,7 @@ dram:
   refresh_cycles: 400              # [probe]
   turnaround: 40                   # [fit]
   write_batch: 128                 # [fit]
+  size: 80g                        # [sheet]
+board:
+  link_gb_per_second: 63           # [sheet] PCIe 5.0 x16
+  tensor_clock_mhz: 1820           # [probe]

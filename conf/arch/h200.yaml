@@ -1,5 +1,5 @@
 # The H100's chip with more L2 and faster memory. Not validated on hardware; workload=calibration measures one. Sources:
-#   [sheet]  NVIDIA's stated 4.8 TB/s
+#   [sheet]  NVIDIA's data sheet
 #   [accel]  the slices that Accel-Sim's authors count on the card (accel-sim/accel-sim-framework)
 #   [guess]  no source: the H100's figure, scaled by that count
 defaults: [h100, _self_]
@@ -12,3 +12,4 @@ l2:
 dram:
   channels: 96                     # [guess]
   gb_per_second: 4800              # [sheet]
+  size: 141g                       # [sheet]

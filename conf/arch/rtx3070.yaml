@@ -1,6 +1,7 @@
 # Not validated on hardware. Sources:
 #   [accel]  Accel-Sim's tested configuration SM86_RTX3070 (github.com/accel-sim/gpgpu-sim_distribution)
 #   [cuda]   NVIDIA's cuda_occupancy.h, for compute capability 8.6
+#   [sheet]  NVIDIA's data sheet
 #   [guess]  no source: an estimate in line with the other presets
 # What is not listed here is taken over from the V100.
 defaults: [v100, _self_]
@@ -39,3 +40,6 @@ dram:                              # times are [accel]'s at 3,500 MHz, in SM cyc
   row_cycle: 25                    # [accel] RC
   activate_interval: 4             # [accel] RRD
   write_activate_interval: 4       # [accel] RRD
+  size: 8g                         # [sheet]
+board:
+  link_gb_per_second: 31.5         # [sheet] PCIe 4.0 x16

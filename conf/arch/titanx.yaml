@@ -1,5 +1,6 @@
 # The Pascal TITAN X. Not validated on hardware. Sources:
 #   [accel]  Accel-Sim's tested configuration SM6_TITANX (github.com/accel-sim/gpgpu-sim_distribution)
+#   [sheet]  NVIDIA's data sheet
 #   [guess]  no source: an estimate in line with the other presets
 # What is not listed here is taken over from the V100. Pascal's dual issue is not modelled.
 defaults: [v100, _self_]
@@ -42,3 +43,4 @@ dram:                              # times are [accel]'s at 2,500 MHz, in SM cyc
   row_cycle: 29                    # [accel] RC
   activate_interval: 4.5           # [accel] RRD
   write_activate_interval: 4.5     # [accel] RRD
+  size: 12g                        # [sheet]

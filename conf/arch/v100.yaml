@@ -1,6 +1,7 @@
 # Not validated on hardware. Sources:
 #   [accel]  Accel-Sim's tested configuration SM7_QV100 (github.com/accel-sim/gpgpu-sim_distribution)
 #   [cuda]   NVIDIA's cuda_occupancy.h, for compute capability 7.0
+#   [sheet]  NVIDIA's data sheet
 #   [guess]  no source: an estimate in line with the other presets
 name: V100
 validated: false
@@ -108,3 +109,6 @@ dram:                              # times are [accel]'s at 850 MHz, in SM cycle
   refresh_cycles: 0                # [accel]
   turnaround: 15                   # [guess]
   write_batch: 16                  # [guess]
+  size: 32g                        # [sheet]
+board:
+  link_gb_per_second: 15.75        # [sheet] PCIe 3.0 x16

@@ -26,6 +26,10 @@ def _between(low: float, high: float) -> Any:
     return field(metadata={"range": (low, high)})
 
 
+def _unknown_or_up_to(high: float) -> Any:
+    return field(default=0, metadata={"range": (0, high)})
+
+
 def _cycles(low: int = 0) -> Any:
     return _between(low, 1_000_000)
 
@@ -183,6 +187,7 @@ class Dram:
     refresh_cycles: int = _cycles()  # for which a bank is closed in each such interval
     turnaround: float = _cycles()  # lost when the bus turns between reading and writing
     write_batch: int = _between(1, 4096)  # lines written for each turn
+    size: Size = _unknown_or_up_to(1 << 50)  # of the card's memory; only a prediction uses it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,6 +196,17 @@ class CopyEngine:
 
     latency: int = _cycles()
     bytes_per_cycle: float = _between(0.01, 1 << 20)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Board:
+    """What only a prediction uses. With 0, the link is the recording GPU's, and the clock holds."""
+
+    link_gb_per_second: float = _unknown_or_up_to(1e6)  # to the host, one way, at the pins
+    fp32_clock_mhz: float = _unknown_or_up_to(
+        100_000
+    )  # what the power limit leaves at full load
+    tensor_clock_mhz: float = _unknown_or_up_to(100_000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,6 +226,7 @@ class Arch:
     interconnect: Interconnect
     l2: L2
     dram: Dram
+    board: Board = Board()
 
     def __post_init__(self) -> None:
         for key, value, limits in _leaves(self):

@@ -53,6 +53,11 @@ class Simulator:
                     if direction == "device_to_device":
                         self._gpu.copy(destination, size, kinds.WRITE)
 
+    def warm(self, footprint: _engine.Footprint) -> None:
+        """Leave in L2 what a kernel would, in a fraction of the time that running it takes."""
+        with self._alone():
+            self._gpu.warm(footprint)
+
     def flush(self) -> None:
         with self._alone():
             self._gpu.flush()
@@ -94,6 +99,7 @@ class Simulator:
             derive_metrics(counters, list(traffic.values()), self.arch),
             {index - 1: values for index, values in traffic.items() if index},
             dict(unknown),
+            executions,
         )
 
     @contextmanager

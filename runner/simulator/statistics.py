@@ -1,6 +1,7 @@
 """What a simulated kernel reports, derived from the engine's counters."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,6 +36,7 @@ class KernelResult:
     metrics: dict[str, float]  # a ratio with nothing to divide by is left out
     allocations: dict[int, dict[str, int]]  # traffic, by the number of the Allocate command, from 0
     unknown_opcodes: dict[str, int]  # how often each was executed
+    executions: Sequence[int] = ()  # the same for each static instruction
 
 
 def derive_metrics(counters: dict[str, int], traffic: list[dict[str, int]], arch: Arch) -> dict[str, float]:

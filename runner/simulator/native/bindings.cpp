@@ -148,6 +148,13 @@ nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, std::uint64_t 
     return nb::make_tuple(counters, allocations, outcome.statistics.executions);
 }
 
+void make_footprint(Footprint* footprint, const Program& program, unsigned warps_per_block, std::uint64_t wave,
+                    std::size_t most_lines, nb::iterator chunks) {
+    const nb::gil_scoped_release unlock;
+    const ChunkSource source = [&] { return next_chunk(chunks); };
+    new (footprint) Footprint(find_footprint(program, warps_per_block, wave, most_lines, source));
+}
+
 }  // namespace
 
 NB_MODULE(_engine, module) {
@@ -157,6 +164,10 @@ NB_MODULE(_engine, module) {
         .value("WRITE", CopyKind::Write)
         .value("READ", CopyKind::Read);
     nb::class_<Program>(module, "Program").def("__init__", make_program);
+    nb::class_<Footprint>(module, "Footprint")
+        .def("__init__", make_footprint)
+        .def_prop_ro("lines", [](const Footprint& footprint) { return footprint.touches.size(); })
+        .def_ro("sharing", &Footprint::sharing);
     nb::class_<Gpu>(module, "Gpu")
         .def("__init__",
              [](Gpu* gpu, std::map<std::string, double> numbers, std::map<std::string, std::string> names,
@@ -164,6 +175,7 @@ NB_MODULE(_engine, module) {
                 Cycle run_ahead) { new (gpu) Gpu({std::move(numbers), std::move(names)}, threads, run_ahead); })
         .def("allocate", &Gpu::allocate)
         .def("copy", &Gpu::copy)
+        .def("warm", &Gpu::warm, nb::call_guard<nb::gil_scoped_release>())
         .def("flush", &Gpu::flush)
         .def("run", run);
 }

@@ -48,6 +48,10 @@ void Gpu::copy(Address address, std::uint64_t size, CopyKind kind) {
         groups_[topology_.locate(line).group].copy(line, kind);
 }
 
+void Gpu::warm(const Footprint& footprint) {
+    for (const Touch& touch : footprint.touches) groups_[topology_.locate(touch.line).group].warm(touch);
+}
+
 void Gpu::flush() {
     for (MemoryGroup& group : groups_) group.flush();
 }

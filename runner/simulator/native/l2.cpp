@@ -255,18 +255,21 @@ MemoryGroup::Slice& MemoryGroup::slice_in(unsigned partition, const Place& place
     return slices_[partition * slices_per_partition_ + place.slice];
 }
 
+// Takes no time, and forgets what it evicts.
+MemoryGroup::Line& MemoryGroup::hold(unsigned partition, const Place& place, unsigned sectors) {
+    Cache<Line>& cache = slice_in(partition, place).cache;
+    Cache<Line>::Victim victim;
+    Line* state = cache.find(place.set, place.line);
+    if (!state) state = &cache.insert(place.set, place.line, victim);
+    state->valid |= sectors;
+    return *state;
+}
+
 void MemoryGroup::copy(Address line, CopyKind kind) {
     const Place place = place_of(line);
-    const auto hold = [&](Cache<Line>& cache) -> Line& {
-        Cache<Line>::Victim victim;
-        Line* state = cache.find(place.set, line);
-        if (!state) state = &cache.insert(place.set, line, victim);
-        state->valid = kAllSectors;
-        return *state;
-    };
     Cache<Line>& home = slice_in(place.home_partition, place).cache;
     const bool streams = kind != CopyKind::Write && !home.find(place.set, line);
-    Line& state = hold(home);
+    Line& state = hold(place.home_partition, place, kAllSectors);
     if (streams && host_copies_ == HostCopies::EvictFirst) home.evict_first(place.set, line);
     if (kind == CopyKind::Read) return;
 
@@ -277,7 +280,20 @@ void MemoryGroup::copy(Address line, CopyKind kind) {
         limit_dirty(slice_in(place.home_partition, place), place.set,
                     [&](Address, Line& old) { set_dirty(old, false); });
     if (kind == CopyKind::Write)  // by SMs on both sides, which each leave a copy
-        hold(slice_in(scramble(line / kLinesPerWriter) % topology_.partitions, place).cache);
+        hold(scramble(line / kLinesPerWriter) % topology_.partitions, place, kAllSectors);
+}
+
+void MemoryGroup::warm(const Touch& touch) {
+    const Place place = place_of(touch.line);
+    Line& state = hold(place.home_partition, place, touch.sectors);
+    if (touch.written) drop_copies(place, place.home_partition);
+    if (touch.written && write_policy_ == WritePolicy::WriteBack) {
+        state.dirty |= touch.written;
+        limit_dirty(slice_in(place.home_partition, place), place.set,
+                    [&](Address, Line& old) { set_dirty(old, false); });
+    }
+    for (unsigned partition = 0; partition < topology_.partitions; ++partition)
+        if (touch.sides >> partition % 2 & 1) hold(partition, place, touch.sectors);
 }
 
 void MemoryGroup::flush() {

@@ -6,6 +6,7 @@
 
 #include "cache.hpp"
 #include "dram.hpp"
+#include "footprint.hpp"
 #include "interconnect.hpp"
 #include "read_merger.hpp"
 
@@ -32,6 +33,7 @@ public:
 
     // A copy between kernels, which takes no time but leaves its lines in the cache.
     void copy(Address line, CopyKind kind);
+    void warm(const Touch& touch);
     void flush();
 
 private:
@@ -65,6 +67,7 @@ private:
     Place place_of(Address line) const;
     Slice& slice_in(unsigned partition, const Place& place);
     Line& line_in(Slice& slice, const Place& place, Visit& visit);
+    Line& hold(unsigned partition, const Place& place, unsigned sectors);
 
     Cycle read(const Request& request, const Place& place, unsigned partition, Visit& visit);
     Cycle write(const Request& request, const Place& place, unsigned partition, Visit& visit);

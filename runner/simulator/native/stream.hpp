@@ -82,6 +82,7 @@ public:
 
     std::uint32_t mask() const { return mask_; }
     unsigned active_lanes() const { return active_lanes_; }
+    std::size_t records_left() const { return records_.left(); }
 
     void read_access(const Instruction& instruction, Access& access);
     BarrierRecord read_barrier();

@@ -1,0 +1,8 @@
+# Not validated on hardware. Sources:
+#   [sheet]  NVIDIA's stated figures for the card
+#   [guess]  no source: an estimate in line with the other presets
+defaults: [v100, _self_]
+name: V100 PCIe 32 GB
+clock_mhz: 1380                    # [sheet] 14 TFLOP/s in FP32
+dram:
+  gb_per_second: 900               # [sheet]

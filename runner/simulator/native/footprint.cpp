@@ -1,0 +1,123 @@
+#include "footprint.hpp"
+
+#include <unordered_map>
+
+#include "coalescer.hpp"
+
+namespace engine {
+namespace {
+
+class Gatherer {
+public:
+    Gatherer(const Program& program, std::uint64_t wave) : program_(program), wave_(wave) {}
+
+    void add_block(const std::vector<std::uint8_t>& bytes, unsigned warps) {
+        BlockReader block(bytes, warps);
+        for (unsigned warp = 0; warp < warps; ++warp) add_warp(block.next_warp());
+        ++block_;
+    }
+
+    Footprint finish(std::size_t most_lines) const {
+        Footprint footprint;
+        std::vector<Touch>& touches = footprint.touches;
+        for (const auto& [number, page] : pages_)
+            for (const Seen& seen : page)
+                if (seen.touch.sectors) touches.push_back(seen.touch);
+        if (!touches.empty()) footprint.sharing = static_cast<double>(visits_) / static_cast<double>(touches.size());
+        std::sort(touches.begin(), touches.end(),
+                  [](const Touch& a, const Touch& b) { return std::tie(a.when, a.line) < std::tie(b.when, b.line); });
+        touches.erase(touches.begin(), touches.end() - static_cast<std::ptrdiff_t>(std::min(most_lines, touches.size())));
+        touches.shrink_to_fit();
+        return footprint;
+    }
+
+private:
+    static constexpr unsigned kPageLines = 16;
+
+    struct Seen {
+        Touch touch;
+        std::uint64_t last_block = 0;
+    };
+    using Page = std::array<Seen, kPageLines>;
+
+    // A warp's progress through its records stands for the time within its wave.
+    void add_warp(WarpStream warp) {
+        const auto records = static_cast<float>(warp.records_left());
+        while (const Instruction* instruction = warp.advance(program_)) {
+            if (!warp.mask() || instruction->record == Record::None) continue;
+            when_ = static_cast<float>(block_ / wave_ + 1) - static_cast<float>(warp.records_left()) / (records + 1);
+            switch (instruction->record) {
+                case Record::Barrier: warp.read_barrier(); break;
+                case Record::MemoryBarrier: warp.read_memory_barrier(); break;
+                case Record::BulkCopy: add_bulk_copy(warp.read_bulk_copy(boxes_)); break;
+                case Record::AsyncCopy: add_access(warp, *instruction); [[fallthrough]];
+                default: add_access(warp, *instruction);
+            }
+        }
+    }
+
+    void add_access(WarpStream& warp, const Instruction& instruction) {
+        warp.read_access(instruction, access_);
+        if (access_.space != Space::Global || !access_.lanes) return;
+        lines_.clear();
+        coalesce(access_, instruction.width, lines_);
+        const bool writes = instruction.action != Action::Load && instruction.action != Action::AsyncCopy;
+        for (const LineAccess& line : lines_) add(line, writes);
+    }
+
+    void add_bulk_copy(const BulkCopyRecord& copy) {
+        const bool writes = copy.action == BulkCopyRecord::Action::Store || copy.action == BulkCopyRecord::Action::Reduce;
+        for (const Box& box : boxes_) {
+            for (std::uint64_t row = 0; row < box.rows; ++row) {
+                for (std::uint64_t done = 0; done < box.row_bytes;) {
+                    const Address address = box.address + row * box.pitch + done;
+                    LineAccess line{address / kLineBytes};
+                    done += touch_bytes(line, address, box.row_bytes - done);
+                    add(line, writes);
+                }
+            }
+        }
+    }
+
+    void add(const LineAccess& line, bool writes) {
+        if (!page_ || page_number_ != line.line / kPageLines) page_ = &pages_[page_number_ = line.line / kPageLines];
+        auto& [touch, last_block] = (*page_)[line.line % kPageLines];
+        visits_ += !touch.sectors || last_block != block_;
+        last_block = block_;
+        touch.line = line.line;
+        touch.when = std::max(touch.when, when_);
+        touch.sectors |= line.sectors;
+        if (writes) touch.written |= line.sectors;
+        touch.sides |= 1 << (scramble(block_) >> 16 & 1);
+    }
+
+    const Program& program_;
+    const std::uint64_t wave_;
+    std::uint64_t block_ = 0, visits_ = 0;
+    float when_ = 0;
+    std::unordered_map<Address, Page> pages_;
+    Page* page_ = nullptr;
+    Address page_number_ = 0;
+    Access access_;
+    std::vector<LineAccess> lines_;
+    std::vector<Box> boxes_;
+};
+
+}  // namespace
+
+Footprint find_footprint(const Program& program, unsigned warps_per_block, std::uint64_t wave, std::size_t most_lines,
+                         const ChunkSource& source) {
+    Gatherer gatherer(program, std::max<std::uint64_t>(wave, 1));
+    std::vector<std::uint8_t> block;
+    for (Chunk chunk = source(); chunk.blocks; chunk = source()) {
+        for (ByteReader rest(chunk.bytes->data(), chunk.bytes->size()); rest.left();) {
+            const auto size = ByteReader(rest).read<std::uint32_t>();
+            const std::uint8_t* first = rest.skip(size);
+            block.assign(first, first + size);
+            gatherer.add_block(block, warps_per_block);
+        }
+    }
+    return gatherer.finish(most_lines);
+}
+
+}  // namespace engine
