@@ -6,8 +6,9 @@ from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from runner.simulator.arch import Arch
-from runner.simulator.opcodes import Action, Cost, Unit, cost_of
+from runner.simulator.opcodes import Cost, cost_of
 from runner.traces.model import ALL_LANES, Instruction, Record
+from runner.traces.opcodes import Action, Unit
 
 CODE_LINE_BYTES = 128
 CONSTANT_LINE_BYTES = 64

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.tracer.sass.code import Flag, Flow
+from runner.tracer.sass.code import Flag
 from runner.tracer.sass.disassembly import parse_listing
 from runner.tracer.sass.graphs import post_dominators
 from runner.traces import Control, Space
+from runner.traces.opcodes import Flow
 from support.toy_gpu import code_of, listing
 
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.tracer.sass.code import EDGE, Code, Flag, Flow
+from runner.tracer.sass.code import EDGE, Code, Flag
 from runner.tracer.sass.graphs import Sums
+from runner.traces.opcodes import Flow
 
 # An instruction, and its place among that instruction's successors; -1 is the step to the next instruction.
 Step = tuple[int, int]

@@ -16,19 +16,18 @@ from numpy.typing import NDArray
 from runner.errors import InputError
 from runner.tracer.ncu.counts import Counts
 from runner.tracer.rebuild.edges import edge_table
-from runner.tracer.sass.code import Code, Flag, Flow
-from runner.tracer.sass.disassembly import INSTRUCTION_BYTES, opcodes
+from runner.tracer.sass.code import Code, Flag
+from runner.tracer.sass.disassembly import INSTRUCTION_BYTES
 from runner.traces import Instruction, Kernel, KernelWriter, Record, Space, Totals
+from runner.traces.opcodes import KINDS, Flow
 
 _SIGHTING = np.dtype([("events", "<u8"), ("kind", "<u4"), ("is_undecoded", "<u4"), ("arguments", "<u4", 2)])
-# Hooked only in some forms: an unseen one of these never ran if another with the same opcode was seen.
-_HOOKED_BY_OPCODE = opcodes("BGMMA HGMMA IGMMA LDGDEPBAR QGMMA SYNCS UBLKCP UTMALDG")
 _FUNCTION_ALIGNMENT = 128
 _CLOSE_ENOUGH = 0.005
 _UNSEEN_ACCESSES = {
-    "tensor-map stores": opcodes("UTMASTG UTMAREDG"),
-    "tensor-map loads": opcodes("UTMALDG"),
-    "texture and surface accesses": opcodes("SUATOM SULD SURED SUST TEX TLD TLD4 TXD"),
+    "tensor-map stores": {"UTMASTG", "UTMAREDG"},
+    "tensor-map loads": {"UTMALDG"},
+    "texture and surface accesses": {name for name, kind in KINDS.items() if kind.space == Space.TEXTURE},
 }
 
 
@@ -201,7 +200,8 @@ def _with_sightings(code: Code, sightings: NDArray[np.void]) -> tuple[list[Instr
         extra = tuple(arguments) if kind == _Kind.WARPGROUP else ()
         record = _record_of(instruction, kind)
         instructions[index] = instruction._replace(record=record, immediates=instruction.immediates + extra)
-    hooked = {code.lines[index].opcode for index in seen if code.lines[index].name in _HOOKED_BY_OPCODE}
+    # An unseen instruction never ran if another with the same suffixes was seen.
+    hooked = {code.lines[index].opcode for index in seen if code.lines[index].kind.may_hook}
     like_seen = [index for index, line in enumerate(code.lines) if line.opcode in hooked] if hooked else []
     nodes["flags"][[*seen, *like_seen]] |= np.uint32(Flag.HOOKED)
     nodes["record"][seen] = [instructions[index].record for index in seen]

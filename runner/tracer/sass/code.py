@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from enum import IntEnum, IntFlag
+from enum import IntFlag
+from functools import cache, reduce
+from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.tracer.sass.disassembly import INSTRUCTION_BYTES, Function, Line, opcodes
+from runner.tracer.sass.disassembly import INSTRUCTION_BYTES, Function, Line
 from runner.tracer.sass.graphs import post_dominators
 from runner.tracer.sass.operands import conditions, describe
 from runner.traces import Instruction, Space
+from runner.traces.opcodes import Flow
 
 NOWHERE = 0xFFFFFFFF
 NODE = np.dtype(
@@ -18,25 +21,9 @@ NODE = np.dtype(
 )
 EDGE = np.dtype([(name, "<u8") for name in ("target", "warps", "lanes")])
 
-# The hooks fire for each of these, so one that raised no event never ran.
-_ALWAYS_HOOKED = opcodes(
-    "ATOM ATOMG ATOMS BAR EXIT LD LDG LDGSTS LDL LDS LDSM RED REDG RET SHFL ST STG STL STS STSM"
-)
-_BRANCHES = opcodes("BRA BRX BRXU JMP JMX JMXU")
 _POLL = re.compile(r"LDG?\..*STRONG|ATOM.*\.(CAS|EXCH)\b")
 _POLL_DISTANCE = 200
 _LONGEST_WAIT = 48
-
-
-class Flow(IntEnum):
-    NEXT = 0
-    BRANCH = 1
-    CALL = 2
-    RETURN = 3
-    EXIT = 4
-    OPEN_REGION = 5
-    CLOSE_REGION = 6
-    JOIN = 7
 
 
 class Flag(IntFlag):
@@ -48,15 +35,13 @@ class Flag(IntFlag):
     WAITS = 32
 
 
-_FLOWS = {
-    "CALL": Flow.CALL,
-    "RET": Flow.RETURN,
-    "EXIT": Flow.EXIT,
-    "BSSY": Flow.OPEN_REGION,
-    "BSYNC": Flow.CLOSE_REGION,
-    "WARPSYNC": Flow.JOIN,
-    "BAR": Flow.JOIN,
-} | dict.fromkeys(_BRANCHES, Flow.BRANCH)
+_FLAGS_BY_OPCODE = {
+    r"BRA\.(DIV|CONV)": Flag.GUARDED,
+    r"SYNCS\.PHASECHK": Flag.GUARDED | Flag.POLLS,
+    r"NANOSLEEP\.SYNCS$": Flag.POLLS,
+    # A1T0 is one arrival and no bytes; a plain SYNCS.ARRIVE is one arrival and bytes from a register.
+    r"SYNCS\.ARRIVE(?!.*T0$)|ARRIVES\b(?!.*ARVCNT$)": Flag.EXPECTS_BYTES,
+}
 
 
 class Code:
@@ -89,7 +74,7 @@ class Code:
             local = {name: start + at for name, at in function.labels.items() if at < len(function.lines)}
             labels = entries | local
             for index, line in enumerate(function.lines, start):
-                flow, flags, targets = self._classify(index, line, labels, entries)
+                flow, flags, targets = self._classify(index, line, labels)
                 barrier = int(line.operands[-1][1:]) if flow in (Flow.OPEN_REGION, Flow.CLOSE_REGION) else 0
                 rows.append((flow, flags, edges, len(targets), NOWHERE, barrier, 0))
                 self.successors.append(targets)
@@ -101,50 +86,39 @@ class Code:
                 self.nodes["flags"][targets[0] : index + 1] |= np.uint32(Flag.POLLS | Flag.WAITS)
         self._find_meetings([Flow(row[0]) for row in rows], [row[1] & Flag.GUARDED != 0 for row in rows])
 
-    def _classify(
-        self, index: int, line: Line, labels: dict[str, int], entries: dict[str, int]
-    ) -> tuple[Flow, Flag, list[int]]:
-        flow, flags = _FLOWS.get(line.name, Flow.NEXT), Flag(0)
+    def _classify(self, index: int, line: Line, labels: dict[str, int]) -> tuple[Flow, Flag, list[int]]:
         if line.guard in ("!PT", "!UPT"):
             return Flow.NEXT, Flag.NEVER | Flag.GUARDED, []
         if line.opcode == "BPT.TRAP" and not line.guard:
-            return Flow.BRANCH, flags, [index]  # No lane of a kernel that finished got past this.
-        targets = [labels[label] for label in dict.fromkeys(line.targets) if label in labels]
+            return Flow.BRANCH, Flag(0), [index]  # No lane of a kernel that finished got past this.
+        flow, tests = line.kind.flow, conditions(line)
         if flow == Flow.CALL and line.targets and line.targets[0].startswith(".L"):
             flow = Flow.BRANCH  # The compiler leaves some loops by a call that never returns.
-        if line.name in _ALWAYS_HOOKED or (flow == Flow.CALL and targets):
-            flags |= Flag.HOOKED
-        tests = conditions(line) if flow != Flow.NEXT or flags else [line.guard] if line.guard else []
-        if line.name == "LDGSTS":
-            tests = [line.guard] if line.guard else []  # Its operand predicate only turns it into a fill.
-        if tests or _is_poll(line) or line.opcode.startswith(("BRA.DIV", "BRA.CONV")):
-            flags |= Flag.GUARDED
-        sleeps_on_barrier = line.opcode == "NANOSLEEP.SYNCS"
-        if (
-            _is_poll(line)
-            or sleeps_on_barrier
-            or (flow == Flow.BRANCH and tests and self._follows_poll(index, tests))
-        ):
-            flags |= Flag.POLLS
-        if _expects_bytes(line):
-            flags |= Flag.EXPECTS_BYTES
-        if flow == Flow.CALL and any(operand.lstrip("U").startswith("R") for operand in line.operands):
-            flags, targets = flags & ~Flag.HOOKED, sorted(set(entries.values()) - {0})
-        elif flow in (Flow.RETURN, Flow.EXIT) or (flow == Flow.CALL and not targets):
-            targets = [index]
-        elif flow not in (Flow.BRANCH, Flow.CALL):
-            return flow, flags, []
-        if flags & Flag.GUARDED:
+        named = [labels[label] for label in dict.fromkeys(line.targets) if label in labels]
+        is_indirect = flow == Flow.CALL and any(one.lstrip("U").startswith("R") for one in line.operands)
+        holds = {
+            Flag.GUARDED: bool(tests),
+            Flag.HOOKED: line.kind.hooked or (flow == Flow.CALL and bool(named) and not is_indirect),
+            Flag.POLLS: flow == Flow.BRANCH and bool(tests) and self._follows_poll(index, tests),
+        }
+        flags = reduce(or_, filter(holds.get, holds), _flags_of(line.opcode))
+        targets = {
+            Flow.BRANCH: named,
+            Flow.CALL: sorted(self.entries - {0}) if is_indirect else named or [index],
+            Flow.RETURN: [index],
+            Flow.EXIT: [index],
+        }.get(flow)
+        if targets is not None and flags & Flag.GUARDED:
             fall = min(index + 1, len(self.lines) - 1)
             targets = [*(target for target in targets if target != fall or flow != Flow.BRANCH), fall]
-        return flow, flags, targets
+        return flow, flags, targets or []
 
     def _follows_poll(self, index: int, tests: list[str]) -> bool:
         """Whether the nearest write to each tested predicate tests a shared-memory barrier."""
         waiting = {test.lstrip("!") for test in tests}
         for earlier in range(index - 1, max(-1, index - _POLL_DISTANCE), -1):
             if written := waiting.intersection(self.instructions[earlier].destinations):
-                if not _is_poll(self.lines[earlier]):
+                if not self.lines[earlier].opcode.startswith("SYNCS.PHASECHK"):
                     return False
                 waiting -= written
                 if not waiting:
@@ -180,12 +154,6 @@ def _only_waits(loop: Sequence[Instruction]) -> bool:
     return inputs & written <= sleep_times
 
 
-def _is_poll(line: Line) -> bool:
-    return line.opcode.startswith("SYNCS.PHASECHK")
-
-
-def _expects_bytes(line: Line) -> bool:
-    """A1T0 is one arrival and no bytes; a plain SYNCS.ARRIVE is one arrival and bytes from a register."""
-    if line.name == "ARRIVES":
-        return not line.opcode.endswith("ARVCNT")
-    return line.opcode.startswith("SYNCS.ARRIVE") and not line.opcode.endswith("T0")
+@cache
+def _flags_of(opcode: str) -> Flag:
+    return reduce(or_, (flag for form, flag in _FLAGS_BY_OPCODE.items() if re.match(form, opcode)), Flag(0))

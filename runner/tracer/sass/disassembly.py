@@ -10,6 +10,7 @@ from runner.errors import InputError
 from runner.tracer.sass.cubin import Cubin
 from runner.tracer.tools import find_nvdisasm
 from runner.traces import Control
+from runner.traces.opcodes import Kind, kind_of
 
 INSTRUCTION_BYTES = 16
 
@@ -21,10 +22,6 @@ _INSTRUCTION = re.compile(
 _UPPER_HALF = re.compile(r"\s*/\* 0x([0-9a-f]{16}) \*/")
 _TARGET = re.compile(r"`\(([^)]+)\)")
 _ANNOTATION = re.compile(r'\(\*"(?:BRANCH_TARGETS ([^"]*)|[^"]*)"\*\)')
-
-
-def opcodes(names: str) -> frozenset[str]:
-    return frozenset(names.split())
 
 
 class Line(NamedTuple):
@@ -39,6 +36,10 @@ class Line(NamedTuple):
     @property
     def name(self) -> str:
         return self.opcode.partition(".")[0]
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.opcode)
 
 
 @dataclass

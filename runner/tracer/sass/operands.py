@@ -2,9 +2,9 @@
 
 import re
 
-from runner.tracer.sass.disassembly import Line, opcodes
+from runner.tracer.sass.disassembly import Line
 from runner.traces import Instruction, Space
-from runner.traces.opcodes import space_of, width_of
+from runner.traces.opcodes import Action, Unit, width_of
 
 _REGISTER = re.compile(r"(?<![\w.])(U?[RP])(\d+)(\.64)?")
 _PREDICATE = re.compile(r"!?U?P[0-7T]")
@@ -13,22 +13,13 @@ _NUMBER = re.compile(r"(?:0x[0-9a-f]+|g?[sS][bB]\d)")
 _MATRIX_SHAPE = re.compile(r"(16|8)(8)(4|8|16|32|64|128|256)")
 _TYPE_BITS = re.compile(r"(?:[USF]|BF)(\d+)")
 
-_WRITES_NOTHING = opcodes(
-    "ARRIVES BAR BRA BREAK BRX BRXU BSSY BSYNC CALL CCTL DEPBAR EXIT JMP JMX LDGSTS NANOSLEEP R2B RED "
-    "REDAS REDG RET ST STAS STG STL STS STSM SURED SUST UBLKCP UBLKPF UBLKRED UTMACCTL UTMALDG UTMAPF "
-    "UTMAREDG UTMASTG WARPGROUP WARPSYNC YIELD"
-)
-_WRITES_AFTER_PREDICATE = opcodes("ATOM ATOMG ELECT LDG LOP3 MATCH SHFL ULOP3")
-_DOUBLE = opcodes("DADD DFMA DMNMX DMUL DSETP")
-_WARPGROUP_MATRIX = opcodes("BGMMA HGMMA IGMMA QGMMA")
-
 
 def describe(line: Line, pc: int) -> Instruction:
     written = _written_operands(line)
     spans = _spans(line, written)
     registers = [_registers(operand, spans.get(place, 1)) for place, operand in enumerate(line.operands)]
     sources = [name for names in registers[written:] for name in names] + _registers(line.guard, 1)
-    space = Space.REMOTE_SHARED if line.name in ("STAS", "REDAS") else space_of(line.opcode)
+    space = Space.REMOTE_SHARED if line.name in ("STAS", "REDAS") else line.kind.space
     constant = _CONSTANT.search(" ".join(line.operands))
     return Instruction(
         pc,
@@ -44,24 +35,21 @@ def describe(line: Line, pc: int) -> Instruction:
 
 
 def conditions(line: Line) -> list[str]:
-    """The predicates that can keep a branch, exit or access from happening."""
-    operands = line.operands[_written_operands(line) :]
+    """The predicates that can keep an instruction from happening. LDGSTS's operand only makes it a fill."""
+    has_operand_tests = (line.kind.flow or line.kind.hooked) and line.kind.action != Action.ASYNC_COPY
+    operands = line.operands[_written_operands(line) :] if has_operand_tests else ()
     tested = [line.guard, *filter(_PREDICATE.fullmatch, operands)]
     return [predicate for predicate in tested if predicate not in ("", "PT", "UPT")]
-
-
-def is_warpgroup_matrix(line: Line) -> bool:
-    return line.name in _WARPGROUP_MATRIX
 
 
 def _written_operands(line: Line) -> int:
     """Results come first: a register with its carries, or predicates, which a register may follow."""
     operands = line.operands
-    if not operands or line.name in _WRITES_NOTHING or "[" in operands[0]:
+    if not operands or line.kind.no_result or "[" in operands[0]:
         return 0
     if line.name in ("VOTE", "VOTEU"):
         return len(operands) - 1
-    if _PREDICATE.fullmatch(operands[0]) and line.name in _WRITES_AFTER_PREDICATE:
+    if _PREDICATE.fullmatch(operands[0]) and line.kind.result_second:
         return 2
     count, limit = 1, 2 if _PREDICATE.fullmatch(operands[0]) else 3
     while count < min(limit, len(operands)) and _PREDICATE.fullmatch(operands[count]):
@@ -73,17 +61,17 @@ def _spans(line: Line, written: int) -> dict[int, int]:
     """How many registers each operand covers, by its place, where the opcode says so."""
     name, *suffixes = line.opcode.split(".")
     values = [place for place, operand in enumerate(line.operands) if "[" not in operand]
-    if name in _DOUBLE or (name == "CS2R" and "32" not in suffixes):
+    if line.kind.unit == Unit.FP64 or (name == "CS2R" and "32" not in suffixes):
         return dict.fromkeys(values, 2)
     if "WIDE" in suffixes:
         return {0: 2, written + 2: 2}
     if name in ("LDSM", "STSM"):
         return dict.fromkeys(values, int(suffixes[-1]) if suffixes[-1] in ("2", "4") else 1)
-    if space_of(line.opcode) or name in ("ULDC", "LDCU", "SYNCS", "STAS"):
+    if line.kind.space or name in ("ULDC", "LDCU", "SYNCS", "STAS"):
         return dict.fromkeys(values, max(1, width_of(line.opcode) // 4))
     if name in ("F2F", "F2I", "I2F", "FRND"):
         return dict(zip((0, written), _conversion_spans(name, suffixes), strict=True))
-    if name in _WARPGROUP_MATRIX:
+    if line.kind.action == Action.WARPGROUP_MATRIX:
         columns = int(suffixes[0].split("x")[1]) if suffixes and suffixes[0].count("x") == 2 else 8
         accumulator = columns // (4 if suffixes[1:2] == ["F16"] else 2)
         return {place: accumulator if line.operands[place] == line.operands[0] else 4 for place in values}
@@ -122,7 +110,7 @@ def _registers(operand: str, span: int) -> list[str]:
 
 
 def _immediates(line: Line) -> tuple[int, ...]:
-    if is_warpgroup_matrix(line):
+    if line.kind.action == Action.WARPGROUP_MATRIX:
         return (int(line.operands[-1].startswith("gsb")),)
     if line.name == "BAR" or "DEPBAR" in line.opcode:
         numbers = list(filter(_NUMBER.fullmatch, line.operands[:2]))
