@@ -1,6 +1,7 @@
 """Simulate recorded cases and print each kernel's error against its hardware counters. Needs no GPU."""
 
 import argparse
+import csv
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -152,6 +153,17 @@ def summary_table(rows: list[Row]) -> str:
     return _markdown(header, lines)
 
 
+def write_csv(rows: list[Row], path: Path) -> None:
+    with path.open("w", newline="") as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(["kernel", "metric", "measured", "simulated"])
+        for row in rows:
+            for metric in ("cycles", *HIT_RATES, "dram_read_bytes", "dram_write_bytes"):
+                sides = (row.hardware, row.simulated)
+                values = [round(side[metric], 4) if metric in side else "" for side in sides]
+                table.writerow([row.name, metric, *values])
+
+
 def plot(rows: list[Row], path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -212,6 +224,7 @@ def main() -> None:
     parser.add_argument("--flush-caches", action="store_true", help="start every kernel with cold caches")
     parser.add_argument("--jobs", type=int, default=1, help="cases simulated at once")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg")
+    parser.add_argument("--csv", type=Path, metavar="FILE.csv", help="also write the figures as data")
     options = parser.parse_args()
     selected = cases.select(options.cases)
     recorded = [case for case in selected if (options.traces / case / "commands.json").exists()]
@@ -237,6 +250,8 @@ def main() -> None:
         )
     print(f"{rows[0].gpu}: {len(results)} of {len(selected)} cases. Pairs are measured / simulated.")
     print(f"\n{kernel_table(rows)}\n\nMean absolute errors:\n\n{summary_table(rows)}")
+    if options.csv:
+        write_csv(rows, options.csv)
     if options.plot:
         plot(rows, options.plot)
     if failed:

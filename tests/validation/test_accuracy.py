@@ -1,11 +1,13 @@
-"""The stored traces, simulated again, must be as close to the hardware as docs/validation.md says."""
+"""The stored traces, simulated again, must be as close to the hardware as baseline.csv says."""
 
+import csv
 import re
 import subprocess
 import sys
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pytest
 
 from runner.paths import EXPERIMENTS
@@ -25,43 +27,58 @@ def script(name, *arguments, status=0):
     return done.stdout + done.stderr
 
 
-def errors(table):
+def errors(path):
     """For each kernel, its absolute error in cycles (%), hit rates (points) and DRAM traffic (%)."""
+    pairs = {}
+    for row in csv.DictReader(path.read_text().splitlines()):
+        pair = np.array([row["measured"] or 0, row["simulated"] or 0], float)
+        pairs.setdefault(row["kernel"], {})[row["metric"]] = pair
     found = {}
-    for name, cells in re.findall(r"^\| (\w+/[\w ]+?) +\|(.*)\|$", table, re.MULTILINE):
-        cycles, *pairs = cells.split("|")[3:]
-        l1, l2, read, written = (
-            [float(side.replace("-", "0")) for side in pair.split("/")] for pair in pairs
-        )
-        measured, simulated = read[0] + written[0], read[1] + written[1]
+    for name, pair in pairs.items():
+        dram = pair["dram_read_bytes"] + pair["dram_write_bytes"]
         found[name] = {
-            "cycles": abs(float(cycles.strip(" %"))),
-            "l1": abs(l1[1] - l1[0]),
-            "l2": abs(l2[1] - l2[0]),
-            "dram": 100 * abs(simulated - measured) / max(measured, 1),
+            "cycles": 100 * np.ptp(pair["cycles"]) / pair["cycles"][0],
+            "l1": 100 * np.ptp(pair["l1_hit_rate"]),
+            "l2": 100 * np.ptp(pair["l2_hit_rate"]),
+            "dram": 100 * np.ptp(dram) / max(dram[0], 1 << 20),
         }
     return found
 
 
-DOCUMENTED = errors((ROOT / "docs" / "validation.md").read_text())
+def simulated_errors(folder, *arguments):
+    script("compare.py", *arguments, "--csv", folder / "figures.csv")
+    return errors(folder / "figures.csv")
+
+
+BASELINE = errors(STUDY / "baseline.csv")
+DOCUMENTED = dict(
+    re.findall(
+        r"^\| (\w+/[\w ]+?) +\|.*?(\d+\.\d)% \|", (ROOT / "docs/validation.md").read_text(), re.MULTILINE
+    )
+)
 
 
 @pytest.fixture(scope="module")
-def simulated():
-    return errors(script("compare.py"))
+def simulated(tmp_path_factory):
+    return simulated_errors(tmp_path_factory.mktemp("accuracy"))
 
 
 @pytest.mark.parametrize("metric", ["cycles", "l1", "l2", "dram"])
 def test_the_error_has_not_grown(simulated, metric):
     assert {name.split()[0] for name in simulated} == set(STORED) != set()
-    growth = {name: found[metric] - DOCUMENTED[name][metric] for name, found in simulated.items()}
+    growth = {name: found[metric] - BASELINE[name][metric] for name, found in simulated.items()}
     assert fmean(growth.values()) <= 0.5
     assert {name: points for name, points in growth.items() if points > 5} == {}
 
 
-def test_a_wrong_model_shows_in_the_table():
-    wrong = errors(script("compare.py", "linked_lists", "--set", "l2.latency=400"))
-    assert wrong["tuning/linked_lists"]["cycles"] > DOCUMENTED["tuning/linked_lists"]["cycles"] + 5
+def test_a_wrong_model_shows_in_the_figures(tmp_path):
+    wrong = simulated_errors(tmp_path, "linked_lists", "--set", "l2.latency=400")
+    assert wrong["tuning/linked_lists"]["cycles"] > BASELINE["tuning/linked_lists"]["cycles"] + 5
+
+
+def test_the_manual_gives_the_baselines_errors():
+    for name, found in BASELINE.items():
+        assert DOCUMENTED[name] == f"{found['cycles']:.1f}", name
 
 
 def test_every_case_has_its_counters_and_its_row(monkeypatch):
