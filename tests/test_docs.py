@@ -10,7 +10,7 @@ import pytest
 from support.cli import ROOT, environment
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_MORE_THAN_THIS_MACHINE = re.compile(r"needs a GPU|no GPU")
+NEEDS_A_GPU = re.compile(r"needs a GPU|no GPU")
 
 
 def commands_in(page):
@@ -19,22 +19,43 @@ def commands_in(page):
     return [line for line in lines if line.startswith("python -m runner")]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands_in(page)], ids=lambda page: page.name)
-def test_the_documented_commands_run(page, tmp_path):
-    (tmp_path / "experiments").symlink_to(ROOT / "experiments")
+def run_commands(page, folder):
+    """Returns the commands that were refused for want of a GPU. All others must succeed."""
+    (folder / "experiments").symlink_to(ROOT / "experiments")
+    refused = []
     for line in commands_in(page):
         if "cluster=" in line:  # never submit to whatever cluster this machine belongs to
             line += " dry_run=true"
         done = subprocess.run(
             line.replace("python", shlex.quote(sys.executable), 1),
             shell=True,
-            cwd=tmp_path,
+            cwd=folder,
             env=environment(),
             capture_output=True,
             text=True,
         )
-        refused = done.returncode == 2 and NEEDS_MORE_THAN_THIS_MACHINE.search(done.stderr)
-        assert done.returncode == 0 or refused, f"{line}\n{done.stdout}{done.stderr}"
+        if done.returncode == 2 and NEEDS_A_GPU.search(done.stderr):
+            refused.append(line)
+        else:
+            assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+    return refused
+
+
+each_page_with_commands = pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands_in(page)], ids=lambda page: page.name
+)
+
+
+@each_page_with_commands
+def test_the_documented_commands_run(page, tmp_path):
+    if refused := run_commands(page, tmp_path):
+        pytest.skip(f"{len(refused)} of {page.name}'s {len(commands_in(page))} commands need a GPU")
+
+
+@pytest.mark.gpu
+@each_page_with_commands
+def test_the_documented_commands_run_on_a_gpu(page, tmp_path):
+    assert run_commands(page, tmp_path) == []
 
 
 def anchors_in(page):
