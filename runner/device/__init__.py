@@ -1,9 +1,10 @@
 """The device that a job runs on: a GPU, or the host as its counterpart."""
 
+from runner.device.compiler import compile_cubin, nvrtc_version
 from runner.device.driver import CudaError, MissingCall, call, cu
 from runner.device.gpu import Gpu
 from runner.device.host import Host
-from runner.device.inventory import GpuInfo, driver_installed, parse_device
+from runner.device.inventory import GpuInfo, driver_installed, parse_device, visible_gpus
 
 Device = Gpu | Host
 
@@ -17,3 +18,4 @@ def open_device(device: int | str = "auto") -> Device:
 
 
 __all__ = ["CudaError", "Device", "Gpu", "GpuInfo", "Host", "MissingCall", "call", "cu", "open_device"]
+__all__ += ["compile_cubin", "nvrtc_version", "visible_gpus"]

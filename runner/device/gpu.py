@@ -83,9 +83,12 @@ class Gpu:
 
     def granularity(self, kind: str | None = None) -> int:
         """The `recommended` (the default) or `minimum` granularity of VMM allocations."""
-        return int(
-            call(cu.cuMemGetAllocationGranularity, self.allocation_properties(), granularity_flag(kind))
-        )
+        flag = self.granularity_flag(kind)
+        return int(call(cu.cuMemGetAllocationGranularity, self.allocation_properties(), flag))
+
+    def granularity_flag(self, kind: str | None) -> Any:
+        name = f"CU_MEM_ALLOC_GRANULARITY_{(kind or 'recommended').upper()}"
+        return getattr(cu.CUmemAllocationGranularity_flags, name)
 
     def kernel(self, source: str, name: str) -> Any:
         """The loaded CUfunction of an `extern "C"` kernel in `source`."""
@@ -98,8 +101,3 @@ class Gpu:
     def _locate(self, location: Any) -> None:
         location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
         location.id = self.ordinal
-
-
-def granularity_flag(kind: str | None) -> Any:
-    name = f"CU_MEM_ALLOC_GRANULARITY_{(kind or 'recommended').upper()}"
-    return getattr(cu.CUmemAllocationGranularity_flags, name)

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runner.errors import InputError
-from runner.plugins.job import Job
-from runner.plugins.registry import Settings, register
+from runner import InputError, Job, Settings, register
 
 ARCH_FILE = "arch.yaml"
 

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from runner.device import Gpu
-from runner.device.compiler import compile_cubin
-from runner.device.driver import call, cu
+from runner.device import Gpu, call, compile_cubin, cu
 
 NULL = 0
 

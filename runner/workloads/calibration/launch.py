@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Iterator
 
+from runner import InputError
 from runner.device import Gpu
-from runner.errors import InputError
 from runner.workloads.calibration.bench import Bench, Reading
 
 _COUNTED_LAUNCHES = 16

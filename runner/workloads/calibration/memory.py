@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterator, Mapping
 
-from runner.device.driver import call, cu
+from runner.device import call, cu
 from runner.simulator.arch import LINE_BYTES
 from runner.workloads.calibration.bench import NULL, Bench, Reading
 

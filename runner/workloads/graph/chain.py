@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.timing import ByIteration, PerThread, libc
-from runner.timing.program import Steps
+from runner.timing import ByIteration, PerThread, Steps, libc
 from runner.workloads.graph.kernels import WORD_BYTES, Kernel, addresses, load, params_by_node
 from runner.workloads.graph.resources import Resources, download, pinned, upload
 from runner.workloads.graph.verification import expect_equal

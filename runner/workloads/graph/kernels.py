@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.device import Gpu, cu
-from runner.timing import PerThread, driver
-from runner.timing.program import Steps
+from runner.timing import PerThread, Steps, driver
 
 SOURCE = Path(__file__).with_name("kernels.cu").read_text()
 BLOCK_THREADS = 256

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from runner import Job
-from runner.timing import CallProgram, Timings, driver
-from runner.timing.program import Steps
+from runner.timing import CallProgram, Steps, Timings, driver
 from runner.workloads.graph.kernels import WORD_BYTES, Kernel, addresses, launch_kernel, load, params_by_node
 from runner.workloads.graph.options import Options, Shape, chosen
 from runner.workloads.graph.resources import Resources, download, upload

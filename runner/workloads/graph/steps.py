@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from runner import Job
 from runner.device import cu
-from runner.timing import ByIteration, CallProgram, PerThread, Slot, driver
-from runner.timing.program import Steps
+from runner.timing import ByIteration, CallProgram, PerThread, Slot, Steps, driver
 from runner.workloads.graph.resources import Resources
 from runner.workloads.graph.topology import Node
 

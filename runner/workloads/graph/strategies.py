@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from runner.device import cu
-from runner.timing import PerThread, driver, libc
-from runner.timing.program import Steps
+from runner.timing import PerThread, Steps, driver, libc
 from runner.workloads.graph.chain import Chain
 from runner.workloads.graph.kernels import WORD_BYTES, params_by_node
 from runner.workloads.graph.steps import Graph

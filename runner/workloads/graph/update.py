@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from runner import Job
 from runner.device import MissingCall
-from runner.timing import CallProgram, Timings
-from runner.timing.program import Steps
+from runner.timing import CallProgram, Steps, Timings
 from runner.workloads.graph.chain import ALTERNATING, ORIGINAL, Chain
 from runner.workloads.graph.options import Options, Strategy, chosen
 from runner.workloads.graph.resources import Resources

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from runner import InputError, Settings
-from runner.device.inventory import visible_gpus
+from runner.device import visible_gpus
 from runner.simulator import check_fit, choose_preset
 from runner.simulator.simulator import MAX_THREADS
 from runner.tracer.ncu import counters

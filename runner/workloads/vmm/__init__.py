@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 import runner
-from runner.device import Device
-from runner.device.compiler import nvrtc_version
+from runner.device import Device, nvrtc_version
 from runner.timing import CallError, CallProgram, nothing
 from runner.units import format_size, round_up
 from runner.workloads.vmm.conditions import allow_many_open_files, create_context, hold_mappings, kept_busy

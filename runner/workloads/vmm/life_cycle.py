@@ -4,7 +4,6 @@ import mmap
 from dataclasses import dataclass, field
 
 from runner.device import Device, Gpu
-from runner.device.gpu import granularity_flag
 from runner.timing import Call, CallProgram, Function, Slot, Steps, driver, libc
 
 GPU_CALLS = (
@@ -70,7 +69,7 @@ class Script:
 class GpuLifeCycle:
     def __init__(self, gpu: Gpu, granularity: str) -> None:
         self._properties, self._access = gpu.allocation_properties(), gpu.read_write_access()
-        self._granularity = granularity_flag(granularity)
+        self._granularity = gpu.granularity_flag(granularity)
         self._query, self._reserve, self._create, self._map = map(driver, GPU_CALLS[:4])
         self._set_access, self._unmap, self._release, self._free = map(driver, GPU_CALLS[4:])
         self.write, self.read = driver("cuMemcpyHtoD"), driver("cuMemcpyDtoH")
