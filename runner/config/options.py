@@ -1,14 +1,14 @@
 """Building a dataclass of options from config values, checked against its annotations."""
 
-import dataclasses
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, asdict, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from runner.errors import InputError, suggestion
 from runner.units import InputPath, Size, parse_sizes
@@ -17,24 +17,24 @@ T = TypeVar("T")
 
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SCALARS = (bool, int, float, str, Size, InputPath, Path)
+_type_hints = cache(get_type_hints)
 
 
 def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     """An instance of `schema`. `prefix`, such as `workload`, starts the keys in error messages."""
-    annotations = _annotations(cast(type, schema))
-    for name in values.keys() - annotations.keys():
-        known = [key for key, _ in leaf_annotations(schema, prefix)] + [_join(prefix, n) for n in annotations]
-        raise InputError(f"Unknown key {_join(prefix, name)}. {suggestion(_join(prefix, name), set(known))}")
+    members = list(_members(schema, prefix))
+    for name in values.keys() - {member[0] for member in members}:
+        known = {key for key, _ in leaf_annotations(schema, prefix)} | {member[1] for member in members}
+        raise InputError(f"Unknown key {_join(prefix, name)}. {suggestion(_join(prefix, name), known)}")
     arguments = {}
-    for field in _fields(schema):
-        key, annotation, default = _join(prefix, field.name), annotations[field.name], _default(field)
-        value = values.get(field.name, default)
+    for name, key, annotation, default in members:
+        value = values.get(name, default)
         if _is_schema(annotation):
-            arguments[field.name] = _build_section(annotation, value, default, key)
-        elif value is dataclasses.MISSING or value == "???":
+            arguments[name] = _build_section(annotation, value, default, key)
+        elif value is MISSING or value == "???":
             raise InputError(f"{key} has no default. Set it, as in {key}=VALUE.")
         else:
-            arguments[field.name] = convert(value, annotation, key)
+            arguments[name] = convert(value, annotation, key)
     try:
         return schema(**arguments)
     except InputError:
@@ -53,34 +53,24 @@ def convert(value: object, annotation: Any, key: str) -> Any:
 def leaves(instance: Any, prefix: str) -> dict[str, Any]:
     """The values of a built dataclass by dotted key."""
     found: dict[str, Any] = {}
-    for field in _fields(type(instance)):
-        key, value = _join(prefix, field.name), getattr(instance, field.name)
-        found |= leaves(value, key) if dataclasses.is_dataclass(value) else {key: value}
+    for name, key, *_ in _members(type(instance), prefix):
+        value = getattr(instance, name)
+        found |= leaves(value, key) if is_dataclass(value) else {key: value}
     return found
 
 
 def leaf_annotations(schema: type, prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, annotation in _annotations(schema).items():
-        if _is_schema(annotation):
-            yield from leaf_annotations(annotation, _join(prefix, name))
-        else:
-            yield _join(prefix, name), annotation
+    for _, key, annotation, _ in _members(schema, prefix):
+        yield from leaf_annotations(annotation, key) if _is_schema(annotation) else [(key, annotation)]
 
 
 def leaf_defaults(schema: type, prefix: str) -> dict[str, Any]:
     """The converted default of each key that has one."""
     found: dict[str, Any] = {}
-    for field in _fields(schema):
-        key, annotation, default = (
-            _join(prefix, field.name),
-            _annotations(schema)[field.name],
-            _default(field),
-        )
+    for _, key, annotation, default in _members(schema, prefix):
         if _is_schema(annotation):
-            found |= (
-                leaf_defaults(annotation, key) if default is dataclasses.MISSING else leaves(default, key)
-            )
-        elif default is not dataclasses.MISSING:
+            found |= leaf_defaults(annotation, key) if default is MISSING else leaves(default, key)
+        elif default is not MISSING:
             try:
                 found[key] = _convert(default, annotation)
             except InputError:
@@ -116,16 +106,13 @@ def _is_supported(annotation: Any) -> bool:
     return annotation in _SCALARS or get_origin(annotation) is Literal or _is_enum(annotation)
 
 
-def _build_section(schema: type, value: object, default: object, key: str) -> Any:
-    if value is dataclasses.MISSING or isinstance(value, schema):
+def _build_section(schema: type, value: object, default: Any, key: str) -> Any:
+    if value is MISSING or isinstance(value, schema):
         value, default = {}, value
     if not isinstance(value, Mapping):
-        raise InputError(
-            f"{key} is a group of keys. Set one, such as {next(leaf_annotations(schema, key))[0]}."
-        )
-    if default is dataclasses.MISSING:
-        return build(schema, value, key)
-    return build(schema, merged(dataclasses.asdict(default), value), key)  # type: ignore[call-overload]
+        example, _ = next(leaf_annotations(schema, key))
+        raise InputError(f"{key} is a group of keys. Set one, such as {example}.")
+    return build(schema, value if default is MISSING else merged(asdict(default), value), key)
 
 
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -214,22 +201,16 @@ def _number(value: object, kind: type) -> int | float:
     raise InputError("it must be a whole number below 2^63." if kind is int else "it must be a number.")
 
 
-def _default(field: dataclasses.Field[Any]) -> Any:
-    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-
-
-def _fields(schema: type) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(schema) if field.init]
-
-
-@cache
-def _annotations(schema: type) -> dict[str, Any]:
-    hints = get_type_hints(schema)
-    return {field.name: hints[field.name] for field in _fields(schema)}
+def _members(schema: type, prefix: str) -> Iterator[tuple[str, str, Any, Any]]:
+    """The name, dotted key, annotation and default of each field that can be set."""
+    for field in fields(schema):
+        if field.init:
+            default = field.default if field.default_factory is MISSING else field.default_factory()
+            yield field.name, _join(prefix, field.name), _type_hints(schema)[field.name], default
 
 
 def _is_schema(annotation: Any) -> bool:
-    return isinstance(annotation, type) and dataclasses.is_dataclass(annotation)
+    return isinstance(annotation, type) and is_dataclass(annotation)
 
 
 def _is_enum(annotation: Any) -> bool:

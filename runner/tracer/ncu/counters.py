@@ -8,7 +8,6 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from runner.errors import InputError
 from runner.files import replacing
@@ -51,6 +50,13 @@ class KernelCounters:
     cycles: tuple[float, ...]  # one for each run
     nanoseconds: tuple[float, ...]
     raw: dict[str, float]  # under Nsight Compute's names
+
+    def __post_init__(self) -> None:
+        samples = (*self.cycles, *self.nanoseconds)
+        if not (self.cycles and self.nanoseconds and all(0 < sample < math.inf for sample in samples)):
+            raise ValueError(f"{self.name} has no valid cycles")
+        if not all(map(math.isfinite, self.raw.values())):
+            raise ValueError(f"a counter of {self.name} is not a number")
 
     @property
     def microseconds(self) -> float:
@@ -113,6 +119,8 @@ class Counters:
 
 def load(folder: Path, flush_caches: bool = False) -> Counters | None:
     """The counters stored in a trace's folder for that cache state, if any."""
+    import msgspec
+
     path = _path(folder, flush_caches)
     if not path.exists():
         return None
@@ -127,11 +135,11 @@ def load(folder: Path, flush_caches: bool = False) -> Counters | None:
             )
         if document["flush_caches"] != flush_caches:
             raise ValueError("its name says another cache state")
-        kernels = {int(entry["id"]): _stored_kernel(entry) for entry in document["kernels"]}
+        kernels = {int(entry["id"]): msgspec.convert(entry, KernelCounters) for entry in document["kernels"]}
         return Counters(str(document["gpu"]), flush_caches, kernels)
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, msgspec.MsgspecError) as error:
         raise InputError(
             f"{path} holds no hardware counters ({error!r}). Delete it and measure again."
         ) from None
@@ -186,7 +194,7 @@ def _profile(
 
 def _kernel(row: Row, counters: Sequence[str]) -> KernelCounters:
     raw = {name: value for name in counters if (value := _number(row.cells.get(name))) is not None}
-    if _CYCLES not in raw or _NANOSECONDS not in raw:
+    if not (raw.get(_CYCLES) and raw.get(_NANOSECONDS)):
         raise InputError(f"Nsight Compute could not count the cycles of {row.mangled_name}.")
     cycles, nanoseconds = raw.pop(_CYCLES), raw.pop(_NANOSECONDS)
     return KernelCounters(row.mangled_name, row.grid, row.block, (cycles,), (nanoseconds,), raw)
@@ -202,23 +210,6 @@ def _number(text: str | None) -> float | None:
 
 def _launch_order(kernels: Sequence[KernelCounters]) -> list[tuple[object, ...]]:
     return [(kernel.name, kernel.grid, kernel.block) for kernel in kernels]
-
-
-def _stored_kernel(entry: dict[str, Any]) -> KernelCounters:
-    kernel = KernelCounters(
-        name=str(entry["name"]),
-        grid=tuple(map(int, entry["grid"])),
-        block=tuple(map(int, entry["block"])),
-        cycles=tuple(map(float, entry["cycles"])),
-        nanoseconds=tuple(map(float, entry["nanoseconds"])),
-        raw={name: float(value) for name, value in entry["raw"].items()},
-    )
-    samples = (*kernel.cycles, *kernel.nanoseconds)
-    if not kernel.cycles or not kernel.nanoseconds or not all(0 < sample < math.inf for sample in samples):
-        raise ValueError(f"{kernel.name} has no valid cycles")
-    if not all(map(math.isfinite, kernel.raw.values())):
-        raise ValueError(f"a counter of {kernel.name} is not a number")
-    return kernel
 
 
 def _path(folder: Path, flush_caches: bool) -> Path:
