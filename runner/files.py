@@ -1,19 +1,37 @@
-"""Reading text in any usual encoding, writing so that a crash leaves the old or the new, and locking."""
+"""Reading files however they were saved, writing so that a crash leaves the old or the new, and locking."""
 
 import fcntl
+import gzip
 import io
+import lzma
 import math
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
+_PACKERS: dict[bytes, tuple[str, Any]] = {b"\x1f\x8b": ("gzip", gzip.open), b"\xfd7": ("xz", lzma.open)}
 # Judging one character leaves the choice to a byte-order mark and to what decodes: short prose is misjudged.
 _ANY_TEXT: dict[str, Any] = {"cp_isolation": ["utf_8", "utf_16", "cp1252"], "steps": 1, "chunk_size": 1}
 # A table has enough text to tell UTF-16 even without the mark.
 _TABLE: dict[str, Any] = {"cp_isolation": ["utf_8", "utf_16", "cp1252", "utf_16_le", "utf_16_be"]}
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that may be compressed with gzip or xz. Bad compressed data is a ValueError."""
+    with path.open("rb") as file:
+        kind, unpack = _PACKERS.get(file.peek(2)[:2], ("", nullcontext))
+        try:
+            with unpack(file) as content:
+                yield content
+        except EOFError:
+            raise ValueError(f"the compressed data ends early: the {kind} file is truncated") from None
+        except (lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"the compressed data is corrupt ({error})") from None
 
 
 def as_text(file: IO[bytes], *, table: bool = False, sample: int = 1 << 16) -> IO[str]:

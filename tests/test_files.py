@@ -1,10 +1,12 @@
+import gzip
 import io
+import lzma
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.files import as_text
+from runner.files import as_text, unpacked
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -18,3 +20,10 @@ def test_the_shortest_text_is_decoded_as_it_was_saved(encoding, title):
 def test_a_table_needs_no_byte_order_mark(encoding):
     text = "Größe\nAction,Pointer,Size\nallocate,0x10,4\u00a0096\n"
     assert as_text(io.BytesIO(text.encode(encoding)), table=True).read() == text
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, lzma.compress])
+def test_compression_is_told_by_content(tmp_path, pack):
+    (tmp_path / "file").write_bytes(pack(b"content"))
+    with unpacked(tmp_path / "file") as file:
+        assert file.read() == b"content"

@@ -24,7 +24,7 @@ from runner.traces.foreign import (
     within,
 )
 from runner.traces.kernel_file import KernelWriter
-from runner.traces.model import ALL_LANES, Access, Allocate, Copy, Dim3, Free, Kernel, Launch, Space
+from runner.traces.model import ALL_LANES, Access, Allocate, Copy, Dim3, Free, Kernel, Space
 
 INDEX_NAME = "kernelslist.g"
 
@@ -76,9 +76,8 @@ def read_index(path: Path) -> ForeignTrace:
 def _add_launch(trace: ForeignTrace, source: Path) -> None:
     with fields.located(source), open_text(source) as file:
         header = _read_header(file)
-    launch = Launch(trace.free_id(header.id), header.kernel.name, header.stream)
-    trace.commands.append(launch)
-    trace.kernels[launch.id] = ForeignKernel(source, header.kernel, partial(_convert, source, header))
+    kernel = ForeignKernel(source, header.kernel, partial(_convert, source, header))
+    trace.add_launch(header.id, header.stream, kernel)
 
 
 def _add_call(trace: ForeignTrace, name: str, arguments: list[str]) -> bool:

@@ -1,17 +1,14 @@
 """What the readers of other simulators' traces share."""
 
-import gzip
-import lzma
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
-from typing import IO, NamedTuple, cast
+from typing import IO, NamedTuple
 
-from runner.files import as_text
+from runner.files import as_text, unpacked
 from runner.traces import fields, opcodes
-from runner.traces.model import Command, Dim3, Instruction, Kernel, Record, Space
+from runner.traces.model import Command, Dim3, Instruction, Kernel, Launch, Record, Space
 
 # Called with a number of blocks that have just been converted.
 Progress = Callable[[int], object]
@@ -34,9 +31,11 @@ class ForeignTrace:
     kernels: dict[int, ForeignKernel] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def free_id(self, wanted: int) -> int:
+    def add_launch(self, wanted_id: int, stream: int, kernel: ForeignKernel) -> None:
         """Ids repeat where a file is launched twice, or where several contexts were recorded."""
-        return max(self.kernels) + 1 if wanted in self.kernels else wanted
+        free_id = max(self.kernels) + 1 if wanted_id in self.kernels else wanted_id
+        self.commands.append(Launch(free_id, kernel.header.name, stream))
+        self.kernels[free_id] = kernel
 
 
 class Windows(NamedTuple):
@@ -112,14 +111,5 @@ def kernel_path(folder: Path, name: str, suffixes: Sequence[str]) -> Path:
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
     """Open text that may be compressed, or saved on Windows. Bad compressed data is a ValueError."""
-    with path.open("rb") as raw:
-        start = raw.peek(6)
-        unpack = lzma.open if start.startswith(b"\xfd7zXZ") else gzip.open
-        is_packed = start.startswith((b"\xfd7zXZ", b"\x1f\x8b"))
-        try:
-            with as_text(cast(IO[bytes], unpack(raw)) if is_packed else raw) as text:
-                yield text
-        except EOFError:
-            raise ValueError("the compressed data ends early") from None
-        except (lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"the compressed data is corrupt ({error})") from None
+    with unpacked(path) as file, as_text(file) as text:
+        yield text

@@ -1,12 +1,12 @@
 """GPUcachesim's trace folders: commands.json, and a msgpack array of records for each launch."""
 
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, namedtuple
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgpack
 
@@ -24,7 +24,7 @@ from runner.traces.foreign import (
 )
 from runner.traces.index import read_json
 from runner.traces.kernel_file import KernelWriter
-from runner.traces.model import ALL_LANES, Access, Allocate, Copy, Dim3, Kernel, Launch, Space
+from runner.traces.model import ALL_LANES, Access, Allocate, Copy, Dim3, Kernel, Space
 
 _SPACES = {
     "Global": Space.GLOBAL,
@@ -37,30 +37,12 @@ _SPACES = {
 }
 
 
-class _Record(NamedTuple):
-    """The fields that every version has, from the block on."""
-
-    block: Any
-    warp_in_sm: Any
-    warp: Any
-    warp_size: Any
-    line: Any
-    width: Any
-    opcode: Any
-    pc: Any
-    number: Any
-    predicate: Any
-    space: Any
-    is_memory: Any
-    is_load: Any
-    is_store: Any
-    is_extended: Any
-    destinations: Any
-    destination_count: Any
-    sources: Any
-    source_count: Any
-    mask: Any
-    addresses: Any
+# The fields that every version has, from the block on.
+_Record = namedtuple(
+    "_Record",
+    "block warp_in_sm warp warp_size line width opcode pc number predicate space is_memory is_load is_store "
+    "is_extended destinations destination_count sources source_count mask addresses",
+)
 
 
 def read_index(path: Path, entries: list[Any]) -> ForeignTrace:
@@ -118,10 +100,8 @@ def _add_launch(trace: ForeignTrace, folder: Path, body: dict[str, Any]) -> None
         for key in ("id", "stream_id", "shared_mem_base_addr", "local_mem_base_addr")
     )
     source = kernel_path(folder, fields.text("trace_file", body.get("trace_file")), (".msgpack",))
-    launch = Launch(trace.free_id(wanted_id), kernel.name, stream)
-    trace.commands.append(launch)
     convert = partial(_convert, source, kernel, Windows(shared, local))
-    trace.kernels[launch.id] = ForeignKernel(source, kernel, convert)
+    trace.add_launch(wanted_id, stream, ForeignKernel(source, kernel, convert))
 
 
 def _records(source: Path) -> Iterator[tuple[Dim3, _Record]]:

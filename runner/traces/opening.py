@@ -95,8 +95,9 @@ def find_index(path: Path) -> Path:
 
 def _read(index: Path) -> Trace | ForeignTrace:
     with fields.located(index):
-        with open_text(index) as file:
-            is_json = index.suffix == ".json" or file.read(256).lstrip().startswith(("{", "["))
+        if not (is_json := index.suffix == ".json"):
+            with open_text(index) as file:
+                is_json = file.read(256).lstrip().startswith(("{", "["))
         if not is_json:
             trace = accelsim.read_index(index)
         elif isinstance(document := read_json(index), list):

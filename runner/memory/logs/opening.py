@@ -1,21 +1,17 @@
 """Tells a log's format by its content, and reads it."""
 
-import gzip
-import zlib
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 from runner.errors import InputError
-from runner.files import as_text
+from runner.files import as_text, unpacked
 from runner.memory.logs.model import AllocationLog, LogBuilder
 from runner.memory.logs.rmm import read_rmm_log
 from runner.memory.logs.snapshot import read_snapshot
 
-_GZIP = b"\x1f\x8b"
 _PICKLES = (b"\x80", b"(dp", b"}q")
 _ARCHIVES = {
     b"PK\x03\x04": "a zip archive, such as a workbook or a file from torch.save",
-    b"\xfd7zXZ": "compressed with xz",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
     b"BZh": "compressed with bzip2",
 }
@@ -33,15 +29,10 @@ def _read(path: Path, gpu: int | None) -> AllocationLog:
     try:
         if path.is_dir() or path.name == "commands.json":
             return _read_trace_folder(path)
-        with path.open("rb") as file:
-            if not file.peek(2).startswith(_GZIP):
-                return _read_file(file, gpu)
-            with gzip.open(file) as unpacked:
-                return _read_file(cast(IO[bytes], unpacked), gpu)
+        with unpacked(path) as file:
+            return _read_file(file, gpu)
     except InputError:
         raise
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: the gzip file is truncated or damaged ({error})") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
     except ValueError as error:
@@ -59,7 +50,7 @@ def _read_file(file: IO[bytes], gpu: int | None) -> AllocationLog:
         return log
     for magic, kind in _ARCHIVES.items():
         if head.startswith(magic):
-            raise ValueError(f"this is {kind}. Give a snapshot's pickle or a log's CSV, plain or gzipped")
+            raise ValueError(f"this is {kind}. Give a snapshot's pickle or a log's CSV, plain, gzip or xz")
     return read_rmm_log(as_text(file, table=True))
 
 
