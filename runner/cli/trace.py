@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import shlex
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from runner.tracer import Selection, finish, job_environment, record
 from runner.tracer.program import NothingRecorded
 from runner.tracer.record import DEFAULT_MAX_BYTES
 from runner.traces import Totals, Trace
+from runner.traces.selection import parse_ranges
 from runner.units import format_size, parse_size
 
 _LISTED_KERNELS = 20
@@ -21,8 +21,9 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     folder = Path(options.output or os.environ.get("TRACES_DIR") or "traces").expanduser()
+    launches = parse_ranges(options.launches, "--launches") if options.launches else ()
     selection = Selection(
-        tuple(options.kernel), _ranges(options.launches), options.count, options.region, options.range
+        tuple(options.kernel), tuple(launches), options.count, options.region, options.range
     )
     max_bytes = DEFAULT_MAX_BYTES if options.max_size is None else _max_bytes(options.max_size)
     if options.count is not None and options.count < 1:
@@ -87,19 +88,6 @@ def _parser() -> argparse.ArgumentParser:
     modes.add_argument("--finish", action="store_true", help="make the trace from a job script's recording")
     add("command", nargs=argparse.REMAINDER, help="the program and its arguments")
     return parser
-
-
-def _ranges(text: str) -> tuple[tuple[int, int | None], ...]:
-    ranges = []
-    for part in text.split(",") if text else ():
-        match = re.fullmatch(r"\s*(\d{1,18})\s*(?:(-|\.\.)\s*(\d{0,18}))?\s*", part, re.ASCII)
-        if not match or (match[3] and int(match[3]) < int(match[1])):
-            raise InputError(
-                f"--launches {text}: {part!r} is not a launch or a rising range. Write 0-3,7,100-."
-            )
-        first = int(match[1])
-        ranges.append((first, int(match[3]) if match[3] else None if match[2] else first))
-    return tuple(ranges)
 
 
 def _max_bytes(text: str) -> int:

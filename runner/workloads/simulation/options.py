@@ -8,8 +8,8 @@ from runner import InputError, InputPath
 from runner.paths import EXPERIMENTS
 from runner.simulator.simulator import MAX_RUN_AHEAD
 from runner.traces.opening import INDEX_NAMES, find_index
-from runner.workloads.simulation.app import App
-from runner.workloads.simulation.selection import Selection
+from runner.traces.selection import Selection
+from runner.workloads.simulation.app import TracedApp
 
 ShippedTrace = Literal["vector_add", "matmul", "transpose", "reduction", "divergence"]
 DEFAULT_TRACE: ShippedTrace = "matmul"
@@ -47,8 +47,8 @@ class Options:
         return Selection.parse(self.kernels)
 
     @property
-    def program(self) -> App | None:
-        return None if self.app is None else App.parse(self.app, self.selection, self.counts)
+    def program(self) -> TracedApp | None:
+        return None if self.app is None else TracedApp.parse(self.app, self.selection, self.counts)
 
     @property
     def stored_trace(self) -> Path | None:

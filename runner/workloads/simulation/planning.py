@@ -12,9 +12,9 @@ from runner.tracer.ncu import counters
 from runner.traces import Device, Kernel, KernelFile, Launch, Trace, open_trace
 from runner.traces.opening import find_index, trace_files
 from runner.traces.progress import conversion_progress
+from runner.traces.selection import Selection
 from runner.workloads.simulation import validation
 from runner.workloads.simulation.options import Options
-from runner.workloads.simulation.selection import Selection
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""`workload.kernels`: which launches to simulate."""
+"""Choosing launches by id and by name, for `workload.kernels` and `trace --launches`."""
 
 import re
 from collections.abc import Sequence
@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Self
 
-from runner import InputError
-from runner.traces import Launch, short_name
+from runner.errors import InputError
+from runner.traces.model import Launch
+from runner.traces.names import short_name
 
 _NUMBERS = re.compile(r"[-0-9][-0-9,. ]*")
 _RANGE = re.compile(r"([0-9]{1,18})(?:\s*(-|\.\.)\s*([0-9]{1,18})?)?")
@@ -31,7 +32,7 @@ class Selection:
             if not item:
                 raise InputError("workload.kernels is empty. Give ids or names, or leave it out to run all.")
             if _NUMBERS.fullmatch(item):
-                ranges += [_parse_range(part.strip()) for part in item.split(",")]
+                ranges += parse_ranges(item, "workload.kernels")
             else:
                 names.append(item)
         return cls(tuple(ranges), tuple(names))
@@ -59,13 +60,20 @@ class Selection:
         return list(filter(self.includes, launches))
 
 
-def _parse_range(text: str) -> tuple[int, int]:
-    if match := _RANGE.fullmatch(text):
-        first = int(match[1])
-        last = int(match[3] or _LAST_ID) if match[2] else first
-        if first <= last:
-            return first, last
-    raise InputError(f"workload.kernels: {text!r} is not an id or a range. Write 3, 0-3 or 10-.")
+def parse_ranges(text: str, key: str) -> list[tuple[int, int]]:
+    """The first and last id of each part of `0-3,7,100-`. `key` is what the user set."""
+    ranges = []
+    for part in map(str.strip, text.split(",")):
+        match = _RANGE.fullmatch(part)
+        first, last = (
+            (int(match[1]), int(match[3] or _LAST_ID if match[2] else match[1])) if match else (1, 0)
+        )
+        if first > last:
+            raise InputError(
+                f"{key}: {part!r} is not an id or a range. Write rising ranges, as in 0-3,7,100-."
+            )
+        ranges.append((first, last))
+    return ranges
 
 
 def _is_called(kernel: str, pattern: str) -> bool:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from runner.errors import InputError
 from runner.traces import Launch
-from runner.workloads.simulation.selection import Selection
+from runner.traces.selection import Selection
 
 NAMES = [
     "add(float*)",
