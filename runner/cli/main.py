@@ -16,18 +16,20 @@ VERBS = {
     "trace": "trace",
     "convert": "convert",
     "simulate": "simulate",
+    "predict": "predict",
     "vmm": "classic_vmm",
 }
 
 HELP = """\
 What does this cost on my GPU, and what would it cost on another?
 
+  python -m runner predict --arch h200,a100 -- ./app     your program, on other GPUs
   python -m runner workload=vmm 'sizes=[1m,64m]'         one job with two sizes
   python -m runner sizes=2m..1g threads=1,4 -m           a sweep: a job for each value after a comma
   python -m runner workload=graph workload.nodes=100     a workload's own options
   python -m runner experiment=NAME                       a shipped study, or your ./study.yaml
 
-Workloads: vmm, allocator, graph, simulation, calibration, and yours with RUNNER_PLUGINS=a.py:b.py
+Workloads: prediction, simulation, calibration, vmm, allocator, graph, and yours: RUNNER_PLUGINS=a.py
 
   device=auto        0, 1, ..., any (a free GPU), host   repeats=1      fresh processes for each job
   sizes=[2m,8m,64m]  k, m, g, t are powers of 1024       output=DIR     an existing run resumes

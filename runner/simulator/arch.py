@@ -203,9 +203,7 @@ class Board:
     """What only a prediction uses. With 0, the link is the recording GPU's, and the clock holds."""
 
     link_gb_per_second: float = _unknown_or_up_to(1e6)  # to the host, one way, at the pins
-    fp32_clock_mhz: float = _unknown_or_up_to(
-        100_000
-    )  # what the power limit leaves at full load
+    fp32_clock_mhz: float = _unknown_or_up_to(100_000)  # what the power limit leaves at full load
     tensor_clock_mhz: float = _unknown_or_up_to(100_000)
 
 

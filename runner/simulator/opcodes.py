@@ -51,13 +51,20 @@ def cost_of(opcode: str, arch: Arch) -> Cost:
     return Cost(unit, action, pipeline.latency, pipeline.interval * passes)
 
 
-def _matrix_cost(name: str, suffixes: list[str], action: Action, arch: Arch) -> Cost:
+def matrix_fmas(opcode: str) -> float:
+    """The multiply-adds that one warp does for a matrix instruction."""
+    name, *suffixes = opcode.split(".")
     shape = next(filter(None, map(_MATRIX_SHAPE.fullmatch, suffixes)), None)
     work = math.prod(int(extent) for extent in shape.groups() if extent) if shape else 16 * 8 * 16
+    return work / _WARPS_IN_GROUP if kind_of(name).action == Action.WARPGROUP_MATRIX else work
+
+
+def _matrix_cost(name: str, suffixes: list[str], action: Action, arch: Arch) -> Cost:
+    work = matrix_fmas(".".join([name, *suffixes]))
     weight = _MATRIX_WEIGHTS[name[0]] * (2 if "TF32" in suffixes else 1) / (2 if "SP" in suffixes else 1)
     tensor = arch.pipelines.tensor
     if action == Action.WARPGROUP_MATRIX:
-        cycles = work * weight / _WARPS_IN_GROUP / tensor.warpgroup_fma_per_cycle
+        cycles = work * weight / tensor.warpgroup_fma_per_cycle
         return Cost(Unit.TENSOR, action, tensor.warpgroup_latency, _whole_cycles(cycles))
     rate = tensor.warpgroup_fma_per_cycle if name == "DMMA" else tensor.fma_per_cycle
     interval = _whole_cycles(work * weight / rate)

@@ -11,11 +11,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import runner
 from runner import InputError
 from runner.files import locked, replacing
 from runner.paths import cache_folder
+
+if TYPE_CHECKING:
+    from runner.device import GpuInfo
 
 _SHELL_SYNTAX = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
@@ -39,6 +43,19 @@ def parse_command(line: str) -> tuple[str, ...]:
     return tuple(words) if program == words[0] else ("env", *words)
 
 
+def recording_gpu(command_to_record: str) -> "GpuInfo":
+    from runner.device import visible_gpus
+
+    try:
+        return visible_gpus()[0]
+    except InputError as error:
+        cause = str(error).split(". ")[0].rstrip(".")
+        raise InputError(
+            f"workload.app has to be traced on a GPU. {cause}. Record it elsewhere with "
+            f"`{command_to_record}` and set workload.trace; on a cluster, name the arch."
+        ) from None
+
+
 @dataclass(frozen=True)
 class App:
     command: tuple[str, ...]
@@ -46,7 +63,7 @@ class App:
     settings: tuple[object, ...]  # what else makes one recording of it differ from another
 
     def files(self) -> list[Path]:
-        """What a recording is taken to depend on: the files that the command names, and a script's neighbours."""
+        """What a recording depends on: the files that the command names, and a script's neighbours."""
         pieces = {piece for word in self.command for piece in (word, *re.split(r"[\s=]", word))}
         for flag, module in pairwise(self.command):
             if flag == "-m":

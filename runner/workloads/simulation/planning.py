@@ -5,7 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from runner import InputError, Settings
-from runner.device import visible_gpus
 from runner.simulator import check_fit, choose_preset
 from runner.simulator.simulator import MAX_THREADS
 from runner.tracer.ncu import counters
@@ -13,6 +12,7 @@ from runner.traces import Device, Kernel, KernelFile, Launch, Trace, open_trace
 from runner.traces.opening import find_index, trace_files
 from runner.traces.progress import conversion_progress
 from runner.traces.selection import Selection
+from runner.workloads.app import recording_gpu
 from runner.workloads.simulation import validation
 from runner.workloads.simulation.options import Options
 
@@ -38,14 +38,7 @@ def choose_arch(options: Options) -> str:
         newest_code = max(header.compute_capability for header in survey.headers.values())
         device = survey.device
         return choose_preset(device.compute_capability or newest_code, device.name, device.sm_count)
-    try:
-        gpu = visible_gpus()[0]
-    except InputError as error:
-        cause = str(error).split(". ")[0].rstrip(".")
-        raise InputError(
-            f"workload.app has to be traced on a GPU. {cause}. Record it elsewhere with `python -m runner "
-            "trace` and set workload.trace; on a cluster, name the arch."
-        ) from None
+    gpu = recording_gpu("python -m runner trace")
     return choose_preset(gpu.compute_capability, gpu.name, gpu.sm_count)
 
 

@@ -1,0 +1,1 @@
+"""Predicts a program on another GPU from its measured timeline (docs/prediction.md)."""

@@ -1,0 +1,86 @@
+"""The GPUs that samples are simulated on: the recording one, and presets cut or stretched to fit a sample."""
+
+import math
+from dataclasses import replace
+from functools import cache
+
+from runner.errors import InputError
+from runner.prediction.timeline import Card
+from runner.simulator import Arch, choose_preset, load_arch
+from runner.simulator.occupancy import residency
+from runner.traces import Kernel
+from runner.units import round_up
+
+
+def nearest_preset(card: Card) -> str:
+    return choose_preset(card.compute_capability, card.name, card.sm_count)
+
+
+@cache
+def recording_arch(card: Card) -> Arch:
+    """Its preset, or the nearest one with what the driver says of the card."""
+    preset = load_arch(nearest_preset(card))
+    has_same_sms = (card.sm_count, card.compute_capability) == (preset.sm.count, preset.compute_capability)
+    if has_same_sms and math.isclose(card.dram_gb_per_second, preset.dram.gb_per_second, rel_tol=0.04):
+        return preset
+    values = {
+        "name": card.name,
+        "compute_capability": card.compute_capability,
+        "clock_mhz": card.clock_mhz or preset.clock_mhz,
+        "sm.count": card.sm_count,
+        "l2.size": card.l2_bytes,
+        "dram.gb_per_second": card.dram_gb_per_second or preset.dram.gb_per_second,
+    }
+    return load_arch(nearest_preset(card), values | {"validated": False})
+
+
+def blocks_per_sm(kernel: Kernel, arch: Arch) -> int:
+    """0 if it does not fit."""
+    try:
+        return residency(kernel, arch).blocks_per_sm
+    except InputError:
+        return 0
+
+
+def wave_blocks(kernel: Kernel, arch: Arch) -> int:
+    """How many of a launch's blocks ran at a time."""
+    return min(kernel.block_count, max(1, blocks_per_sm(kernel, arch)) * arch.sm.count)
+
+
+def sm_multiple(kernel: Kernel) -> int:
+    """A part of a GPU has two GPCs, each with whole pairs of SMs and whole clusters."""
+    return 2 * round_up(math.prod(kernel.cluster), 2)
+
+
+def resized(arch: Arch, sms: int, gpcs: int, share: float, dram_share: float) -> Arch:
+    """`sms` of its SMs, with `share` of its L2's and interconnect's bandwidth, and `dram_share` of DRAM's."""
+    l2, dram, links = arch.l2, arch.dram, arch.interconnect
+    return replace(
+        arch,
+        sm=replace(arch.sm, count=sms, gpcs=gpcs),
+        launch=replace(arch.launch, block_interval=arch.launch.block_interval / share, lead_blocks=0),
+        interconnect=replace(
+            links, gpc_bytes_per_cycle=links.gpc_bytes_per_cycle * share * arch.sm.gpcs / gpcs
+        ),
+        l2=replace(
+            l2,
+            bytes_per_cycle=l2.bytes_per_cycle * share,
+            remote_bytes_per_cycle=l2.remote_bytes_per_cycle * share,
+            request_interval=l2.request_interval / share,
+            atomic_interval=l2.atomic_interval / share,
+            miss_queue=round(l2.miss_queue * max(1, share)),
+        ),
+        dram=replace(
+            dram,
+            gb_per_second=dram.gb_per_second * dram_share,
+            activate_interval=dram.activate_interval / dram_share,
+            write_activate_interval=dram.write_activate_interval / dram_share,
+            turnaround=dram.turnaround / dram_share,
+        ),
+    )
+
+
+def with_l2_of(arch: Arch, other: Arch) -> Arch:
+    """Holds as much as the other's L2 does. Each of two partitions spends room on copies of the other's."""
+    partitions = math.gcd(arch.l2.partitions, other.l2.partitions)
+    return replace(arch, l2=replace(arch.l2, size=other.l2.size, partitions=partitions))

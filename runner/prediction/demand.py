@@ -1,0 +1,91 @@
+"""What a launch asks of each unit of a GPU, and how long each would need for that alone."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+
+from runner.simulator import Arch
+from runner.simulator.arch import SECTOR_BYTES
+from runner.simulator.opcodes import cost_of, matrix_fmas
+from runner.traces.model import WARP_SIZE
+from runner.traces.opcodes import Unit
+
+TENSOR, FP32, ISSUE, DRAM, L2, SHARED = "tensor cores", "FP32", "issue", "DRAM", "L2", "shared memory"
+_PIPELINES = {
+    Unit.FP16: "FP16",
+    Unit.FP32: FP32,
+    Unit.FP64: "FP64",
+    Unit.INTEGER: "integer",
+    Unit.SPECIAL: "special functions",
+}
+# The first compute capability whose tensor cores have each type.
+_FIRST_WITH = {"FP16": 70, "INT8": 75, "BF16": 80, "TF32": 80, "FP64": 80, "FP8": 89}
+_FAST_FP64_TENSORS = (80, 90, 100)
+
+
+class Demand(Struct, frozen=True):
+    opcodes: dict[str, float]  # warp instructions
+    shared_wavefronts: float
+    l2_sectors: float
+    dram_bytes: float
+
+
+def unit_times(demand: Demand, arch: Arch, sms: float) -> dict[str, float]:
+    """Microseconds at the peak rate, with the work spread over `sms`."""
+    cycles = defaultdict[str, float](float)
+    for opcode, count in demand.opcodes.items():
+        unit, interval = _occupies(opcode, arch)
+        cycles[unit] += count * interval
+    cycles[ISSUE] = sum(demand.opcodes.values())
+    times = {unit: busy / (sms * arch.sm.sub_cores) / arch.clock_mhz for unit, busy in cycles.items() if unit}
+    l2_bytes_per_cycle = min(
+        arch.l2.slices * arch.l2.bytes_per_cycle,
+        sms * arch.interconnect.reply_bytes_per_cycle,
+        arch.sm.gpcs * arch.interconnect.gpc_bytes_per_cycle,
+    )
+    return times | {
+        SHARED: demand.shared_wavefronts / sms / arch.clock_mhz,
+        L2: demand.l2_sectors * SECTOR_BYTES / l2_bytes_per_cycle / arch.clock_mhz,
+        DRAM: demand.dram_bytes / (arch.dram.gb_per_second * arch.dram.efficiency * 1e3),
+    }
+
+
+def missing_types(demand: Demand, arch: Arch) -> set[str]:
+    """The types of its matrix instructions for which `arch` has no tensor cores."""
+    kinds = {_matrix_type(opcode) for opcode in demand.opcodes if is_matrix(opcode, arch)}
+    return {kind for kind in kinds if arch.compute_capability < _FIRST_WITH[kind]}
+
+
+def has_instructions_for(demand: Demand, arch: Arch) -> bool:
+    capability = arch.compute_capability
+    names = {opcode.partition(".")[0] for opcode in demand.opcodes}
+    return not (
+        missing_types(demand, arch)
+        or (capability != 90 and any(name.endswith("GMMA") for name in names))
+        or (capability < 90 and any(name.startswith(("UTMA", "UBLK", "UCGABAR")) for name in names))
+        or (capability < 80 and "LDGSTS" in names)
+    )
+
+
+def is_matrix(opcode: str, arch: Arch) -> bool:
+    return cost_of(opcode, arch).unit == Unit.TENSOR
+
+
+def _matrix_type(opcode: str) -> str:
+    named = (kind for kind in ("BF16", "TF32") if kind in opcode.split("."))
+    return next(named, {"H": "FP16", "Q": "FP8", "D": "FP64"}.get(opcode[0], "INT8"))
+
+
+def _occupies(opcode: str, arch: Arch) -> tuple[str, float]:
+    """The unit, and the cycles for which one warp instruction holds it."""
+    cost = cost_of(opcode, arch)
+    if cost.unit != Unit.TENSOR:
+        return _PIPELINES.get(cost.unit, ""), cost.interval
+    kind, capability = _matrix_type(opcode), arch.compute_capability
+    if kind == "FP64" and capability not in _FAST_FP64_TENSORS:
+        return "FP64", matrix_fmas(opcode) / WARP_SIZE * arch.pipelines.fp64.interval
+    if capability >= _FIRST_WITH[kind]:
+        return TENSOR, cost.interval
+    if kind in ("FP8", "INT8") and capability >= _FIRST_WITH["FP16"]:
+        return TENSOR, matrix_fmas(opcode) / arch.pipelines.tensor.fma_per_cycle
+    return FP32, matrix_fmas(opcode) / WARP_SIZE * arch.pipelines.fp32.interval

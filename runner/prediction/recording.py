@@ -1,0 +1,86 @@
+"""A recording: the folder with a program's timeline and the traces of its samples."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from runner.errors import InputError
+from runner.files import replacing
+from runner.prediction.timeline import Timeline
+from runner.traces import Trace, open_trace
+
+FORMAT = "runner-recording"
+VERSION = 1
+INDEX_NAME = "recording.json"
+MAX_INDEX_BYTES = 512 << 20
+SAMPLES = "samples"
+
+
+class _Head(msgspec.Struct):
+    format: str
+    version: int
+
+
+class _Index(_Head):
+    program: list[str]
+    notes: list[str]
+    planned: list[int]  # the launches that were to stand for their groups
+    timeline: Timeline
+
+
+@dataclass(frozen=True)
+class Recording:
+    folder: Path
+    program: list[str]
+    notes: list[str]
+    planned: list[int]
+    timeline: Timeline
+    trace: Trace  # its launch ids are the timeline's
+
+    @property
+    def samples(self) -> set[int]:
+        return {launch.id for launch in self.trace.launches}.intersection(self.planned)
+
+
+def open_recording(folder: Path) -> Recording:
+    path = folder / INDEX_NAME
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is not a recording: it has no {INDEX_NAME}. A trace has no measured times, so it can "
+            "only be simulated. Make a recording with: python -m runner predict --save FOLDER -- PROGRAM"
+        )
+    if path.stat().st_size > MAX_INDEX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_INDEX_BYTES >> 20} MiB.")
+    try:
+        data = path.read_bytes()
+        head = msgspec.json.decode(data, type=_Head)
+        if head.format != FORMAT or not 1 <= head.version <= VERSION:
+            raise InputError(
+                f"{path} is version {head.version} of {head.format}, and this release reads {FORMAT} up to "
+                f"version {VERSION}. Upgrade the runner."
+            )
+        index = msgspec.json.decode(data, type=_Index)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}. Copy or record it again.") from None
+    trace = open_trace(folder / SAMPLES)
+    if strays := {launch.id for launch in trace.launches}.difference(index.timeline.launches):
+        raise InputError(f"{trace.folder} is another recording's: {path} has no launch {min(strays)}.")
+    return Recording(folder, index.program, index.notes, index.planned, index.timeline, trace)
+
+
+def write_recording(
+    folder: Path, program: Sequence[str], notes: Sequence[str], planned: Sequence[int], timeline: Timeline
+) -> None:
+    """Call it once the samples are there: the index is what makes a folder a recording."""
+    index = _Index(FORMAT, VERSION, list(program), list(notes), list(planned), timeline)
+    with replacing(folder / INDEX_NAME) as scratch:
+        scratch.write_bytes(msgspec.json.encode(index))
+
+
+def save(recording: Recording, folder: Path) -> None:
+    shutil.copytree(recording.folder / SAMPLES, folder / SAMPLES, dirs_exist_ok=True)
+    with replacing(folder / INDEX_NAME) as scratch:
+        shutil.copyfile(recording.folder / INDEX_NAME, scratch)

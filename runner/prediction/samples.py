@@ -1,0 +1,187 @@
+"""Simulates a recording's samples, each after the L2 has been filled as the launches before it would."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from threading import Event, Lock
+from typing import NamedTuple
+
+import msgspec
+
+from runner import _engine
+from runner.errors import InputError
+from runner.files import replacing
+from runner.paths import PACKAGE, cache_folder
+from runner.prediction.cards import resized, sm_multiple, wave_blocks
+from runner.prediction.demand import Demand
+from runner.prediction.recording import Recording
+from runner.simulator import Arch, Simulator
+from runner.simulator.arch import LINE_BYTES
+from runner.simulator.footprint import Footprint, find_footprint
+from runner.traces import Command, Launch
+from runner.units import round_up
+
+# What a timeline shows of an H100's launch latency. The arch's also holds what Nsight Compute adds.
+LAUNCH_MICROSECONDS = 0.53
+_L2_FILLS = 1.5
+_MOST_COMMANDS = 96
+
+
+class Request(NamedTuple):
+    launch: int
+    arch: Arch
+    sms: float | None = None  # spread the work evenly over so many, whatever the grid
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """Of the whole launch, also where only its first blocks were traced."""
+
+    microseconds: float
+    demand: Demand
+    unknown_opcodes: list[str]
+
+
+class Samples:
+    def __init__(self, recording: Recording, source: Arch, cores: int) -> None:
+        self._recording, self._source, self._cores = recording, source, cores
+        self._commands = recording.trace.commands
+        self._places = {
+            item.id: place for place, item in enumerate(self._commands) if isinstance(item, Launch)
+        }
+        self.kernels = {launch.id: recording.trace.kernel(launch) for launch in recording.trace.launches}
+        self._footprints: dict[tuple[int, int], Future[Footprint]] = {}
+        self._lock, self._stopped = Lock(), Event()
+
+    def is_partial(self, launch: int) -> bool:
+        return self.kernels[launch].totals.blocks < self.kernels[launch].header.block_count
+
+    def simulate(
+        self, requests: Sequence[Request], progress: Callable[[float], None]
+    ) -> dict[Request, Outcome]:
+        """Side by side, the longest first. `progress` is given the share that is done."""
+        paths = {request: self._cache_path(request) for request in requests}
+        outcomes = {}
+        for request, path in paths.items():
+            with suppress(OSError, msgspec.DecodeError):
+                outcomes[request] = msgspec.json.decode(path.read_bytes(), type=Outcome)
+        efforts = {request: self._effort(request.launch) for request in paths if request not in outcomes}
+        total, done = sum(efforts.values()), 0.0
+        with ThreadPoolExecutor(self._cores) as pool:
+            futures = {
+                request: pool.submit(self._simulate, request, max(1, int(1.5 * self._cores * effort / total)))
+                for request, effort in sorted(efforts.items(), key=lambda item: -item[1])
+            }
+            try:
+                for request, future in futures.items():
+                    outcomes[request] = future.result()
+                    with replacing(paths[request]) as scratch:
+                        scratch.write_bytes(msgspec.json.encode(outcomes[request]))
+                    done += efforts[request]
+                    progress(done / total)
+            except BaseException:
+                self._stopped.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+        return outcomes
+
+    def _effort(self, launch: int) -> float:
+        """An instruction takes the simulator about as long as a thousandth of a microsecond's traffic."""
+        kernel = self.kernels[launch]
+        share = kernel.totals.blocks / max(kernel.header.block_count, self._source.sm.count)
+        return kernel.totals.warp_instructions + 100 * self._recording.timeline.work[launch].duration * share
+
+    def _simulate(self, request: Request, threads: int) -> Outcome:
+        kernel = self.kernels[request.launch]
+        arch, share, dram_share = self._fitted(request)
+        simulator = Simulator(arch, min(threads, self._cores))
+        for earlier in reversed(list(self._history(request.launch, arch.l2.size))):
+            if isinstance(earlier, Footprint):
+                simulator.warm(earlier)
+            else:
+                simulator.apply(earlier)
+        result = simulator.run(kernel, self._check_stopped)
+        metrics, parts = result.metrics, kernel.header.block_count / kernel.totals.blocks
+        opcodes = Counter[str]()
+        for instruction, count in zip(kernel.instructions, result.executions, strict=True):
+            opcodes[instruction.opcode] += count
+        demand = Demand(
+            {opcode: count * parts for opcode, count in opcodes.items() if count},
+            metrics["shared_wavefronts"] * parts,
+            sum(metrics[f"l2_{kind}_sectors"] for kind in ("read", "write", "atomic")) * parts,
+            (metrics["dram_read_bytes"] + metrics["dram_write_bytes"]) * parts * share / dram_share,
+        )
+        running = (metrics["cycles"] - arch.launch.latency) / arch.clock_mhz
+        return Outcome(LAUNCH_MICROSECONDS + running * parts * share, demand, sorted(result.unknown_opcodes))
+
+    def _fitted(self, request: Request) -> tuple[Arch, float, float]:
+        """A GPU on which the traced blocks make the waves that they made, and its shares of the real one."""
+        launch, arch, sms = request
+        if sms is None:
+            return arch, 1, 1
+        header, blocks = self.kernels[launch].header, self.kernels[launch].totals.blocks
+        wave, busy = wave_blocks(header, self._source), min(header.block_count, self._source.sm.count)
+        if blocks >= wave:
+            share = busy / sms
+            return resized(arch, self._source.sm.count, self._source.sm.gpcs, share, share), share, share
+        used = math.ceil(busy * blocks / wave)
+        # Lines that these blocks share, the others would have shared too, at no further cost to DRAM.
+        sharing = min(self._footprint(launch, arch.l2.size).sharing, busy / used)
+        share = used / sms
+        return (
+            resized(arch, round_up(used, sm_multiple(header)), 2, share, share * sharing),
+            share,
+            share * sharing,
+        )
+
+    def _history(self, launch: int, l2_bytes: int) -> Iterator[Footprint | Command]:
+        """Latest first, until it would fill the L2. A step that repeats follows its own end."""
+        place, filled = self._places[launch], 0
+        available = len(self._commands) if self._recording.timeline.warmed else place
+        for distance in range(1, min(available, _MOST_COMMANDS) + 1):
+            if filled > _L2_FILLS * l2_bytes:
+                return
+            command = self._commands[place - distance]
+            if isinstance(command, Launch):
+                footprint = self._footprint(command.id, l2_bytes)
+                filled += footprint.lines * LINE_BYTES
+                yield footprint
+            elif distance <= place:  # What came before the first launch did so only once.
+                yield command
+
+    def _footprint(self, launch: int, l2_bytes: int) -> Footprint:
+        """Found once, by whichever thread needs it first."""
+        most_bytes, mine = 2 * max(l2_bytes, 64 << 20), Future[Footprint]()
+        with self._lock:
+            future = self._footprints.setdefault((launch, most_bytes), mine)
+        if future is mine:
+            kernel = self.kernels[launch]
+            try:
+                wave = wave_blocks(kernel.header, self._source)
+                mine.set_result(find_footprint(kernel, self._source, wave, most_bytes))
+            except BaseException as error:
+                mine.set_exception(error)
+        return future.result()
+
+    def _check_stopped(self, *_: int) -> None:
+        if self._stopped.is_set():
+            raise InputError("Another simulation has failed.")
+
+    def _cache_path(self, request: Request) -> Path:
+        return self._cache / f"{hashlib.sha256(repr(request).encode()).hexdigest()[:24]}.json"
+
+    @cached_property
+    def _cache(self) -> Path:
+        """Named after all that an outcome depends on, so that the recording GPU is simulated only once."""
+        code = [
+            path for part in ("prediction", "simulator", "traces") for path in PACKAGE.glob(f"{part}/*.py")
+        ]
+        digest = hashlib.sha256(repr((self._source, self._recording.timeline.warmed)).encode())
+        for path in (Path(_engine.__file__), *sorted(code), *sorted(self._recording.trace.folder.iterdir())):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return cache_folder(f"predictions/{digest.hexdigest()[:20]}")

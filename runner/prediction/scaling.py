@@ -1,0 +1,189 @@
+"""How many times as long each group of launches takes on the target as it took on the recording GPU."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Literal
+
+from runner.prediction import demand as units
+from runner.prediction.cards import blocks_per_sm, recording_arch, with_l2_of
+from runner.prediction.demand import Demand, has_instructions_for, is_matrix, missing_types, unit_times
+from runner.prediction.groups import Group, group_launches, is_collective
+from runner.prediction.recording import Recording
+from runner.prediction.samples import LAUNCH_MICROSECONDS, Outcome, Request, Samples
+from runner.simulator import Arch
+from runner.traces import Kernel
+
+Method = Literal["measured", "simulated", "modelled", "borrowed"]
+
+_LIBRARY = re.compile(r"gem[mv]|cublas|cudnn|cutlass|nvjet|xmma|fmha|flash", re.IGNORECASE)
+_FILLS_THE_GPU = 0.75
+_IS_THE_LIMIT = 0.5
+_SHORT_MICROSECONDS = 3
+_UNEXPLAINED = 2  # times the simulated time
+
+
+@dataclass(frozen=True)
+class Scale:
+    group: Group
+    ratio: float
+    method: Method
+    limit: str = ""  # on the target
+    is_unexplained: bool = False  # it took far longer than its trace accounts for
+    missing_types: frozenset[str] = frozenset()
+    unknown_opcodes: frozenset[str] = frozenset()
+
+    @property
+    def microseconds(self) -> float:
+        return self.group.nanoseconds * self.ratio / 1e3
+
+
+def scale_groups(
+    recording: Recording, target: Arch, cores: int, progress: Callable[[float, str], None]
+) -> list[Scale]:
+    groups, traced = group_launches(recording.timeline), recording.samples
+    scaler = _Scaler(recording, target, cores)
+    scales = scaler.scale(
+        [(group, launch) for group in groups for launch in group.launches if launch in traced], progress
+    )
+    own = {id(group): _pooled(mine) for group in groups if (mine := [s for s in scales if s.group is group])}
+    return [own.get(id(group)) or _borrowed(group, list(own.values()), scaler.is_same) for group in groups]
+
+
+def _pooled(scales: Sequence[Scale]) -> Scale:
+    return replace(scales[0], ratio=fmean(scale.ratio for scale in scales))
+
+
+def _borrowed(group: Group, known: Sequence[Scale], is_same: bool) -> Scale:
+    """From the group of the same kernel that is nearest in duration, else from all the others."""
+    if is_collective(group.kernel):
+        return Scale(group, 1, "measured", "other GPUs")
+    alike = [scale for scale in known if scale.group.kernel.name == group.kernel.name]
+    if alike:
+        ratio = min(alike, key=lambda scale: abs(math.log(scale.group.mean / group.mean))).ratio
+    else:
+        ratio = fmean([scale.ratio for scale in known], [scale.group.nanoseconds for scale in known])
+    return Scale(group, ratio, "measured" if is_same else "borrowed")
+
+
+class _Scaler:
+    def __init__(self, recording: Recording, target: Arch, cores: int) -> None:
+        self._timeline, self._target = recording.timeline, target
+        self._source = recording_arch(recording.timeline.gpu)
+        self._samples = Samples(recording, self._source, cores)
+        self.is_same = target == self._source
+
+    def scale(
+        self, chosen: Sequence[tuple[Group, int]], progress: Callable[[float, str], None]
+    ) -> list[Scale]:
+        source, target, simulate = self._source, self._target, self._samples.simulate
+        firsts = [self._on_source(launch, source) for _, launch in chosen]
+        outcomes = simulate(firsts, lambda done: progress(done / 2, f"simulating {source.name}"))
+        seconds = [self._on_target(first.launch, outcomes[first].demand) for first in firsts]
+        outcomes |= simulate(seconds, lambda done: progress((1 + done) / 2, f"simulating {target.name}"))
+        return [
+            self._scale(group, launch, outcomes[first], outcomes[second])
+            for (group, launch), first, second in zip(chosen, firsts, seconds, strict=True)
+        ]
+
+    def _on_source(self, launch: int, arch: Arch) -> Request:
+        is_partial, kernel = self._samples.is_partial(launch), self._samples.kernels[launch].header
+        return Request(launch, arch, min(kernel.block_count, arch.sm.count) if is_partial else None)
+
+    def _on_target(self, launch: int, demand: Demand) -> Request:
+        kernel, source, target = self._samples.kernels[launch].header, self._source, self._target
+        if not self._runs(kernel, demand):  # Only its traffic to DRAM is wanted then.
+            return self._on_source(launch, with_l2_of(source, target))
+        is_resized = source.sm.count != target.sm.count and self._follows_the_gpu(kernel, demand)
+        is_spread = is_resized or self._samples.is_partial(launch)
+        return Request(launch, target, self._busy_sms(kernel, demand, target) if is_spread else None)
+
+    def _runs(self, kernel: Kernel, demand: Demand) -> bool:
+        target = self._target
+        has_clusters = math.prod(kernel.cluster) == 1 or target.compute_capability >= 90
+        return has_clusters and has_instructions_for(demand, target) and blocks_per_sm(kernel, target) > 0
+
+    def _follows_the_gpu(self, kernel: Kernel, demand: Demand) -> bool:
+        """Whether the grid was plainly chosen for the number of SMs, by a library or by the program."""
+        return (
+            kernel.block_count % self._source.sm.count == 0
+            or bool(_LIBRARY.search(kernel.name))
+            or any(is_matrix(opcode, self._source) for opcode in demand.opcodes)
+        )
+
+    def _busy_sms(self, kernel: Kernel, demand: Demand, arch: Arch) -> float:
+        filled = min(1, kernel.block_count / self._source.sm.count)
+        grows = filled >= _FILLS_THE_GPU and self._follows_the_gpu(kernel, demand)
+        return max(min(kernel.block_count, arch.sm.count), filled * arch.sm.count if grows else 0)
+
+    def _scale(self, group: Group, launch: int, here: Outcome, there: Outcome) -> Scale:
+        kernel, source, target = self._samples.kernels[launch].header, self._source, self._target
+        measured = self._timeline.work[launch].duration / 1e3
+        source_sms, target_sms = (self._busy_sms(kernel, here.demand, arch) for arch in (source, target))
+        needs = unit_times(here.demand, source, source_sms)
+        target_needs = unit_times(there.demand, target, target_sms)
+        method: Method = "measured" if self.is_same else "simulated"
+        if self._runs(kernel, here.demand):
+            explained = _throttled(here.microseconds, needs, source)
+            time = _throttled(there.microseconds, target_needs, target)
+        else:
+            # The first blocks may do more or less than the others, and the measurement shows by how much.
+            explained = min(max(measured, 0.9 * here.microseconds), 1.5 * here.microseconds)
+            needs, target_needs = _sustained(needs, source), _sustained(target_needs, target)
+            method, time = (
+                "modelled",
+                _modelled(explained, needs, target_needs, source.clock_mhz / target.clock_mhz),
+            )
+        ratio, limit = time / explained, _limit(target_needs, time, target_sms / target.sm.count)
+        # A loop without memory accesses leaves no trace of its rounds, so what is missing is arithmetic.
+        is_guessed = self._samples.kernels[launch].totals.guessed_instructions > 0
+        is_unexplained = is_guessed and measured > _UNEXPLAINED * explained + _SHORT_MICROSECONDS
+        if is_unexplained := is_unexplained and not self._timeline.has_company(launch):
+            rates = source_sms * source.clock_mhz / (target_sms * target.clock_mhz)
+            lanes = target.pipelines.fp32.interval / source.pipelines.fp32.interval
+            ratio, limit = (time + (measured - explained) * rates * math.sqrt(lanes)) / measured, "unknown"
+        lacks, unknown = frozenset(missing_types(here.demand, target)), frozenset(here.unknown_opcodes)
+        return Scale(group, ratio, method, limit, is_unexplained, lacks, unknown)
+
+
+def _slowdowns(arch: Arch) -> dict[str, float]:
+    clocks = {units.TENSOR: arch.board.tensor_clock_mhz, units.FP32: arch.board.fp32_clock_mhz}
+    slowdowns = {unit: max(1, arch.clock_mhz / clock) for unit, clock in clocks.items() if clock}
+    return slowdowns | {units.ISSUE: slowdowns.get(units.FP32, 1)}
+
+
+def _throttled(microseconds: float, needs: dict[str, float], arch: Arch) -> float:
+    """The clock falls with the load, and the time follows the clock as far as the load sets it."""
+    loads = {unit: min(1, needs.get(unit, 0) / microseconds) for unit in _slowdowns(arch)}
+    return microseconds * max(1 + loads[unit] ** 2 * (most - 1) for unit, most in _slowdowns(arch).items())
+
+
+def _sustained(needs: dict[str, float], arch: Arch) -> dict[str, float]:
+    """Without the traffic on the chip, which depends on tiles that the target will not use."""
+    kept = {unit: time for unit, time in needs.items() if unit not in (units.L2, units.SHARED)}
+    return {unit: time * _slowdowns(arch).get(unit, 1) for unit, time in kept.items()}
+
+
+def _modelled(
+    microseconds: float, needs: dict[str, float], target_needs: dict[str, float], clock_ratio: float
+) -> float:
+    """The busiest unit's time on the target, and the rest of the kernel's time by the clock.
+
+    A library tuned for a faster GPU keeps its efficiency, so the rest shrinks too in a kernel near its peak.
+    """
+    running = max(microseconds - LAUNCH_MICROSECONDS, 1e-3)
+    bound, target_bound = max(needs.values()), max(target_needs.values())
+    load = min(1, bound / running)
+    rest = min(clock_ratio, (target_bound / bound) ** load * clock_ratio ** (1 - load))
+    return LAUNCH_MICROSECONDS + running * (load * target_bound / bound + (1 - load) * rest)
+
+
+def _limit(needs: dict[str, float], microseconds: float, filled: float) -> str:
+    busiest = max(needs, key=needs.__getitem__)
+    if needs[busiest] >= _IS_THE_LIMIT * microseconds:
+        return busiest
+    if microseconds < _SHORT_MICROSECONDS:
+        return "launch"
+    return "few blocks" if filled < _IS_THE_LIMIT else "latency"

@@ -1,0 +1,52 @@
+"""What is decided and checked before any job starts."""
+
+import filecmp
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner import InputError, Settings
+from runner.simulator import choose_preset
+from runner.workloads.app import recording_gpu
+from runner.workloads.prediction.options import INDEX_NAME, Options
+
+if TYPE_CHECKING:
+    from runner.prediction.timeline import Card
+
+
+def choose_arch(options: Options) -> str:
+    gpu = _card(path) if (path := options.stored) else recording_gpu("python -m runner predict --save FOLDER")
+    return choose_preset(gpu.compute_capability, gpu.name, gpu.sm_count)
+
+
+def input_files(options: Options) -> list[Path]:
+    return app.files() if (app := options.program) else [options.stored or Path()]
+
+
+def check(options: Options, settings: Settings) -> None:
+    if path := options.stored:
+        _card(path)
+    elif settings.gpu:
+        from runner.tracer import missing_tools
+
+        if missing := missing_tools(timeline=True):
+            raise InputError(f"workload.app has to be recorded. {' '.join(missing)}")
+    if options.save:
+        is_saved(options.save, path)
+
+
+def is_saved(folder: Path, recording: Path | None) -> bool:
+    """False if the folder is free. It is refused if it holds anything else."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return False
+    index = folder / INDEX_NAME
+    if recording and index.is_file() and filecmp.cmp(index, recording / INDEX_NAME, shallow=False):
+        return True
+    raise InputError(f"workload.save: {folder} holds something else already. Name a new folder.")
+
+
+@lru_cache(maxsize=16)  # A sweep asks about the same recording for every job.
+def _card(folder: Path) -> "Card":
+    from runner.prediction.recording import open_recording
+
+    return open_recording(folder).timeline.gpu
