@@ -39,8 +39,10 @@ def as_text(file: IO[bytes], *, table: bool = False, sample: int = 1 << 16) -> I
     from charset_normalizer import from_bytes
 
     file.seek(0)
+    start = file.read(sample) + file.readline(sample)  # It must not end inside a character,
+    start += file.read(len(start) % 2)  # nor inside UTF-16's line feed.
     options = _TABLE if table else _ANY_TEXT
-    found = from_bytes(file.read(sample), threshold=math.inf, preemptive_behaviour=False, **options).best()
+    found = from_bytes(start, threshold=math.inf, preemptive_behaviour=False, **options).best()
     file.seek(0)
     encoding = found.encoding if found else "utf_8"
     return io.TextIOWrapper(file, "utf_8_sig" if encoding == "utf_8" else encoding, "replace")

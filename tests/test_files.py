@@ -22,6 +22,13 @@ def test_a_table_needs_no_byte_order_mark(encoding):
     assert as_text(io.BytesIO(text.encode(encoding)), table=True).read() == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_sample_may_end_anywhere(encoding):
+    text = "Action;Pointer;Size\n" + "allocate;0x10;4\u202f096\n" * 20
+    for sample in range(200, 260):
+        assert as_text(io.BytesIO(text.encode(encoding)), table=True, sample=sample).read() == text
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, lzma.compress])
 def test_compression_is_told_by_content(tmp_path, pack):
     (tmp_path / "file").write_bytes(pack(b"content"))
