@@ -9,6 +9,7 @@ Times are cycles of the SM clock. Latencies add up along a load's path:
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
+from operator import attrgetter
 from typing import Any, Literal
 
 from runner.errors import InputError
@@ -230,8 +231,11 @@ class Arch:
         for key, value, limits in _leaves(self):
             if limits and not limits[0] <= value <= limits[1]:
                 raise InputError(f"arch.{key} is {value}. It must be from {limits[0]:,} to {limits[1]:,}.")
-        self._check_sm()
-        self._check_memory()
+        for key, holds, problem in self._rules():
+            if not holds:
+                value = attrgetter(key)(self)
+                shown = format_size(value) if key.endswith(".size") else value
+                raise InputError(f"arch.{key} is {shown}, {problem}.")
 
     def parameters(self) -> dict[str, Any]:
         """Every value under its dotted key, without the leading `arch.`."""
@@ -242,50 +246,26 @@ class Arch:
         room = self.l1.size - self.l1.reserved - self.l1.ways * LINE_BYTES
         return [size for size in self.shared.sizes if size * self.l1.unified <= room]
 
-    def _check_sm(self) -> None:
-        if self.sm.max_threads > 32 * MAX_WARPS_PER_SUB_CORE * self.sm.sub_cores:
-            raise InputError(
-                f"arch.sm.max_threads is {self.sm.max_threads}, more than {MAX_WARPS_PER_SUB_CORE} warps "
-                f"for each of arch.sm.sub_cores={self.sm.sub_cores}."
-            )
-        if not self.carve_outs():
-            raise InputError(
-                f"arch.l1.size is {format_size(self.l1.size)}, which leaves less than one set of "
-                f"arch.l1.ways={self.l1.ways} lines of {LINE_BYTES} B."
-            )
-        if self.l1.size * self.sm.count > 1 << 30:
-            raise InputError("arch.l1.size times arch.sm.count is past the limit of 1 GiB.")
-
-    def _check_memory(self) -> None:
-        l2 = self.l2
-        for key, count in (("l2.slices", l2.slices), ("dram.channels", self.dram.channels)):
-            if count % l2.partitions:
-                raise InputError(
-                    f"arch.{key} is {count}, not a multiple of arch.l2.partitions={l2.partitions}."
-                )
-        if l2.latency_spread >= l2.latency + 2 * self.interconnect.latency:
-            raise InputError(
-                f"arch.l2.latency_spread is {l2.latency_spread}, more than the whole trip to L2 and back."
-            )
-        if l2.size < l2.slices * l2.ways * LINE_BYTES:
-            raise InputError(
-                f"arch.l2.size is {format_size(l2.size)}, less than one set of arch.l2.ways={l2.ways} lines "
-                f"of {LINE_BYTES} B in each of arch.l2.slices={l2.slices}."
-            )
-        if self.dram.refresh_cycles >= self.dram.refresh_interval:
-            raise InputError(
-                f"arch.dram.refresh_cycles is {self.dram.refresh_cycles}, which leaves nothing of "
-                f"arch.dram.refresh_interval={self.dram.refresh_interval}."
-            )
-        sizes = {
-            "l2.interleave": l2.interleave,
-            "l2.partition_interleave": l2.partition_interleave,
-            "l2.fetch_size": l2.fetch_size,
-            "dram.row_size": self.dram.row_size,
-        }
-        for key, size in sizes.items():
-            if size & (size - 1):
-                raise InputError(f"arch.{key} is {size}. It must be a power of two.")
+    def _rules(self) -> Iterator[tuple[str, bool, str]]:
+        """A key, whether it agrees with the others, and what is wrong if not."""
+        sm, l1, l2, dram = self.sm, self.l1, self.l2, self.dram
+        too_many = f"more than {MAX_WARPS_PER_SUB_CORE} warps for each of arch.sm.sub_cores={sm.sub_cores}"
+        yield "sm.max_threads", sm.max_threads <= 32 * MAX_WARPS_PER_SUB_CORE * sm.sub_cores, too_many
+        l1_set = f"one set of arch.l1.ways={l1.ways} lines of {LINE_BYTES} B"
+        yield "l1.size", bool(self.carve_outs()), f"which leaves less than {l1_set}"
+        yield "l1.size", l1.size * sm.count <= 1 << 30, "which times arch.sm.count is past the limit of 1 GiB"
+        uneven = f"not a multiple of arch.l2.partitions={l2.partitions}"
+        yield "l2.slices", l2.slices % l2.partitions == 0, uneven
+        yield "dram.channels", dram.channels % l2.partitions == 0, uneven
+        trip = l2.latency + 2 * self.interconnect.latency
+        yield "l2.latency_spread", l2.latency_spread < trip, "more than the whole trip to L2 and back"
+        l2_set = f"one set of arch.l2.ways={l2.ways} lines of {LINE_BYTES} B"
+        too_small = f"less than {l2_set} in each of arch.l2.slices={l2.slices}"
+        yield "l2.size", l2.size >= l2.slices * l2.ways * LINE_BYTES, too_small
+        no_time = f"which leaves nothing of arch.dram.refresh_interval={dram.refresh_interval}"
+        yield "dram.refresh_cycles", dram.refresh_cycles < dram.refresh_interval, no_time
+        for key in ("l2.interleave", "l2.partition_interleave", "l2.fetch_size", "dram.row_size"):
+            yield key, attrgetter(key)(self).bit_count() == 1, "not a power of two"
 
 
 def _leaves(group: Any, prefix: str = "") -> Iterator[tuple[str, Any, tuple[float, float] | None]]:
