@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 from runner.simulator.arch import Arch
 from runner.simulator.opcodes import Cost, cost_of
-from runner.traces.model import ALL_LANES, Instruction, Record
+from runner.traces.model import ALL_LANES, Control, Instruction, Record
 from runner.traces.opcodes import Action, Unit
 
 CODE_LINE_BYTES = 128
@@ -73,19 +73,25 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
     code_lines = _numbered(i.pc // CODE_LINE_BYTES for i in instructions)
     constant_lines = _numbered(_constant_line(i.constant) for i in instructions if i.constant)
     queues = _Queues(instructions, use_control)
-    opcode_cost = cache(partial(cost_of, arch=arch))
     count_reads = use_control and arch.sm.register_banks
+
+    @cache
+    def by_opcode(opcode: str) -> tuple[Cost, int, bool, bool]:
+        bypasses_l1, floating_point = bool(_BYPASSES_L1.search(opcode)), bool(_FLOATING_POINT.search(opcode))
+        return cost_of(opcode, arch), _address_lanes(opcode), bypasses_l1, floating_point
 
     def row(instruction: Instruction, before: Instruction | None) -> Row:
         opcode, constant = instruction.opcode, instruction.constant
-        cost = _fit_to_record(instruction, opcode_cost(opcode), arch)
+        cost, address_lanes, bypasses_l1, floating_point = by_opcode(opcode)
+        cost = _fit_to_record(instruction, cost, arch)
         if _only_sets_a_constant(instruction):
             cost = cost._replace(interval=min(cost.interval, arch.pipelines.integer.interval))
-        needs = _by_control_bits(instruction) if use_control else _by_scoreboard(instruction, registers)
+        control = instruction.control if use_control else None
+        needs = _by_control_bits(control) if control else _by_scoreboard(instruction, registers)
         queue, closes_group = queues.place(instruction, cost.action)
         first, second = (*instruction.immediates, 0, 0)[:2]
         if cost.action == Action.WAIT_GROUPS and use_control and queue in _BARRIERS and second == 0:
-            needs.waits.append(queue)
+            needs = needs._replace(waits=[*needs.waits, queue])
         return Row(
             pc=instruction.pc,
             unit=cost.unit.value,
@@ -100,12 +106,12 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
             code_line=code_lines[instruction.pc // CODE_LINE_BYTES],
             constant_line=constant_lines[_constant_line(constant)] if constant else None,
             width=instruction.width or 4,
-            address_lanes=_address_lanes(opcode),
+            address_lanes=address_lanes,
             bank_reads=_bank_reads(instruction, before)
             if count_reads and cost.unit != Unit.TENSOR
             else (0, 0),
-            bypasses_l1=bool(_BYPASSES_L1.search(opcode)),
-            floating_point=bool(_FLOATING_POINT.search(opcode)),
+            bypasses_l1=bypasses_l1,
+            floating_point=floating_point,
             immediates=(first, second),
             group_queue=queue,
             decoupled=use_control and (cost.unit == Unit.SPECIAL or opcode.startswith("DMMA")),
@@ -163,9 +169,9 @@ def _fit_to_record(instruction: Instruction, cost: Cost, arch: Arch) -> Cost:
     return cost
 
 
-def _by_control_bits(instruction: Instruction) -> _Dependencies:
-    assert instruction.control
-    stall, stays, write_barrier, read_barrier, wait_mask, _ = instruction.control
+@cache
+def _by_control_bits(control: Control) -> _Dependencies:
+    stall, stays, write_barrier, read_barrier, wait_mask, _ = control
     return _Dependencies(
         max(stall, 1 if stays else 2),  # a warp that yields sits out the next cycle
         [barrier for barrier in _BARRIERS if wait_mask >> barrier & 1],
@@ -183,11 +189,11 @@ def _by_scoreboard(instruction: Instruction, registers: dict[str, int]) -> _Depe
 def _bank_reads(instruction: Instruction, before: Instruction | None) -> tuple[int, int]:
     """Operands from each register bank, less those that the instruction before keeps for reuse."""
     operands = [name for name in instruction.sources if name[0] == "R"]
-    if before and before.control:
+    if before and before.control and before.control.reuse_mask:
         shared = [name for name in operands if name in before.sources]
         kept = shared[: before.control.reuse_mask.bit_count() * (2 if before.opcode[0] == "D" else 1)]
         operands = [name for name in operands if name not in kept]
-    odd = sum(int(name[1:]) % 2 for name in operands[:32])
+    odd = len([name for name in operands[:32] if name[-1] in "13579"])
     return len(operands[:32]) - odd, odd
 
 

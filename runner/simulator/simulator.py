@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from runner import _engine
 from runner.errors import InputError
@@ -13,8 +13,8 @@ from runner.simulator.occupancy import Residency, residency
 from runner.simulator.opcodes import is_known
 from runner.simulator.program import lower
 from runner.simulator.statistics import KernelResult, derive_metrics
-from runner.traces.kernel_file import KernelFile
-from runner.traces.model import Allocate, Command, Copy, Instruction, Memset
+from runner.traces.kernel_file import KERNELS_CACHED, KernelFile
+from runner.traces.model import Allocate, Command, Copy, Instruction, Kernel, Memset
 
 MAX_THREADS = 1024
 MAX_RUN_AHEAD = 100_000
@@ -31,6 +31,9 @@ class Simulator:
         self.arch = arch
         self._memory_only = memory_only
         self._launched: set[int] = set()  # code that has been through L2
+        # An arch is slow to hash, so a launch looks here first.
+        self._prepared = lru_cache(KERNELS_CACHED)(partial(_prepared, arch, memory_only))
+        self._shapes: dict[Kernel, Residency] = {}
         self._in_use = threading.Lock()
         values = arch.parameters()
         names = {key: value for key, value in values.items() if isinstance(value, str)}
@@ -65,9 +68,9 @@ class Simulator:
 
     def run(self, kernel: KernelFile, progress: Callable[[int, int], object] | None = None) -> KernelResult:
         """`progress` is given the blocks done and their total, about ten times a second."""
-        header, totals, place = kernel.header, kernel.totals, _place(kernel)
-        shape = check_fit(kernel, self.arch)
-        program = _program(kernel.instructions, self.arch, self._memory_only, not header.memory_only)
+        header, totals = kernel.header, kernel.totals
+        shape = self._shapes.get(header) or self._shapes.setdefault(header, check_fit(kernel, self.arch))
+        program, unknown_places = self._prepared(kernel.instructions, not header.memory_only)
         code = hash(kernel.instructions)
 
         def report(done: int) -> None:
@@ -82,19 +85,18 @@ class Simulator:
                     program, shape, totals.blocks, cold, kernel.chunks(), report
                 )
         except _engine.EngineError as error:
-            raise InputError(f"{place}: {error}") from None
+            raise InputError(f"{_place(kernel)}: {error}") from None
 
         counters |= {"warp_instructions": sum(executions), "blocks_per_sm": shape.blocks_per_sm}
         for name in ("warp_instructions", "thread_instructions"):
             if not self._memory_only and counters[name] != getattr(totals, name):
                 raise InputError(
-                    f"{place}: the file is corrupt: its header says {name} is {getattr(totals, name):,}, "
-                    f"but its blocks hold {counters[name]:,}"
+                    f"{_place(kernel)}: the file is corrupt: its header says {name} is "
+                    f"{getattr(totals, name):,}, but its blocks hold {counters[name]:,}"
                 )
         unknown: Counter[str] = Counter()
-        for instruction, count in zip(kernel.instructions, executions, strict=True):
-            if count and not is_known(instruction.opcode):
-                unknown[instruction.opcode] += count
+        for index in filter(executions.__getitem__, unknown_places):
+            unknown[kernel.instructions[index].opcode] += executions[index]
         return KernelResult(
             derive_metrics(counters, list(traffic.values()), self.arch),
             {index - 1: values for index, values in traffic.items() if index},
@@ -125,8 +127,11 @@ def _place(kernel: KernelFile) -> str:
     return f"{kernel.origin}: kernel {kernel.header.name[:100]}"
 
 
-@lru_cache(maxsize=16)  # Programs launch the same few kernels over and over.
-def _program(
-    instructions: tuple[Instruction, ...], arch: Arch, memory_only: bool, complete: bool
-) -> _engine.Program:
-    return _engine.Program(lower(instructions, arch, memory_only, complete))
+@lru_cache(maxsize=KERNELS_CACHED)
+def _prepared(
+    arch: Arch, memory_only: bool, instructions: tuple[Instruction, ...], complete: bool
+) -> tuple[_engine.Program, list[int]]:
+    """The engine's table, and where the unknown opcodes are in it."""
+    unknown = {opcode for opcode in {i.opcode for i in instructions} if not is_known(opcode)}
+    places = [index for index, instruction in enumerate(instructions) if instruction.opcode in unknown]
+    return _engine.Program(lower(instructions, arch, memory_only, complete)), places

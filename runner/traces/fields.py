@@ -3,12 +3,15 @@
 import math
 import re
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from runner.errors import InputError
 from runner.traces.model import VERSION, Control, Dim3, Instruction, Kernel, Record, Space
+
+T = TypeVar("T")
 
 MAX_BLOCK_THREADS = 1024
 MAX_WIDTH = 128
@@ -100,28 +103,61 @@ def instruction_from(row: object) -> Instruction:
     pc, opcode, written, read, space, width, record, constant, immediates, control = sequence(
         "the instruction", values, len(Instruction._fields)
     )
-    if not isinstance(opcode, str) or not _OPCODE.fullmatch(opcode):
-        raise wrong("the opcode", opcode, "a name such as LDG.E.64")
+    opcode, *access = _operation(opcode, space, width, record)
     if constant is not None:
         bank, offset = sequence("constant", constant, 2)
         constant = integer("bank", bank, high=255), integer("offset", offset, -(2**31), 2**31 - 1)
-    if control is not None:
-        bits = zip(Control._fields, sequence("control", control, 6), _CONTROL_LIMITS, strict=True)
-        control = Control(*(integer(name, value, high=limit) for name, value, limit in bits))
-    return Instruction(
-        integer("pc", pc, high=2**32 - 1),
-        opcode,
-        _registers("destinations", written),
-        _registers("sources", read),
-        Space(integer("space", space, high=max(Space))),
-        integer("width", width, high=MAX_WIDTH),
-        Record(integer("record", record, high=max(Record))),
-        constant,
-        tuple(integer("an immediate", v, high=2**32 - 1) for v in sequence("immediates", immediates)),
-        control,
+    return Instruction._make(
+        [
+            integer("pc", pc, high=2**32 - 1),
+            opcode,
+            _registers("destinations", written),
+            _registers("sources", read),
+            *access,
+            constant,
+            _immediates(immediates),
+            None if control is None else _control(control),
+        ]
     )
 
 
+def _remembered(check: Callable[..., T]) -> Callable[..., T]:
+    """A table's many rows have few different values."""
+    cached = lru_cache(1 << 16, typed=True)(check)
+
+    def call(*values: Any) -> T:
+        try:
+            return cached(*values)
+        except TypeError:  # it holds a list or a map
+            return check(*values)
+
+    return call
+
+
+@_remembered
+def _operation(opcode: object, space: object, width: object, record: object) -> tuple[Any, ...]:
+    if not isinstance(opcode, str) or not _OPCODE.fullmatch(opcode):
+        raise wrong("the opcode", opcode, "a name such as LDG.E.64")
+    return (
+        opcode,
+        Space(integer("space", space, high=max(Space))),
+        integer("width", width, high=MAX_WIDTH),
+        Record(integer("record", record, high=max(Record))),
+    )
+
+
+@_remembered
+def _immediates(value: object) -> tuple[int, ...]:
+    return tuple(integer("an immediate", v, high=2**32 - 1) for v in sequence("immediates", value))
+
+
+@_remembered
+def _control(value: object) -> Control:
+    bits = zip(Control._fields, sequence("control", value, 6), _CONTROL_LIMITS, strict=True)
+    return Control(*(integer(name, value, high=limit) for name, value, limit in bits))
+
+
+@_remembered
 def _registers(name: str, value: object) -> tuple[str, ...]:
     registers = sequence(name, value)
     for register in registers:

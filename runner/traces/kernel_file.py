@@ -1,13 +1,16 @@
 """kernel-<ID>.msgpack: a header, compressed chunks of blocks, and an end mark."""
 
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import asdict
 from functools import cached_property, lru_cache
+from io import BytesIO
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import msgpack
 import zstandard
@@ -23,6 +26,8 @@ END = "end"
 CHUNK_BYTES = 256 * 1024
 MAX_CHUNK_BYTES = 512 * 1024**2
 MAX_TABLE_BYTES = 64 * 1024**2
+KERNELS_CACHED = 512  # programs launch the same kernels over and over
+_END = msgpack.packb(END)
 
 
 class KernelWriter:
@@ -111,14 +116,11 @@ class KernelFile:
     def __init__(self, path: Path, origin: Path | None = None) -> None:
         self.path = path
         self.origin = origin or path  # the file that the user knows: what this one was converted from
-        with self._values() as values, fields.located(f"{path}: header"):
-            header = _next_value(values)
-            if not isinstance(header, dict) or header.get("format") != FORMAT:
-                raise ValueError("this is not a kernel file of this trace format")
-            fields.check_version(header)
-            self.header: Kernel = fields.kernel_from(header)
-            self.totals: Totals = _totals_from(header, self.header)
-            self._table = header.get("instructions")
+        with self._values() as (file, values), fields.located(f"{path}: header"):
+            _next_value(values.skip)
+            self.header, totals, self._table = _parse_header(os.pread(file, values.tell(), 0))
+            self._ends_well = os.pread(file, len(_END), max(os.fstat(file).st_size - len(_END), 0)) == _END
+        self.totals: Totals = copy(totals)
 
     @cached_property
     def instructions(self) -> tuple[Instruction, ...]:
@@ -128,11 +130,11 @@ class KernelFile:
     def chunks(self) -> Iterator[tuple[int, bytes]]:
         """Each chunk's number of blocks and their bytes."""
         blocks = 0
-        with self._values() as values:
+        with self._values() as (_, values):
             values.skip()
             while True:
                 with fields.located(f"{self.path}: chunk at byte {values.tell()}"):
-                    value = _next_value(values)
+                    value = _next_value(values.unpack)
                     if value == END:
                         break
                     count, frame = fields.sequence("the chunk", value, 2)
@@ -142,11 +144,12 @@ class KernelFile:
         if blocks != self.totals.blocks:
             raise InputError(f"{self.path}: holds {blocks} blocks, but its header says {self.totals.blocks}")
 
-    def verify(self) -> None:
-        """Raise InputError if the file is cut short or fails a checksum."""
+    def verify(self, checksums: bool = True) -> None:
+        """Raise InputError if the file is cut short or, which takes reading it all, fails a checksum."""
         _ = self.instructions
-        for _chunk in self.chunks():
-            pass
+        if checksums or not self._ends_well:
+            for _chunk in self.chunks():
+                pass
 
     def blocks(self) -> Iterator[Block]:
         """Every block as Python objects: convenient, and far slower than `chunks`."""
@@ -155,24 +158,33 @@ class KernelFile:
                 yield from decode_blocks(data, self.instructions)
 
     @contextmanager
-    def _values(self) -> Iterator[msgpack.Unpacker]:
-        with fields.located(self.path), self.path.open("rb") as file:
-            yield msgpack.Unpacker(
-                file,
-                read_size=64 * 1024,
-                max_buffer_size=2 * MAX_CHUNK_BYTES,
-                max_array_len=2**16,
-                max_map_len=2**16,
-            )
+    def _values(self) -> Iterator[tuple[int, msgpack.Unpacker]]:
+        with fields.located(self.path), self.path.open("rb", buffering=0) as file:
+            yield file.fileno(), _unpacker(file)
 
 
-def _next_value(values: msgpack.Unpacker) -> Any:
+def _unpacker(file: BinaryIO) -> msgpack.Unpacker:
+    limits = {"max_buffer_size": 2 * MAX_CHUNK_BYTES, "max_array_len": 2**16, "max_map_len": 2**16}
+    return msgpack.Unpacker(file, read_size=64 * 1024, **limits)
+
+
+def _next_value(read: Callable[[], Any]) -> Any:
     try:
-        return values.unpack()
+        return read()
     except msgpack.OutOfData:
         raise ValueError("the file ends early; record or copy it again") from None
     except (msgpack.UnpackException, ValueError):
         raise ValueError("the file is corrupt, or is not a kernel file of this format") from None
+
+
+@lru_cache(maxsize=KERNELS_CACHED)
+def _parse_header(data: bytes) -> tuple[Kernel, Totals, object]:
+    header = _next_value(_unpacker(BytesIO(data)).unpack)
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise ValueError("this is not a kernel file of this trace format")
+    fields.check_version(header)
+    kernel = fields.kernel_from(header)
+    return kernel, _totals_from(header, kernel), header.get("instructions")
 
 
 def _totals_from(header: dict[Any, Any], kernel: Kernel) -> Totals:
@@ -202,10 +214,19 @@ def _decompress(frame: object, limit: int) -> bytes:
         raise ValueError(f"the data is corrupt ({error})") from None
 
 
-@lru_cache(maxsize=16)  # Programs launch the same few kernels over and over.
+class _Code(tuple[Instruction, ...]):
+    """Every launch looks up by its code what was prepared for it, so the hash is taken once."""
+
+    _hash = cached_property(tuple.__hash__)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+@lru_cache(maxsize=KERNELS_CACHED)
 def _parse_table(data: bytes) -> tuple[Instruction, ...]:
     try:
-        rows = msgpack.unpackb(data)
+        rows = msgpack.unpackb(data, use_list=False)
     except (msgpack.UnpackException, ValueError):
         raise ValueError("the table is corrupt") from None
     instructions = []
@@ -214,4 +235,4 @@ def _parse_table(data: bytes) -> tuple[Instruction, ...]:
             instructions.append(fields.instruction_from(row))
         except ValueError as error:
             raise ValueError(f"number {index}: {error}") from None
-    return tuple(instructions)
+    return _Code(instructions)

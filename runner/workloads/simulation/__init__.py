@@ -82,19 +82,19 @@ def _replay(
 ) -> Iterator[tuple[Launch, KernelFile, KernelResult, float]]:
     """Each of the launches, with its result and the microseconds that the host took for it."""
     simulator = Simulator(job.groups["arch"], job.threads, options.run_ahead, options.memory_only)
-    sizes = {launch: trace.kernel(launch).totals.warp_instructions for launch in launches}
+    sizes = {launch.id: trace.kernel(launch).totals.warp_instructions for launch in launches}
     done, total = 0, sum(sizes.values())
     for command in trace.commands[: trace.commands.index(launches[-1]) + 1]:
         if not isinstance(command, Launch):
             simulator.apply(command)
-        elif command in sizes:
+        elif command.id in sizes:
             if options.flush_caches:
                 simulator.flush()
             started = time.perf_counter()
             kernel = trace.kernel(command)
-            result = simulator.run(kernel, _progress(job, command, done, sizes[command], total))
+            result = simulator.run(kernel, _progress(job, command, done, sizes[command.id], total))
             yield command, kernel, result, (time.perf_counter() - started) * 1e6
-            done += sizes[command]
+            done += sizes[command.id]
 
 
 def _record(job: runner.Job, result: KernelResult, exact: bool, case: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from functools import cache
 from runner import Job
 from runner.simulator import PRESETS, Arch, choose_preset, load_arch
 from runner.simulator.program import units_timed_by_stall_counts
-from runner.traces import KernelFile, Launch, Trace
+from runner.traces import Kernel, KernelFile, Launch, Trace
 from runner.workloads.simulation.options import DEFAULT_TRACE, Options
 
 _LISTED = 10
@@ -73,13 +73,16 @@ class KernelCaveats:
     def __init__(self, arch: Arch) -> None:
         self._arch = arch
         self._unused_latencies: set[str] = set()
+        self._seen: set[tuple[Kernel, int]] = set()
         self._unknown_opcodes: Counter[str] = Counter()
         self._launches: dict[str, list[int]] = {}
 
     def add(self, launch: Launch, kernel: KernelFile, unknown_opcodes: dict[str, int]) -> None:
         self._unknown_opcodes.update(unknown_opcodes)
-        self._unused_latencies |= _unused_latencies(kernel, self._arch)
         header, totals = kernel.header, kernel.totals
+        if (seen := (header, hash(kernel.instructions))) not in self._seen:
+            self._seen.add(seen)
+            self._unused_latencies |= _unused_latencies(kernel, self._arch)
         caveats = {
             "Only memory instructions were recorded, so cycles leave out the arithmetic": header.memory_only,
             "Blocks are missing from the trace, so the figures cover a part of the grid": (

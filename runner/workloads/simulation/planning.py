@@ -84,13 +84,13 @@ def _check_tools(options: Options) -> None:
 
 @lru_cache(maxsize=64)  # A sweep asks about the same trace for every job.
 def _survey(path: Path, selection: Selection) -> _Survey:
-    """Reads every chunk, at a small fraction of the cost of simulating it, so that damage shows at once."""
+    """A file that is cut short shows at once. Checksums are left to the job, which reads it all anyway."""
     trace, launches = open_selected(path, selection)
     headers: dict[int, Kernel] = {}
     examples: dict[Kernel, KernelFile] = {}
     for launch in launches:
         kernel = trace.kernel(launch)
-        kernel.verify()
+        kernel.verify(checksums=False)
         headers[launch.id] = kernel.header
         examples.setdefault(kernel.header, kernel)
     return _Survey(trace.device, headers, list(examples.values()))
