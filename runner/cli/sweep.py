@@ -146,15 +146,14 @@ def _catch_up_csv(terminal: Terminal, plan: Plan, run: Run) -> None:
 
 def _merge_and_show(terminal: Terminal, run: Run, shown: list[JobSpec]) -> bool:
     try:
-        table = write_merged(run.folder)
+        write_merged(run.folder)
     except (OSError, InputError) as error:
         terminal.say(
             f"Could not write {run.folder / 'results.parquet'}: {error}. The jobs' own files are kept.", "red"
         )
         return False
     if shown:
-        size_keys = {key for spec in shown for key in spec.size_keys}
-        show_results(terminal, table, {spec.id for spec in shown}, size_keys)
+        show_results(terminal, run.folder / "results.parquet", shown)
     terminal.say(f"\nResults: {run.folder / 'results.parquet'}")
     return True
 

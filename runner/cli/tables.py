@@ -2,34 +2,49 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from statistics import fmean, median
+from pathlib import Path
+from statistics import median
 from typing import Any
-
-import pyarrow as pa
 
 from runner.plugins.registry import WORKLOADS
 from runner.results.display import format_value, shorten
+from runner.results.parquet import read_parts
 from runner.results.schema import format_case, parse_case
 from runner.results.terminal import Terminal
+from runner.sweep.spec import JobSpec
 from runner.units import format_size
 
 MAX_LINES = 400
-_LABELS = ["job_id", "workload", "device", "gpu_name", "case", "metric", "unit", "timer"]
+_COLUMNS = [
+    "job_id",
+    "workload",
+    "device",
+    "gpu_name",
+    "case",
+    "metric",
+    "unit",
+    "timer",
+    "count",
+    "mean",
+    "p50",
+    "p95",
+]
 _SIZE_KEYS = ("size_bytes", "requested_bytes")
 
 Row = dict[str, Any]
 Cases = dict[str, dict[str, list[Row]]]  # by case, then by metric: one row for each repeat
 
 
-def show_results(
-    terminal: Terminal, table: pa.Table, job_ids: Collection[str], size_keys: Collection[str]
-) -> None:
+def show_results(terminal: Terminal, results: Path, specs: Sequence[JobSpec]) -> None:
     sections: dict[tuple[str, str], Cases] = defaultdict(dict)
     lines, cut_short = 0, False
-    in_cases = {key for case in table["case"].unique().to_pylist() for key in parse_case(case)}
-    columns = {*_LABELS, "count", "mean", "p50", "p95", *in_cases}
-    for batch in table.select([name for name in table.column_names if name in columns]).to_batches(1000):
-        for row in batch.to_pylist():
+    job_ids = {spec.id for spec in specs}
+    size_keys = {key for spec in specs for key in spec.size_keys}
+    in_cases = {key for spec in specs for key in spec.columns.case}
+    for part in read_parts(results, {*_COLUMNS, *in_cases}):
+        if cut_short and not any(cases.keys() & part["case"].to_pylist() for cases in sections.values()):
+            continue
+        for row in part.to_pylist():
             headline = WORKLOADS[row["workload"]].headline if row["job_id"] in job_ids else None
             if headline is None or (headline and row["metric"] not in headline):
                 continue
@@ -70,9 +85,7 @@ def _show_section(
             terminal.say(f"\n{_words(own[case])}" if own[case] else "", "bold")
             _show_case(terminal, metrics, "API" if WORKLOADS[workload].api_metrics else "metric")
         if any(len(rows) > 1 for rows in series):
-            terminal.say(
-                "\nOver the repeats, avg is the mean; p50 and p95 are the medians of each one's own."
-            )
+            terminal.say("\nEach figure is the median over the repeats.")
     if "python" in (timers := {rows[0]["timer"] for rows in series}):
         mix = "This mixes timers. " if "native" in timers else ""
         terminal.say(f"\n{mix}* Timed through Python, which adds its own cost.")
@@ -82,7 +95,7 @@ def _show_case(terminal: Terminal, metrics: Mapping[str, list[Row]], heading: st
     lines = []
     for metric, rows in metrics.items():
         unit = rows[0]["unit"]
-        values = fmean(row["mean"] for row in rows), _middle(rows, "p50"), _middle(rows, "p95")
+        values = [_middle(rows, statistic) for statistic in ("mean", "p50", "p95")]
         # Times keep one unit, so that a column can be read down.
         cells = [f"{value:,.3f}" if unit == "us" else _formatted(value, unit) for value in values]
         single = len(rows) == 1 and rows[0]["count"] == 1

@@ -82,11 +82,11 @@ class Job:
 
         The other keywords name the case and become columns. Recording a metric and case again adds samples.
         """
-        from runner.timing.program import NativeTimes
+        if timer == FROM_UNIT and not isinstance(values, int | float):
+            from runner.timing.program import NativeTimes
 
-        parts = values if isinstance(values, list | tuple) and values else [values]
-        if timer == FROM_UNIT and all(isinstance(part, NativeTimes) for part in parts):
-            timer = "native"
+            parts = values if isinstance(values, list | tuple) and values else [values]
+            timer = "native" if all(isinstance(part, NativeTimes) for part in parts) else timer
         if not self._recorder.add(metric, values, unit, better, exact, timer, case):
             self.warn(f"{metric} was recorded with no samples, so it has no row.")
 

@@ -1,25 +1,41 @@
 """Collects a job's samples, and writes them with their summary rows."""
 
+import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from enum import Enum
 from functools import cache
-from itertools import islice
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from runner.results import schema
+from runner.results.parquet import (
+    ARROW_TYPES,
+    ROWS_PER_GROUP,
+    SAMPLE_SCHEMA,
+    arrow_array,
+    arrow_numbers,
+    in_groups,
+    stamped,
+)
 from runner.results.schema import Scalar
 
 FROM_UNIT = "from the unit"  # the default of `better` and `timer`
-_ROWS_PER_GROUP = 1 << 18
-_SUMMARIES_PER_GROUP = 1 << 14
+_SAMPLES_PER_GROUP = 1 << 18
 _PERCENTS = (0, 50, 95, 99, 100)
 _TIMED_UNITS = ("us", "B/s", "1/s")
+
+Indices = NDArray[np.integer[Any]]
+Threads = list[list[NDArray[np.float64]]]  # each thread's samples, in the parts that were recorded
 
 
 @dataclass(frozen=True)
@@ -32,23 +48,28 @@ class JobColumns:
     sizes: str | None  # labels the rows that name no size themselves
 
 
-@dataclass(slots=True)
-class _Series:
-    """A simulation has a few hundred thousand of these, so equal descriptions are shared."""
-
-    case: dict[str, Scalar]
-    meaning: dict[str, Scalar]
-    threads: list[list[NDArray[np.float64]]] = field(default_factory=list)
+class _Meaning(NamedTuple):
+    metric: str
+    unit: str
+    better: str | None
+    exact: bool
+    timer: str | None
 
 
 class Recorder:
+    """A simulation has a million rows of one sample each, so a row is three numbers in arrays."""
+
     def __init__(self, job: JobColumns) -> None:
         self._job = job
-        self._series: dict[tuple[str, str], _Series] = {}
-        self._cases: dict[str, dict[str, Scalar]] = {}
+        self._cases: list[dict[str, Scalar]] = []
+        self._meanings: dict[_Meaning, int] = {}
+        self._case_of, self._meaning_of, self._value_of = array("i"), array("i"), array("d")
+        self._sampled: dict[int, Threads] = {}  # the rows that are more than a plain number
+        self._numbers: dict[str, int] = {}  # of each case, as it was given and as its string
+        self._rows: dict[int, dict[str, int]] = defaultdict(dict)  # by case and metric
 
     def __len__(self) -> int:
-        return len(self._series)
+        return len(self._value_of)
 
     def add(
         self,
@@ -61,19 +82,34 @@ class Recorder:
         case: Mapping[str, Any],
     ) -> bool:
         """Returns whether there was any sample."""
-        columns = self._cases.get(repr(case)) or self._case_columns(case)
-        meaning = _metric_columns(metric, unit, better, bool(exact), timer)
-        by_thread = _by_thread(values, metric)
-        if all(np.isnan(samples).all() for samples in by_thread):
+        given = _meaning(metric, unit, better, bool(exact), timer)
+        meaning = self._meanings.setdefault(given, len(self._meanings))
+        is_plain = isinstance(values, int | float) and math.isfinite(values)
+        by_thread = [] if is_plain else _by_thread(values, metric)
+        number = self._numbers.get(spelling := repr(case))
+        columns = self._case_columns(case) if number is None else {}
+        if not is_plain and all(np.isnan(samples).all() for samples in by_thread):
             return False
-        self._cases[repr(case)] = columns
-        series = self._series.setdefault((str(columns["case"]), metric), _Series(columns, meaning))
-        if series.meaning != meaning:
+        if number is None:
+            number = self._numbers[spelling] = self._numbers.setdefault(
+                str(columns["case"]), len(self._cases)
+            )
+            self._cases += [columns] * (number == len(self._cases))
+        row = self._rows[number].setdefault(metric, count := len(self._value_of))
+        if row == count:
+            self._case_of.append(number)
+            self._meaning_of.append(meaning)
+            self._value_of.append(values if is_plain else math.nan)
+            if is_plain:
+                return True
+        if self._meaning_of[row] != meaning:
             raise ValueError(
                 f"{metric} was recorded before for this case, with another unit, timer or meaning"
             )
-        series.threads += [[] for _ in range(len(by_thread) - len(series.threads))]
-        for parts, samples in zip(series.threads, by_thread, strict=False):
+        threads = self._sampled.setdefault(row, [] if row == count else [[np.array([self._value_of[row]])]])
+        by_thread = by_thread or _by_thread(values, metric)
+        threads += [[] for _ in by_thread[len(threads) :]]
+        for parts, samples in zip(threads, by_thread, strict=False):
             parts.append(samples)
         return True
 
@@ -82,70 +118,82 @@ class Recorder:
         self._write_samples(folder / "samples.parquet")
 
     def _write_summary(self, path: Path, common: Mapping[str, Scalar]) -> None:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        from runner.results.parquet import ARROW_TYPES, stamped
-
         fixed = {*schema.LEADING_COLUMNS, *schema.TRAILING_COLUMNS, *self._job.types}
-        cases = self._cases.values()
-        added = dict.fromkeys(name for case in cases for name in case if name not in fixed)
-        own = {name: _common_type([case.get(name) for case in cases]) for name in added}
+        added = dict.fromkeys(name for case in self._cases for name in case if name not in fixed)
+        own = {name: _common_type([case.get(name) for case in self._cases]) for name in added}
         types = {**schema.LEADING_COLUMNS, **own, **self._job.types, **schema.TRAILING_COLUMNS}
-        layout = stamped(
-            pa.schema({name: ARROW_TYPES[kind] for name, kind in types.items()}).empty_table()
-        ).schema
-
-        def column(name: str, rows: list[dict[str, Scalar]]) -> Any:
-            kind, is_common = types[name], name in common
-            cells = [common[name]] if is_common else [row.get(name) for row in rows]
-            array = pa.array([None if cell is None else kind(cell) for cell in cells], ARROW_TYPES[kind])
-            return pa.repeat(array[0], len(rows)) if is_common else array
-
-        pending = iter(self._series.values())
+        layout = stamped(pa.schema({name: ARROW_TYPES[kind] for name, kind in types.items()}))
         with pq.ParquetWriter(path, layout) as writer:
-            while rows := [
-                s.case | s.meaning | _statistics(s) for s in islice(pending, _SUMMARIES_PER_GROUP)
-            ]:
-                writer.write_batch(pa.record_batch([column(name, rows) for name in types], layout))
+            for start in range(0, len(self), ROWS_PER_GROUP):
+                rows = np.arange(start, min(start + ROWS_PER_GROUP, len(self)))
+                varying = self._statistics(rows) | {
+                    name: arrow_array([one.get(name) for one in distinct], types[name], codes)
+                    for distinct, codes in self._labels(rows)
+                    for name in set().union(*distinct) - common.keys()
+                }
+                columns = [
+                    varying.get(name) or pa.repeat(arrow_array([common.get(name)], kind, [0])[0], len(rows))
+                    for name, kind in types.items()
+                ]
+                writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=layout))
+
+    def _labels(self, rows: Indices) -> Iterator[tuple[list[dict[str, Scalar]], Indices]]:
+        """The rows' cases, with each row's place among those. Then the same for their meanings."""
+        cases = np.asarray(self._case_of)[rows]
+        yield self._cases[cases.min() : cases.max() + 1], cases - cases.min()
+        yield [meaning._asdict() for meaning in self._meanings], np.asarray(self._meaning_of)[rows]
+
+    def _statistics(self, rows: Indices) -> dict[str, pa.Array]:
+        values = np.asarray(self._value_of)[rows]
+        table = {name: values.copy() for name in schema.STATISTIC_COLUMNS} | {"count": np.ones_like(rows)}
+        for row in self._sampled.keys() & rows.tolist():
+            samples = np.concatenate([part for parts in self._sampled[row] for part in parts])
+            samples = samples[~np.isnan(samples)]
+            figures = [1, *[samples[0]] * (len(table) - 1)]
+            if len(samples) > 1:
+                figures = [len(samples), samples.mean(), samples.std(ddof=1)]
+                figures += np.percentile(samples, _PERCENTS, overwrite_input=True).tolist()
+            for column, figure in zip(table.values(), figures, strict=True):
+                column[row - rows[0]] = figure
+        return {name: arrow_numbers(table[name], table["count"] > (name == "std")) for name in table}
 
     def _write_samples(self, path: Path) -> None:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
+        def encoded(texts: list[Scalar], codes: Indices) -> pa.Array:
+            places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+            indices = arrow_numbers(np.array([places[text] for text in texts], np.int32)[codes])
+            return pa.DictionaryArray.from_arrays(indices, arrow_array(list(places), str, range(len(places))))
 
-        from runner.results.parquet import SAMPLE_SCHEMA
-
-        def flush() -> None:
-            cases, metrics, threads, iterations, values = zip(*pending, strict=True)
-            piece = np.repeat(np.arange(len(pending), dtype=np.int32), list(map(len, values)))
-            labels = [[self._job.values["job_id"]] * len(pending), cases, metrics]
-            columns = [pa.array(texts, pa.string()).dictionary_encode().take(piece) for texts in labels]
-            columns += [
-                np.array(threads, np.int32)[piece],
-                np.concatenate(iterations),
-                np.concatenate(values),
-            ]
-            writer.write_batch(pa.record_batch(columns, SAMPLE_SCHEMA))
-            pending.clear()
-
-        # Plain tuples, since a simulation has a hundred thousand series of one sample each.
-        pending: list[tuple[str, str, int, NDArray[np.intp], NDArray[np.float64]]] = []
-        pending_rows = 0
         labelled = ["job_id", "case", "metric", "thread"]
         deltas = {"iteration": "DELTA_BINARY_PACKED"}
         with pq.ParquetWriter(path, SAMPLE_SCHEMA, use_dictionary=labelled, column_encoding=deltas) as writer:
-            for (case, metric), series in self._series.items():
-                for thread, parts in enumerate(series.threads):
-                    samples = parts[0] if len(parts) == 1 else np.concatenate(parts)
-                    for start in range(0, len(samples), _ROWS_PER_GROUP):
-                        kept = start + np.flatnonzero(~np.isnan(samples[start : start + _ROWS_PER_GROUP]))
-                        pending.append((case, metric, thread, kept, samples[kept]))
-                        pending_rows += len(kept)
-                        if pending_rows >= _ROWS_PER_GROUP or len(pending) >= _SUMMARIES_PER_GROUP:
-                            flush()
-                            pending_rows = 0
-            if pending:
-                flush()
+            for group in in_groups(self._pieces(), lambda piece: len(piece[0]), _SAMPLES_PER_GROUP):
+                rows, *numbers = map(np.concatenate, zip(*group, strict=True))
+                (cases, case_codes), (meanings, meaning_codes) = self._labels(rows)
+                columns = [
+                    encoded([self._job.values["job_id"]], np.zeros_like(rows)),
+                    encoded([case["case"] for case in cases], case_codes),
+                    encoded([meaning["metric"] for meaning in meanings], meaning_codes),
+                    *map(arrow_numbers, numbers),
+                ]
+                writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=SAMPLE_SCHEMA))
+
+    def _pieces(self) -> Iterator[tuple[NDArray[Any], ...]]:
+        """The row, thread, iteration and value of every sample, a stretch at a time."""
+        for before, row in pairwise([-1, *sorted(self._sampled), len(self)]):
+            for start in range(before + 1, row, _SAMPLES_PER_GROUP):
+                plain = np.arange(start, min(start + _SAMPLES_PER_GROUP, row))
+                yield plain, np.zeros_like(plain, np.int32), plain * 0, np.asarray(self._value_of)[plain]
+            for thread, parts in enumerate(self._sampled.get(row, ())):
+                samples = parts[0] if len(parts) == 1 else np.concatenate(parts)
+                for start in range(0, len(samples), _SAMPLES_PER_GROUP):
+                    kept = start + np.flatnonzero(~np.isnan(samples[start : start + _SAMPLES_PER_GROUP]))
+                    if len(kept):
+                        yield (
+                            np.full_like(kept, row),
+                            np.full_like(kept, thread, np.int32),
+                            kept,
+                            samples[kept],
+                        )
 
     def _case_columns(self, case: Mapping[str, Any]) -> dict[str, Scalar]:
         columns: dict[str, Scalar] = {}
@@ -164,9 +212,7 @@ class Recorder:
 
 
 @cache
-def _metric_columns(
-    metric: str, unit: str, better: str | None, exact: bool, timer: str | None
-) -> dict[str, Scalar]:
+def _meaning(metric: str, unit: str, better: str | None, exact: bool, timer: str | None) -> _Meaning:
     if not (isinstance(metric, str) and metric):
         raise ValueError(f"a metric needs a name, not {metric!r}")
     if unit not in schema.UNITS:
@@ -175,13 +221,9 @@ def _metric_columns(
         raise ValueError(f"{metric} has better={better!r}. Use 'lower', 'higher' or None")
     if timer not in (FROM_UNIT, "native", "python", None):
         raise ValueError(f"{metric} has timer={timer!r}. Use 'native', 'python' or None")
-    return {
-        "metric": metric,
-        "unit": unit,
-        "better": schema.UNITS[unit] if better == FROM_UNIT else better,
-        "exact": exact,
-        "timer": ("python" if unit in _TIMED_UNITS else None) if timer == FROM_UNIT else timer,
-    }
+    if timer == FROM_UNIT:
+        timer = "python" if unit in _TIMED_UNITS else None
+    return _Meaning(metric, unit, schema.UNITS[unit] if better == FROM_UNIT else better, exact, timer)
 
 
 def _case_value(name: str, value: Any) -> Scalar:
@@ -228,17 +270,6 @@ def _is_frozen(row: Any) -> bool:
     if not isinstance(row, np.ndarray) or row.flags.writeable:
         return False
     return row.flags.owndata or _is_frozen(row.base)
-
-
-def _statistics(series: _Series) -> dict[str, Scalar]:
-    samples = np.concatenate([part for parts in series.threads for part in parts])
-    samples = samples[~np.isnan(samples)]
-    mean, std = float(samples.mean()), float(samples.std(ddof=1)) if len(samples) > 1 else None
-    quantiles = (
-        [mean] * 5 if std is None else np.percentile(samples, _PERCENTS, overwrite_input=True).tolist()
-    )
-    named = dict(zip(("min", "p50", "p95", "p99", "max"), quantiles, strict=True))
-    return {"count": len(samples), "mean": mean, "std": std, **named}
 
 
 def _common_type(cells: list[Scalar]) -> type:

@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,47 +15,65 @@ import pyarrow.parquet as pq
 from runner.errors import InputError
 from runner.files import locked, replacing
 from runner.results import schema
-from runner.results.parquet import ARROW_TYPES, SAMPLE_SCHEMA, read_table, stamped
+from runner.results.parquet import (
+    ARROW_TYPES,
+    ROWS_PER_GROUP,
+    SAMPLE_SCHEMA,
+    in_groups,
+    opened,
+    read_parts,
+    read_table,
+    stamped,
+)
 from runner.results.status import job_folders
 
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
+
 _SOURCES_KEY = b"runner_sources"
-_TABLES_PER_BATCH = 128
 
 
 def load(path: str | os.PathLike[str], samples: bool = False) -> "pd.DataFrame":
     """The summary rows or the raw samples of a run (finished or not), a job or a Parquet file."""
-    frame: pd.DataFrame = load_table(Path(path).expanduser(), samples).to_pandas()
+    frame: pd.DataFrame = pa.concat_tables(load_parts(Path(path).expanduser(), samples)).to_pandas()
     return frame
 
 
-def load_table(path: Path, samples: bool = False) -> pa.Table:
+def load_parts(path: Path, samples: bool = False) -> Iterable[pa.Table]:
+    """What `load` gives, as one or more tables of one schema, each read when it is asked for."""
     name = "samples.parquet" if samples else "results.parquet"
     if path.is_file():
-        table = read_table(path)
-        return table if ("iteration" in table.column_names) == samples else load_table(path.parent, samples)
-    if (path / "jobs").is_dir():
+        with opened(path) as file:
+            is_wanted = ("iteration" in file.schema_arrow.names) == samples
+        if not is_wanted:
+            return load_parts(path.parent, samples)
+    elif (path / "jobs").is_dir():
         files = _job_files(path, name)
-        return _merge_samples(files) if samples else _current_merge(path, files) or _merge(files)
-    if (path / name).is_file():
-        return read_table(path / name)
-    if not path.exists():
+        if samples:
+            return [SAMPLE_SCHEMA.empty_table(), *_read_each(files, lambda *file: [read_table(*file)])]
+        return read_parts(path / name) if _is_current(path, _fingerprint(files)) else _merged(files)
+    elif (path / name).is_file():
+        path /= name
+    elif path.exists():
+        raise InputError(f"{path} is not a run's folder: it has neither jobs/ nor {name}.")
+    else:
         raise InputError(f"There is no run at {path}: it does not exist.")
-    raise InputError(f"{path} is not a run's folder: it has neither jobs/ nor {name}.")
+    return [read_table(path)] if samples else read_parts(path)
 
 
-def write_merged(run: Path) -> pa.Table:
-    """Bring the run's results.parquet up to date with its jobs, and return it."""
+def write_merged(run: Path) -> None:
+    """Bring the run's results.parquet up to date with its jobs."""
     with locked(run / ".run.lock"):
         files = _job_files(run, "results.parquet")
-        if (table := _current_merge(run, files)) is None:
-            fingerprint = _fingerprint(files)
-            table = stamped(_merge(files), {_SOURCES_KEY: fingerprint})
-            with replacing(run / "results.parquet") as scratch:
-                pq.write_table(table, scratch)
-        return table
+        if _is_current(run, fingerprint := _fingerprint(files)):
+            return
+        tables = _merged(files)
+        layout = stamped(next(tables).schema, {_SOURCES_KEY: fingerprint})
+        with replacing(run / "results.parquet") as scratch, pq.ParquetWriter(scratch, layout) as writer:
+            for table in tables:
+                writer.write_table(table)
 
 
 def _job_files(run: Path, name: str) -> list[Path]:
@@ -70,57 +89,68 @@ def _fingerprint(files: list[Path]) -> str:
     return digest.hexdigest()
 
 
-def _current_merge(run: Path, files: list[Path]) -> pa.Table | None:
-    """The merged file, if it was made from exactly these. The jobs' own files are the truth."""
-    with suppress(FileNotFoundError, InputError):
-        table = read_table(run / "results.parquet")
-        if table.schema.metadata.get(_SOURCES_KEY, b"").decode() == _fingerprint(files):
-            return table
-    return None
+def _is_current(run: Path, fingerprint: str) -> bool:
+    """Whether the merged file was made from exactly these jobs, whose own files are the truth."""
+    with suppress(FileNotFoundError, InputError), opened(run / "results.parquet") as file:
+        return bool(file.metadata.metadata.get(_SOURCES_KEY) == fingerprint.encode())
+    return False
 
 
-def _read_each(files: list[Path]) -> Iterable[pa.Table]:
+def _read_each(files: Iterable[Path], read: Callable[[Path, str], Iterable[T]]) -> Iterator[T]:
     for file in files:
         with suppress(FileNotFoundError):  # a running sweep is replacing a failed job
-            yield read_table(file, f"Delete {file.parent}, and resuming runs that job again")
+            yield from read(file, f"Delete {file.parent}, and resuming runs that job again")
 
 
-def _merge_samples(files: list[Path]) -> pa.Table:
-    return pa.concat_tables([SAMPLE_SCHEMA.empty_table(), *_read_each(files)])
+def _merged(files: list[Path]) -> Iterator[pa.Table]:
+    """An empty table with every column, and then the jobs' rows in the order in which they started."""
+    jobs: dict[Path, tuple[str, str]] = {}
+    layouts: dict[tuple[str, pa.Schema], None] = {}
+    for path, workload, started_at, layout in _read_each(files, _heading):
+        jobs[path], layouts[workload, layout] = (workload, started_at), None
+    fields = _reconciled(layouts)
+    fixed = {
+        name: ARROW_TYPES[kind] for name, kind in (schema.LEADING_COLUMNS | schema.TRAILING_COLUMNS).items()
+    }
+    own = {field.name: field.type for field in fields.values() if field.name not in fixed}
+    order = [*schema.LEADING_COLUMNS, *own, *schema.TRAILING_COLUMNS]
+    empty = pa.Table.from_batches([], stamped(pa.schema({name: (own | fixed)[name] for name in order})))
+    yield empty
+
+    @cache
+    def target(workload: str, layout: pa.Schema) -> pa.Schema:
+        return pa.schema(fields.get((workload, field.name), field) for field in layout)
+
+    def conformed(path: Path, remedy: str) -> Iterator[pa.Table]:
+        for table in read_parts(path, None, remedy):
+            wanted = target(jobs[path][0], table.schema.remove_metadata())
+            yield table if table.schema == wanted else table.rename_columns(wanted.names).cast(wanted)
+
+    tables = _read_each(sorted(jobs, key=lambda path: jobs[path][1]), conformed)
+    # A table of a few rows takes as much memory as one of a hundred.
+    for group in in_groups(tables, lambda table: max(len(table), 128), ROWS_PER_GROUP):
+        yield pa.concat_tables([empty, *group], promote_options="default").select(order).combine_chunks()
 
 
-def _merge(files: list[Path]) -> pa.Table:
-    alike: dict[tuple[str, pa.Schema], list[pa.Table]] = defaultdict(list)
-    for count, table in enumerate(_read_each(files), 1):
-        if table.num_rows:
-            alike[table["workload"][0].as_py(), table.schema.remove_metadata()].append(table)
-        if count % _TABLES_PER_BATCH == 0:  # thousands of tiny tables take far more memory than their rows
-            for tables in alike.values():
-                tables[:] = [pa.concat_tables(tables).combine_chunks()]
-    fixed = schema.LEADING_COLUMNS | schema.TRAILING_COLUMNS
-    empty = pa.schema({name: ARROW_TYPES[kind] for name, kind in fixed.items()}).empty_table()
-    parts = _reconciled([(workload, pa.concat_tables(tables)) for (workload, _), tables in alike.items()])
-    merged = pa.concat_tables([empty, *parts], promote_options="default")
-    own = [name for name in merged.column_names if name not in fixed]
-    merged = merged.select([*schema.LEADING_COLUMNS, *own, *schema.TRAILING_COLUMNS])
-    if len(files) > 1:  # sorting copies, and one job may have a million rows
-        merged = merged.sort_by([("started_at", "ascending"), ("job_id", "ascending")])
-    return stamped(merged)
+def _heading(path: Path, remedy: str) -> Iterator[tuple[Path, str, str, pa.Schema]]:
+    with opened(path, remedy) as file:
+        if file.metadata.num_rows:
+            first = file.read_row_group(0, ["workload", "started_at"], use_threads=False)[:1].to_pylist()[0]
+            yield path, first["workload"], first["started_at"] or "", file.schema_arrow.remove_metadata()
 
 
-def _reconciled(parts: list[tuple[str, pa.Table]]) -> Iterable[pa.Table]:
+def _reconciled(layouts: Collection[tuple[str, pa.Schema]]) -> dict[tuple[str, str], pa.Field]:
     """Give a column one type within a workload, and qualify its name where workloads disagree."""
-    seen: dict[str, dict[str, set[pa.DataType]]] = defaultdict(lambda: defaultdict(set))
-    for workload, table in parts:
-        for field in table.schema:
-            seen[field.name][workload].add(field.type)
-    types = {name: {workload: _widest(kinds) for workload, kinds in by.items()} for name, by in seen.items()}
-    for workload, table in parts:
-        columns = {}
-        for name in table.column_names:
-            agreed = len(set(types[name].values())) == 1
-            columns[name if agreed else f"{workload}.{name}"] = table[name].cast(types[name][workload])
-        yield pa.table(columns)
+    seen: dict[tuple[str, str], set[pa.DataType]] = defaultdict(set)
+    for workload, layout in layouts:
+        for field in layout:
+            seen[workload, field.name].add(field.type)
+    types = {key: _widest(kinds) for key, kinds in seen.items()}
+    variants = Counter(name for name, _ in {(name, kind) for (_, name), kind in types.items()})
+    return {
+        (workload, name): pa.field(name if variants[name] == 1 else f"{workload}.{name}", kind)
+        for (workload, name), kind in types.items()
+    }
 
 
 def _widest(kinds: set[pa.DataType]) -> pa.DataType:

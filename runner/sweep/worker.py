@@ -44,16 +44,12 @@ class Assignment:
 def preload() -> None:
     """Pay once, before forking, for the imports and first calls that every job needs."""
     import numpy as np
-    import pyarrow as pa
-    import pyarrow.parquet as pq
     import pynvml  # noqa: F401
     import yaml  # noqa: F401
 
-    import runner.results.parquet
     import runner.timing  # noqa: F401
 
     np.percentile([0.0], 50)
-    pq.write_table(pa.table({"imports_pandas": [0]}), pa.BufferOutputStream())
     environment.software()
     _cuda_started()
     gc.freeze()  # else each child's first collection copies every page of the heap

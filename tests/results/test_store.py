@@ -178,3 +178,36 @@ def test_a_damaged_job_comes_with_the_remedy(tmp_path):
     next(tmp_path.glob("jobs/*/results.parquet")).write_bytes(b"PAR1")
     with pytest.raises(runner.InputError, match=r"Delete .*/jobs/0+1, and resuming"):
         write_merged(tmp_path)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["a", "é", None]),
+            st.sampled_from("xyz"),
+            st.integers(-9, 9) | st.floats(-9, 9) | st.lists(st.floats(-9, 9), min_size=1, max_size=3),
+        ),
+        min_size=1,
+        max_size=20,
+    )
+)
+def test_plain_numbers_and_samples_mix_in_any_order_and_across_groups(tmp_path_factory, records):
+    recorder, run, expected = recorder_for(), tmp_path_factory.mktemp("run"), {}
+    for name, metric, values in records:
+        add(recorder, values, metric, name=name)
+        expected.setdefault((name or "", metric), []).extend(np.atleast_1d(values).tolist())
+    (folder := run / "jobs" / ("0" * 16)).mkdir(parents=True)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("recorder._SAMPLES", "recorder.ROWS", "parquet.ROWS", "store.ROWS"):
+            patch.setattr(f"runner.results.{name}_PER_GROUP", 2)
+        recorder.write(folder, {})
+        write_merged(run)
+    rows, samples = pd.read_parquet(run / "results.parquet"), runner.load(run, samples=True)
+    names = rows["name"].fillna("") if "name" in rows else [""] * len(rows)
+    assert list(zip(names, rows.metric, strict=True)) == list(expected)
+    for row, values in zip(rows.to_dict("records"), expected.values(), strict=True):
+        own = samples[(samples.case == row["case"]) & (samples.metric == row["metric"])]
+        assert (own.value.tolist(), own.iteration.tolist()) == (values, list(range(len(values))))
+        assert (row["count"], row["min"], pd.isna(row["std"])) == (len(values), min(values), len(values) == 1)
+        assert (row["mean"], row["p50"]) == pytest.approx((np.mean(values), np.median(values)))
