@@ -25,12 +25,13 @@ def main(arguments: list[str]) -> int:
     from runner.results.compare.tables import by_importance, readable
     from runner.results.export import check_destinations, to_csv, to_markdown, write_text
     from runner.results.run import open_run
+    from runner.results.schema import STATISTIC_COLUMNS
 
     check_destinations([options.csv, options.markdown], [options.base, options.new])
     selection = Selection(options.metric, options.where, options.ignore)
-    result = compare(
-        open_run(options.base), open_run(options.new), selection, options.statistic, options.threshold
-    )
+    unneeded = STATISTIC_COLUMNS.keys() - {options.statistic, *dict(options.where)}
+    base, new = (open_run(path, unneeded) for path in (options.base, options.new))
+    result = compare(base, new, selection, options.statistic, options.threshold)
     _show(result, options)
     if options.csv:
         write_text(options.csv, to_csv(result.table.drop(columns="doubt")))
@@ -109,7 +110,7 @@ def _show(result: "Comparison", options: argparse.Namespace) -> None:
     changes = [f"{name}: {before} -> {after}" for name, (before, after) in result.environment.items()]
     terminal.items("The environments differ", changes, limit=len(changes))
     for name, only in (("BASE", result.only_base), ("NEW", result.only_new)):
-        metrics = only.groupby("case", sort=False)["metric"].agg(", ".join)
+        metrics = only.astype(object).groupby("case", sort=False)["metric"].agg(", ".join)
         cases = [f"{tables.label(str(case), {})}: {names}" for case, names in metrics.items()]
         terminal.items(f"Only in {name}", cases, limit=len(cases) if options.all else 10)
     terminal.items("Warnings", result.warnings, style="yellow")

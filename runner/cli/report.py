@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> int:
     from runner.results.terminal import Terminal
 
     paths = {path.expanduser().resolve(): path for path in options.runs}
-    runs = [open_run(path) for path in paths.values()]
+    runs = list({run.path.resolve(): run for run in map(open_run, paths.values())}.values())
     check_destinations([options.output, options.csv, options.markdown], paths)
     terminal = Terminal()
     for together in [runs] if options.output else [[run] for run in runs]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -15,13 +16,13 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 
 
-def to_csv(table: pd.DataFrame) -> str:
+def to_csv(table: pd.DataFrame, header: bool = True) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     inert = table.copy()
     for name in table.columns:
         if not pd.api.types.is_numeric_dtype(table[name]):
             inert[name] = table[name].astype(object).map(_inert)
-    return inert.rename(columns=_inert).to_csv(index=False, lineterminator="\r\n")
+    return inert.rename(columns=_inert).to_csv(index=False, header=header, lineterminator="\r\n")
 
 
 def to_markdown(table: pd.DataFrame) -> str:
@@ -51,14 +52,13 @@ def _belongs_to_a_run(path: Path) -> bool:
     return is_job_id(path.parent.name) and path.name in stored
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: Iterable[str]) -> None:
+    """A text, or its pieces."""
     try:
-        if path.exists() and not path.is_file():  # /dev/stdout or a pipe, which must not be replaced
-            path.write_bytes(text.encode())
-            return
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as scratch:
-            scratch.write_bytes(text.encode())
+        is_stream = path.exists() and not path.is_file()  # /dev/stdout or a pipe, which must not be replaced
+        with nullcontext(path) if is_stream else replacing(path) as target, target.open("wb") as file:
+            file.writelines(map(str.encode, [text] if isinstance(text, str) else text))
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Name another file.") from None
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,12 +10,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
+import pyarrow as pa
 
 from runner.errors import InputError
 from runner.results.answer import Answer
 from runner.results.display import counted, shorten
 from runner.results.status import Status, job_folders, read_commands, read_status
-from runner.results.store import load, write_merged
+from runner.results.store import load_parts, write_merged
 
 # What differs from one job to the next without describing the machine.
 _MOMENTARY = ("after", "load_average", "temperature_c", "sm_clock_mhz", "gpu_processes")
@@ -31,6 +33,19 @@ class Run:
     commands: list[dict[str, Any]] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)  # statuses that could not be read
     is_classic: bool = False
+    # Columns such as `arch.l2.size`, by job_id. They are the same in all of a job's rows.
+    settings: pd.DataFrame = field(default_factory=pd.DataFrame)
+    stored_columns: Sequence[str] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.stored_columns or self.rows.columns)
+
+    def column(self, name: str, rows: pd.DataFrame) -> "pd.Series[Any]":
+        """For some of the run's rows, whether they hold it or their jobs do."""
+        if name in rows:
+            return rows[name]
+        return self.settings[name].reindex(rows["job_id"]).set_axis(rows.index)
 
     @property
     def folder(self) -> Path:
@@ -91,7 +106,7 @@ class Run:
         return found + self.messages("warnings")
 
 
-def open_run(path: Path) -> Run:
+def open_run(path: Path, unneeded: Collection[str] = ("std", "min", "max")) -> Run:
     """A run's folder, one job's folder, a results.parquet, or a classic VMM CSV."""
     path = path.expanduser()
     try:
@@ -103,9 +118,13 @@ def open_run(path: Path) -> Run:
         if (folder / "run.json").is_file() and not (folder / "jobs").is_dir():
             raise InputError(f"No job of {path} has ended yet.")
         if not folder.is_dir():
-            return Run(path, load(path))
+            return _read(path, unneeded)
         jobs = job_folders(folder)
-        run = Run(folder, _rows(folder, len(jobs)), commands=read_commands(folder))
+        if len(jobs) >= _MANY_JOBS:  # merging those is slow, so keep the result for the next command
+            with suppress(OSError):
+                write_merged(folder)
+        run = _read(folder, unneeded)
+        run.commands = read_commands(folder)
         for job in jobs or [folder]:
             try:
                 run.statuses += filter(None, [read_status(job)])
@@ -116,18 +135,33 @@ def open_run(path: Path) -> Run:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
 
 
+def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Like `pd.concat`, which would spell categories out where two frames have different ones."""
+    kinds: dict[Any, pd.CategoricalDtype] = {}
+    for name in {name for frame in frames for name in frame.select_dtypes("category")}:
+        values = [value for frame in frames if name in frame for value in frame[name].dropna().unique()]
+        kinds[name] = pd.CategoricalDtype(pd.Index(list(dict.fromkeys(values)), dtype="object"))
+    alike = (frame.astype({name: kinds[name] for name in frame if name in kinds}) for frame in frames)
+    return pd.concat(alike, ignore_index=True)
+
+
 def join_values(values: list[str]) -> str:
     shown = "; ".join(shorten(value, 80) for value in values[:_VALUES_SHOWN])
     return shown + (f" and {len(values) - _VALUES_SHOWN:,} more" if len(values) > _VALUES_SHOWN else "")
 
 
-def _rows(folder: Path, jobs: int) -> pd.DataFrame:
-    """Merging many jobs is slow, so the merged table is kept for the next command where it can be."""
-    if jobs >= _MANY_JOBS:
-        with suppress(OSError):
-            merged: pd.DataFrame = write_merged(folder).to_pandas()
-            return merged
-    return load(folder)
+def _read(path: Path, unneeded: Collection[str]) -> Run:
+    """Text becomes categories, which take a byte or two a row."""
+    rows, settings = [], []
+    for part in load_parts(path):
+        # With one dot it may be a column of the rows, under its workload's name: `graph.shape`.
+        dotted = [name for name in part.column_names if name.startswith("workload.") or name.count(".") > 1]
+        own = part.select([name for name in part.column_names if name not in {*dotted, *unneeded}])
+        rows.append(own.to_pandas(strings_to_categorical=True, use_threads=False))
+        firsts = rows[-1]["job_id"].drop_duplicates().index.to_numpy()
+        settings.append(part.select(["job_id", *dotted]).take(firsts))
+    by_job = pa.concat_tables(settings).to_pandas().drop_duplicates("job_id").set_index("job_id")
+    return Run(path, stacked(rows), settings=by_job, stored_columns=part.column_names)
 
 
 def _is_parquet(path: Path) -> bool:

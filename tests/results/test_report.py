@@ -1,11 +1,13 @@
 """Which charts a run gets, and what they say."""
 
+import io
 import itertools
 import re
 import shutil
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -218,3 +220,19 @@ def test_a_workloads_column_is_not_lost_to_one_of_the_summarys(tmp_path, name):
     write_job(tmp_path, [("call", [number] * 3, {name: number}) for number in (10, 20)])
     summary = Report([open_run(tmp_path)]).summary
     assert summary[[f"case_{name}", "repeats", "samples"]].values.tolist() == [[10, 1, 3], [20, 1, 3]]
+
+
+def test_a_jobs_settings_are_held_once_and_still_reach_the_charts_and_the_csv(tmp_path):
+    for run, sizes in (("a", (1, 2)), ("b", (2, 3))):
+        for size in sizes:
+            records = [("call", size * kernel, {"kernel_id": kernel}) for kernel in (1, 10)]
+            write_job(tmp_path / run, records, config={"arch.l2.size": size, "workload.mode": "x"})
+    runs = [open_run(tmp_path / run) for run in "ab"]
+    assert "arch.l2.size" not in runs[0].rows and len(runs[0].settings) == 2
+    report = Report(runs)
+    (part,) = report.parts
+    sizes = [part.axes["arch.l2.size"].values[code] for code in part.codes["arch.l2.size"]]
+    assert list(report.summary["kernel_id"] * sizes) == list(part.table["p50"])
+    table = pd.read_csv(io.StringIO("".join(report.csv())))
+    assert len(table) == 8 and (table["arch.l2.size"] * table["kernel_id"] == table["p50"]).all()
+    assert set(table["workload.mode"]) == {part.fixed["workload.mode"]} == {"x"}

@@ -71,21 +71,15 @@ def _differences(base: Run, new: Run) -> dict[str, tuple[str, str]]:
 
 def _unnamed_differences(base: Run, new: Run) -> dict[str, tuple[str, str]]:
     """A case leaves out options at their defaults, so it still matches after a default has changed."""
-    options = [name for name in base.rows.columns if "." in name and name in new.rows]
-    keys = [
-        key
-        for key in options
-        if len({*base.rows[key].dropna().unique(), *new.rows[key].dropna().unique()}) > 1
-    ]
-    before, after = (
-        run.rows[["case", *keys]].drop_duplicates("case").set_index("case") for run in (base, new)
-    )
-    cases = before.index.intersection(after.index)
+    before, after = (run.rows.drop_duplicates("case").set_index("case") for run in (base, new))
+    cases = before.index.astype(object).intersection(after.index.astype(object))
+    sides = (base, before.loc[cases]), (new, after.loc[cases])
     found = {}
-    for key in keys:
-        pairs = pd.concat(
-            [side.loc[cases, key].astype("string") for side in (before, after)], axis=1
-        ).dropna()
+    for key in (name for name in base.columns if "." in name and name in new.columns):
+        values = [run.column(key, rows) for run, rows in sides]
+        if len({*values[0].dropna().unique(), *values[1].dropna().unique()}) < 2:
+            continue
+        pairs = pd.concat([side.astype("string").set_axis(cases) for side in values], axis=1).dropna()
         pairs = pairs[pairs.iloc[:, 0] != pairs.iloc[:, 1]]
         # An input file is named in the case, by its content, and may lie anywhere.
         pairs = pairs.loc[[key not in parse_case(case) for case in pairs.index]]

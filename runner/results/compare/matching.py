@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 
 import pandas as pd
 
 from runner.errors import InputError, suggestion
 from runner.results.display import shorten
-from runner.results.run import Run
+from runner.results.run import Run, stacked
 from runner.results.schema import format_case, parse_case
 from runner.units import parse_size
 
@@ -39,6 +40,7 @@ def match(base: Run, new: Run, selection: Selection, statistic: str) -> Matched:
         raise InputError("A classic CSV has no p99. Use --statistic p50, p95 or mean.")
     _check(selection, base, new)
 
+    @cache
     def kept(key: str) -> bool:
         ignored = any(fnmatchcase(key, pattern) for pattern in selection.ignore)
         return not ignored and (key in _CLASSIC_KEYS or not classic)
@@ -54,8 +56,9 @@ def match(base: Run, new: Run, selection: Selection, statistic: str) -> Matched:
     before, after = (_by_process(rows_of(run), kept, statistic, run) for run in (base, new))
     if classic:
         after["metric"] = _respelled(after["metric"], before["metric"])
-    in_base, in_new = (pd.MultiIndex.from_frame(side[KEY]) for side in (before, after))
-    shared_base, shared_new = in_base.isin(in_new), in_new.isin(in_base)
+    keys = stacked([before[KEY], after[KEY]]).groupby(KEY, sort=False, observed=True).ngroup()
+    in_base, in_new = keys[: len(before)], keys[len(before) :]
+    shared_base, shared_new = in_base.isin(in_new).to_numpy(), in_new.isin(in_base).to_numpy()
     if not shared_base.any():
         raise InputError(_why_nothing_matches(before, after, base, new))
     note = "A classic CSV has no threads, options or environment. Cases match by device, size and call."
@@ -75,7 +78,7 @@ def _check(selection: Selection, base: Run, new: Run) -> None:
             raise InputError(
                 f"--metric {pattern} names no metric of these runs. {suggestion(pattern, metrics)}"
             )
-    columns = {*base.rows.columns, *new.rows.columns}
+    columns = {*base.columns, *new.columns}
     for key, _ in selection.where:
         if key not in columns:
             raise InputError(f"--where {key}: these runs have no such column. {suggestion(key, columns)}")
@@ -90,8 +93,8 @@ def _selected(run: Run, selection: Selection) -> pd.DataFrame:
     if selection.metrics:
         rows = rows[rows["metric"].isin([m for m in rows["metric"].unique() if _named(m, selection.metrics)])]
     for key, text in selection.where:
-        if key in rows:
-            rows = rows[_equal(rows[key], text)]
+        if key in run.columns:
+            rows = rows[_equal(run.column(key, rows), text)]
         elif not run.is_classic:
             rows = rows[:0]
     return rows
@@ -113,7 +116,8 @@ def _by_process(rows: pd.DataFrame, kept: Callable[[str], bool], statistic: str,
     """A row for each metric, case and job."""
     shorter: dict[str, str] = {}
     dropped: dict[str, dict[str, str]] = {}
-    for case in rows["case"].unique():
+    places, cases = pd.factorize(rows["case"])
+    for case in cases:
         pairs = parse_case(case)
         left = {key: value for key, value in pairs.items() if kept(key)}
         shorter[case] = case if left == pairs else format_case(left)
@@ -126,10 +130,10 @@ def _by_process(rows: pd.DataFrame, kept: Callable[[str], bool], statistic: str,
                 f"Choose one, as in --where {key}={rest.get(key) or first[key]}."
             )
     values = rows[["job_id", "metric", "unit", "better", "exact", "timer"]].assign(
-        case=rows["case"].map(shorter), value=rows[statistic]
+        case=pd.Categorical(list(shorter.values()))[places], value=rows[statistic]
     )
-    described = dict.fromkeys(("unit", "better", "exact", "timer"), "first")
-    return values.groupby([*KEY, "job_id"], sort=False, as_index=False).agg(described | {"value": "mean"})
+    groups = values.groupby([*KEY, "job_id"], sort=False, observed=True)
+    return values.assign(value=groups["value"].transform("mean")).drop_duplicates([*KEY, "job_id"])
 
 
 def _respelled(names: "pd.Series[str]", like: "pd.Series[str]") -> "pd.Series[str]":

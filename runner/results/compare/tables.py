@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from runner.results.compare.verdicts import VERDICTS
@@ -16,13 +17,8 @@ _FEWEST_ROWS, _MOST_ROWS = 24, 100
 
 def by_importance(table: pd.DataFrame) -> pd.DataFrame:
     """Regressions first, and within a verdict the largest change first."""
-    keys = pd.DataFrame(
-        {
-            "verdict": table["verdict"].map(VERDICTS.index),
-            "change": -table["ratio"].map(lambda ratio: abs(math.log(ratio)) if ratio > 0 else math.inf),
-        }
-    )
-    return table.loc[keys.sort_values(["verdict", "change"], kind="stable").index]
+    change = table["ratio"].where(table["ratio"] > 0).transform(np.log).abs().fillna(math.inf)
+    return table.iloc[np.lexsort([-change.to_numpy(), pd.Categorical(table["verdict"], VERDICTS).codes])]
 
 
 def most_important(table: pd.DataFrame) -> pd.DataFrame:
@@ -34,7 +30,7 @@ def most_important(table: pd.DataFrame) -> pd.DataFrame:
 def by_workload(shown: pd.DataFrame, table: pd.DataFrame) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
     """The shown rows of each workload, with what all of its cases have in common."""
     workloads = {case: parse_case(case).get("workload", "") for case in table["case"].unique()}
-    for workload, rows in shown.groupby(shown["case"].map(workloads), sort=False):
+    for workload, rows in shown.groupby(shown["case"].astype(object).map(workloads), sort=False):
         yield shared_pairs(case for case in workloads if workloads[case] == workload), rows
 
 

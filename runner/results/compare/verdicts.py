@@ -8,6 +8,7 @@ import pandas as pd
 
 from runner.results.compare.matching import KEY
 from runner.results.compare.statistics import half_width, trimmed
+from runner.results.run import stacked
 
 MIN_REPEATS = 3
 DEFAULT_THRESHOLD = 0.05
@@ -24,8 +25,8 @@ _COLUMNS = [
 
 def judge(base: pd.DataFrame, new: pd.DataFrame, threshold: float | None) -> pd.DataFrame:
     """`doubt` marks the rows that prove nothing: `few` repeats, taken in `unlike` ways, or too `wide`."""
-    rows = pd.concat([base.assign(is_new=False), new.assign(is_new=True)], ignore_index=True)
-    rows["group"] = rows.groupby(KEY, sort=False).ngroup()
+    rows = stacked([base.assign(is_new=False), new.assign(is_new=True)])
+    rows["group"] = rows.groupby(KEY, sort=False, observed=True).ngroup()
     groups = rows.groupby("group")
     table = groups[[*KEY, "unit", "better"]].first()
     table["unlike"] = ""
@@ -49,8 +50,9 @@ def judge(base: pd.DataFrame, new: pd.DataFrame, threshold: float | None) -> pd.
         table[name] = _ratio(after["center"] - before["center"] + offset, table)
     table.loc[table["unlike"] == "unit", "ratio"] = math.nan
 
-    decided = [_decide(row, threshold) for row in table.itertuples()]
-    table[["verdict", "reason", "doubt"]] = pd.DataFrame(decided, index=table.index)
+    decisions: dict[tuple[str, str, str], int] = {}
+    places = [decisions.setdefault(_decide(row, threshold), len(decisions)) for row in table.itertuples()]
+    table[["verdict", "reason", "doubt"]] = pd.DataFrame(list(decisions)).take(places).set_axis(table.index)
     return table[_COLUMNS].reset_index(drop=True)
 
 

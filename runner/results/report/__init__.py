@@ -1,6 +1,6 @@
 """Reports: what varies in a run, drawn and tabulated. docs/report.md describes them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -12,11 +12,12 @@ from runner.results.report.axes import Part, find_parts
 from runner.results.report.charts import Gallery
 from runner.results.report.distributions import plan_distributions
 from runner.results.report.planning import plan
-from runner.results.report.summary import combine, summarize
+from runner.results.report.summary import by_name, combine, config_columns, summarize
 from runner.results.run import Run
 
 MAX_CHARTS = 60
 MAX_SECTIONS = 24
+_CSV_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,11 @@ class Section:
 class Report:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = runs
-        rows = combine(runs)
+        rows, self._settings = combine(by_name(runs))
         self.summary = summarize(rows)
         size_keys = {key for run in runs for status in run.statuses for key in status.size_keys}
-        self.parts = find_parts(self.summary, size_keys)
-        folders = [folder for run in runs for folder in [run.folder] * len(run.rows)]
+        self.parts = find_parts(self.summary, self._settings, size_keys)
+        folders = {name: run.folder for name, run in by_name(runs).items()}
         shown = self.parts[:MAX_SECTIONS]
         planned = [plan(part) + plan_distributions(part, rows, folders) for part in shown]
         limit = _fair_limit([sum(len(gallery.charts) for gallery in galleries) for galleries in planned])
@@ -78,9 +79,16 @@ class Report:
             for status in run.failed
         ]
 
-    def csv(self) -> str:
-        """Every row of the summary, with plain numbers in the unit that the row names."""
-        return to_csv(self.summary.dropna(axis="columns", how="all") if len(self.summary) else self.summary)
+    def csv(self) -> Iterator[str]:
+        """Every row of the summary, with plain numbers in the unit that the row names, in pieces."""
+        filled = {name for table in (self.summary, self._settings) for name in table if table[name].count()}
+        order = dict.fromkeys([*(name for run in self.runs for name in run.columns), *self.summary])
+        config = {*config_columns(self.summary), *self._settings}
+        names = [*(name for name in order if name in config), *(n for n in self.summary if n not in config)]
+        names = [name for name in names if name != "settings_row" and (name in filled or not filled)]
+        for start in range(0, len(self.summary) or 1, _CSV_ROWS):
+            rows = self.summary[start : start + _CSV_ROWS].join(self._settings, on="settings_row")
+            yield to_csv(rows[names], header=not start)
 
     def markdown(self) -> str:
         blocks = []

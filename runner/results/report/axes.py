@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from runner.results.display import printable
@@ -16,7 +17,6 @@ _IDENTIFIERS = ("id", "seed", "index", "allocation")
 _LAST = ("requested_bytes", "sizes", "iters", "warmup", "pin", *CONDITIONS, "case")
 _PARAMETERS = re.compile(r"(?<=[\w>])\([^()]*\)$")
 _KEPT = ("run", "case", "timer", *DESCRIPTION, *STATISTICS)
-_ALWAYS_APART = ("workload", "device", "workload.scenario")
 
 
 @dataclass(frozen=True)
@@ -99,32 +99,34 @@ def column_title(name: str) -> str:
     return name.removeprefix("workload.").removesuffix("_bytes")
 
 
-def find_parts(summary: pd.DataFrame, size_keys: Collection[str]) -> list[Part]:
-    apart = [name for name in _ALWAYS_APART if name in summary]
+def find_parts(summary: pd.DataFrame, settings: pd.DataFrame, size_keys: Collection[str]) -> list[Part]:
+    """`settings_row` in the summary says which of the `settings` go with a row."""
+    kinds = summary[["workload", "device", "settings_row"]].join(
+        settings.filter(["workload.scenario"]), on="settings_row"
+    )
+    apart = [name for name in kinds if name != "settings_row"]
+    variants = settings.assign(any=0).groupby([*settings, "any"], dropna=False).ngroup().to_numpy()
     parts = []
-    for _, table in summary.groupby(apart, sort=False, dropna=False):
-        siblings = summary[summary["workload"] == table["workload"].iloc[0]]
-        words = [table[name].iloc[0] for name in apart[1:] if siblings[name].nunique() > 1]
-        for detail, rows in _by_level_of_detail(table.dropna(axis="columns", how="all")):
+    for _, kind in kinds.groupby(apart, sort=False, dropna=False, observed=True):
+        siblings = kinds[kinds["workload"] == kind["workload"].iloc[0]]
+        words = [kind[name].iloc[0] for name in apart[1:] if siblings[name].nunique() > 1]
+        config = summary.loc[kind.index, config_columns(summary)].dropna(axis="columns", how="all")
+        for detail, rows in _by_level_of_detail(config.assign(**{".": variants[kind["settings_row"]]})):
             title = ", ".join(str(word) for word in [*words, *detail] if pd.notna(word))
-            parts.append(_part(table.loc[rows], title, size_keys))
+            parts.append(_part(summary.loc[rows], settings, title, size_keys))
     return parts
 
 
 def _by_level_of_detail(table: pd.DataFrame) -> Iterator[tuple[list[str], list[int]]]:
     """A kernel's totals go apart from its traffic by allocation, and sized rows from those with no size."""
-    own = [name for name in config_columns(table) if "." not in name and name not in _LAST]
+    own = [name for name in table.columns if "." not in name and name not in _LAST]
     partial = [name for name in own if table[name].isna().any()]
-    whole = [
-        name
-        for name in config_columns(table)
-        if name not in partial and table[name].nunique(dropna=False) > 1
-    ]
+    whole = [name for name in table.columns if name not in partial and table[name].nunique(dropna=False) > 1]
 
     def refines(name: str) -> bool:
         null = table[name].isna()
         keys = [table[other] for other in whole if other not in _LAST] or [table["workload"]]
-        return bool((null.groupby(keys, dropna=False).nunique() > 1).any())
+        return bool((null.groupby(keys, dropna=False, observed=True).nunique() > 1).any())
 
     details = [name for name in partial if name == "size_bytes" or refines(name)]
     levels: dict[tuple[str, ...], list[int]] = {}
@@ -135,11 +137,14 @@ def _by_level_of_detail(table: pd.DataFrame) -> Iterator[tuple[list[str], list[i
         yield [f"by {' and '.join(named)}"] if named else [], levels[level]
 
 
-def _part(table: pd.DataFrame, title: str, size_keys: Collection[str]) -> Part:
-    names = [*config_columns(table), *(name for name in CONDITIONS if name in table), "case"]
+def _part(table: pd.DataFrame, settings: pd.DataFrame, title: str, size_keys: Collection[str]) -> Part:
+    jobs, places = pd.factorize(table["settings_row"])
+    settings = settings.iloc[places]
+    names = [*settings, *config_columns(table), *(name for name in CONDITIONS if name in table), "case"]
     axes, codes, fixed = {}, {}, {}
     for name in sorted(names, key=_priority):
-        column = table[name]
+        source = table if name in table else settings
+        column = source[name]
         if column.isna().all():
             continue
         is_size = name in size_keys or name.endswith("_bytes")
@@ -150,11 +155,12 @@ def _part(table: pd.DataFrame, title: str, size_keys: Collection[str]) -> Part:
         if len(values) == 1:
             fixed[name] = labels[0]
             continue
-        codes[name] = positions % len(values)
-        if name.endswith("_id") and name[:-3] in table:
-            called = table[name[:-3]].groupby(codes[name]).unique()
+        positions = (positions % len(values)).astype(np.min_scalar_type(-len(values)))
+        codes[name] = positions if name in table else positions[jobs]
+        if name.endswith("_id") and name[:-3] in source:
+            called = source[name[:-3]].astype(object).groupby(positions).unique()
             labels = [_named(label, found) for label, found in zip(labels, called, strict=True)]
-        identifier = name.replace(".", "_").split("_")[-1] in _IDENTIFIERS or f"{name}_id" in table
+        identifier = name.replace(".", "_").split("_")[-1] in _IDENTIFIERS or f"{name}_id" in names
         axes[name] = Axis(name, values, labels, numeric and not identifier, is_size, identifier)
     figures = table[list(_KEPT)].astype(
         dict.fromkeys(("run", "case", "timer", "metric", "unit", "better"), object)

@@ -1,7 +1,7 @@
 """Distributions from the raw samples, of which only a few jobs' files are read."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +24,8 @@ _EXPLANATION = "The share of samples at or below each value, up to p99. Each pro
 Key = tuple[str, str]  # case and metric
 
 
-def plan_distributions(part: Part, rows: pd.DataFrame, folders: Sequence[Path]) -> list[Gallery]:
-    """`rows` are the runs' own rows. `folders` holds each row's run."""
+def plan_distributions(part: Part, rows: pd.DataFrame, folders: Mapping[str, Path]) -> list[Gallery]:
+    """`rows` are the runs' own rows. `folders` holds each run's, by its name."""
     table = part.table
     sampled = part.select(
         table.index[(table["samples"] >= _MIN_SAMPLES * table["repeats"]) & ~table["exact"]]
@@ -43,9 +43,9 @@ def plan_distributions(part: Part, rows: pd.DataFrame, folders: Sequence[Path]) 
     wanted_rows = [row for labelled, _ in chosen.values() for row in labelled.values()]
     processes = rows[rows["summary_row"].isin(wanted_rows)].groupby("summary_row").head(_MAX_PROCESSES)
     curves: dict[int, list[Values]] = defaultdict(list)
-    for (_, job_id), job in processes.groupby(["run", "job_id"]):
+    for (run, job_id), job in processes.groupby(["run", "job_id"], observed=True):
         keys = dict(zip(zip(job["case"], job["metric"], strict=True), job["summary_row"], strict=True))
-        for key, samples in _read(folders[job.index[0]], str(job_id), list(keys)).items():
+        for key, samples in _read(folders[str(run)], str(job_id), list(keys)).items():
             curves[keys[key]].append(np.quantile(samples, _LEVELS))
 
     gallery = Gallery("Distributions", _EXPLANATION)

@@ -111,7 +111,10 @@ def _downloads(report: Report) -> dict[str, str]:
     """Data URLs by file name. A large table is left to --csv and --markdown."""
     if not 0 < len(report.summary) <= MAX_TABLE_ROWS:
         return {}
-    files = {"summary.csv": ("text/csv", report.csv()), "summary.md": ("text/markdown", report.markdown())}
+    files = {
+        "summary.csv": ("text/csv", "".join(report.csv())),
+        "summary.md": ("text/markdown", report.markdown()),
+    }
     return {
         name: f"data:{kind};charset=utf-8;base64,{base64.b64encode(data).decode()}"
         for name, (kind, text) in files.items()

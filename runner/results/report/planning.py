@@ -135,7 +135,8 @@ def _compared(metric: Part, candidates: list[Axis]) -> list[Axis]:
         if axis is main or metric.has_nulls(axis) or (axis.is_identifier and main.is_identifier)
     ]
     joined.sort(key=metric.has_nulls)
-    return joined if len(metric.groups(joined)) <= _MAX_BARS else [main]
+    combinations = metric.codes[[axis.name for axis in joined]].drop_duplicates()
+    return joined if len(combinations) <= _MAX_BARS else [main]
 
 
 def _lines(metric: Part, x: Axis, compared: list[Axis], where: str) -> Placed:

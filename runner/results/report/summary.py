@@ -1,37 +1,50 @@
 """One row for each metric of each case, from the rows of its processes."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from runner.results import schema
-from runner.results.run import Run
+from runner.results.run import Run, stacked
 
 # Rows that differ in any of these are never pooled, although they share a case.
 CONDITIONS = ("run", "gpu_name", "driver_version", "timer", "had_company")
 DESCRIPTION = ("metric", "unit", "better", "exact")
 STATISTICS = ("repeats", "samples", "p50", "p50_min", "p50_max", "mean", "p95", "p99")
-_NOT_CONFIG = {"job_id", "repeat", "run", "summary_row", *schema.TRAILING_COLUMNS}
+_NOT_CONFIG = {"job_id", "repeat", "run", "summary_row", "settings_row", *schema.TRAILING_COLUMNS}
 # A workload may call its own columns what the summary calls its.
 _RENAMED = {
-    name: f"case_{name}" for name in ("run", "summary_row", *STATISTICS) if name not in schema.RESERVED
+    name: f"case_{name}"
+    for name in ("run", "summary_row", "settings_row", *STATISTICS)
+    if name not in schema.RESERVED
 }
 
 
-def combine(runs: Sequence[Run]) -> pd.DataFrame:
-    """The runs' rows. `summary_row` says which row of the summary each one goes into."""
-    names = [run.path.resolve().name for run in runs]
-    if len(set(names)) < len(names):
-        names = [str(run.path) for run in runs]
-    named = [
-        run.rows.rename(columns=_RENAMED).assign(run=name) for run, name in zip(runs, names, strict=True)
-    ]
-    rows = pd.concat([frame for frame in named if len(frame)] or named[:1], ignore_index=True)
+def by_name(runs: Sequence[Run]) -> dict[str, Run]:
+    named = {run.path.resolve().name: run for run in runs}
+    return named if len(named) == len(runs) else {str(run.path): run for run in runs}
+
+
+def combine(runs: Mapping[str, Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The runs' rows, and their jobs' settings.
+
+    `summary_row` says which row of the summary each one goes into, and `settings_row` where its job's are.
+    """
+    named: list[pd.DataFrame] = []
+    settings: list[pd.DataFrame] = []
+    for name, run in runs.items():
+        jobs, job_ids = pd.factorize(run.rows["job_id"])
+        label = pd.Series(name, run.rows.index, "category")
+        jobs += sum(map(len, settings))
+        named.append(run.rows.rename(columns=_RENAMED).assign(run=label, settings_row=jobs))
+        settings.append(run.settings.reindex(job_ids))
+    rows = stacked([frame for frame in named if len(frame)] or named[:1])
     keys = [name for name in (*CONDITIONS, "case", "metric", "unit") if name in rows]
-    return rows.assign(
-        device=rows["device"].str.replace(r"^cuda:\d+$", "cuda", regex=True),
-        summary_row=rows.groupby(keys, sort=False, dropna=False).ngroup(),
-    )
+    devices = {label: re.sub(r"^cuda:\d+$", "cuda", label) for label in rows["device"].dropna().unique()}
+    rows["device"] = rows["device"].map(devices).astype("category")
+    rows["summary_row"] = rows.groupby(keys, sort=False, dropna=False, observed=True).ngroup()
+    return rows, pd.concat([frame for frame in settings if len(frame)] or settings[:1], ignore_index=True)
 
 
 def config_columns(table: pd.DataFrame) -> list[str]:
@@ -42,8 +55,14 @@ def config_columns(table: pd.DataFrame) -> list[str]:
 def summarize(rows: pd.DataFrame) -> pd.DataFrame:
     """Each statistic is the median over the processes. `p50_min` and `p50_max` show how those differ."""
     groups = rows.groupby("summary_row")
-    labels = [*config_columns(rows), *(name for name in CONDITIONS if name in rows), "case", *DESCRIPTION]
-    firsts = rows.drop_duplicates("summary_row").set_index("summary_row")[labels]
+    labels = [
+        *config_columns(rows),
+        *(name for name in CONDITIONS if name in rows),
+        "case",
+        *DESCRIPTION,
+        "settings_row",
+    ]
+    firsts = rows[["summary_row", *labels]].drop_duplicates("summary_row").set_index("summary_row")
     statistics = groups.agg(
         repeats=("job_id", "size"),
         samples=("count", "sum"),
