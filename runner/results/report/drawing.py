@@ -1,16 +1,12 @@
 """Charts as SVG, drawn by matplotlib."""
 
-import io
 import math
-import warnings
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
@@ -28,39 +24,8 @@ from runner.results.report.charts import (
     heavy_tailed,
 )
 from runner.results.report.scales import is_wide, set_scale
+from runner.results.svg import INK, MUTED, PALE, PALETTE, render
 
-# The first seven are Okabe and Ito's, which people with colour blindness can tell apart.
-PALETTE = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#e69f00",
-    "#cc79a7",
-    "#56b4e9",
-    "#333333",
-    "#8f8f8f",
-    "#6a3d9a",
-    "#8c564b",
-)
-_INK, _MUTED, _GRID, _PALE = "#1f2328", "#59636e", "#e4e7eb", "#94bcd6"
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "text.parse_math": False,
-    "font.family": "sans-serif",
-    "font.size": 8.5,
-    "text.color": _INK,
-    "axes.edgecolor": "#aab1b9",
-    "axes.labelcolor": _MUTED,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "axes.titley": 1.0,  # or every label is measured, to place a title that the page sets itself
-    "grid.color": _GRID,
-    "xtick.color": "#aab1b9",
-    "ytick.color": "#aab1b9",
-    "xtick.labelcolor": _MUTED,
-    "ytick.labelcolor": _MUTED,
-}
 _THIRD, _HALF, _WHOLE = 3.9, 5.95, 8.6  # inches
 _SHORT_NAME = 19
 _MANY_POINTS, _MANY_DOTS = 30, 100
@@ -76,16 +41,7 @@ def width_of(chart: Chart) -> str:
 
 
 def draw(chart: Chart, colors: Colors, name: str) -> str:
-    """An `<svg>` element. `name` keeps its ids apart from those of the page's other charts."""
-    with mpl.rc_context(), warnings.catch_warnings():
-        mpl.rcdefaults()
-        mpl.rcParams.update(_STYLE | {"svg.hashsalt": name})
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser chooses the font
-        text = io.StringIO()
-        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        FigureCanvasSVG(_figure(chart, colors)).print_svg(text, metadata=metadata)  # type: ignore[no-untyped-call]
-    svg = text.getvalue()
-    return svg[svg.index("<svg") :].replace('<g id="', f'<g id="{name}-')
+    return render(lambda: _figure(chart, colors), name)
 
 
 def _figure(chart: Chart, colors: Colors) -> Figure:
@@ -204,7 +160,7 @@ def _named_rows(names: list[str], width: float, row_height: float, longest: int)
     labels = [shorten(name, longest) for name in names]
     left = min(0.15 + max(map(_text_inches, labels)), 0.6 * width)
     figure, plot = _canvas(width, 0.4 + row_height * len(names), left, bottom=0.28)
-    plot.set_yticks(range(len(names)), labels, color=_INK)
+    plot.set_yticks(range(len(names)), labels, color=INK)
     plot.set_ylim(len(names) - 0.5, -0.5)
     plot.tick_params(axis="y", length=0)
     return figure, plot
@@ -222,12 +178,12 @@ def _bars(chart: Bars, colors: Colors) -> Figure:
         color = colors.get(label, PALETTE[0])
         places = rows["category"].map(chart.categories.index) + (number - (count - 1) / 2) * 0.75 / count
         best = rows["p50"].min() if chart.better == "lower" else rows["p50"].max()
-        shades = [_PALE if chart.better and count == 1 and value != best else color for value in rows["p50"]]
+        shades = [PALE if chart.better and count == 1 and value != best else color for value in rows["p50"]]
         if log:
             plot.scatter(rows["p50"], places, 36, shades, zorder=2)
         else:
             plot.barh(places, rows["p50"], 0.68 / count, color=shades)
-        plot.hlines(places, rows["p50_min"], rows["p50_max"], color=_INK, linewidth=0.9)
+        plot.hlines(places, rows["p50_min"], rows["p50_max"], color=INK, linewidth=0.9)
         for place, value, end in zip(places, rows["p50"], rows["p50_max"], strict=True):
             text = format_value(value, "count" if chart.unit == "cycles" else chart.unit)
             plot.annotate(text, (max(end, 0), place), (5, 0), textcoords="offset points", va="center", size=8)
@@ -257,7 +213,7 @@ def _parity(chart: Parity) -> Figure:
     values = np.concatenate([chart.simulated, chart.measured])
     for which in "xy":
         set_scale(plot, which, values, chart.unit, _wants_log(values, chart.unit, 12))
-    plot.plot(plot.get_xlim(), plot.get_xlim(), color=_MUTED, linewidth=0.8)
+    plot.plot(plot.get_xlim(), plot.get_xlim(), color=MUTED, linewidth=0.8)
     many = len(chart.labels) > 1000
     style = {"color": PALETTE[0], "alpha": 0.75, "markersize": 4.5, "markeredgewidth": 0, "rasterized": many}
     plot.plot(chart.measured, chart.simulated, "o", clip_on=False, **style)

@@ -11,8 +11,9 @@ from runner.results.answer import Picture
 from runner.results.display import counted, printable, shorten
 from runner.results.report import Report, Section, tables
 from runner.results.report.charts import Gallery
-from runner.results.report.drawing import PALETTE, draw, width_of
+from runner.results.report.drawing import draw, width_of
 from runner.results.run import Run, join_values
+from runner.results.svg import PALETTE
 
 MAX_TABLE_ROWS = 3000  # on the whole page
 _MAX_MEDIAN_ROWS = 40

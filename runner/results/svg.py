@@ -1,0 +1,56 @@
+"""A matplotlib figure as SVG, in the report's style. A job can use it without loading pandas."""
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+
+# The first seven are Okabe and Ito's, which people with colour blindness can tell apart.
+PALETTE = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#e69f00",
+    "#cc79a7",
+    "#56b4e9",
+    "#333333",
+    "#8f8f8f",
+    "#6a3d9a",
+    "#8c564b",
+)
+INK, MUTED, GRID, PALE = "#1f2328", "#59636e", "#e4e7eb", "#94bcd6"
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.family": "sans-serif",
+    "font.size": 8.5,
+    "text.color": INK,
+    "axes.edgecolor": "#aab1b9",
+    "axes.labelcolor": MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.titley": 1.0,  # or every label is measured, to place a title that the page sets itself
+    "grid.color": GRID,
+    "xtick.color": "#aab1b9",
+    "ytick.color": "#aab1b9",
+    "xtick.labelcolor": MUTED,
+    "ytick.labelcolor": MUTED,
+}
+
+
+def render(make_figure: Callable[[], Figure], name: str) -> str:
+    """An `<svg>` element. `name` keeps its ids apart from those of the page's other charts."""
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        mpl.rcParams.update(_STYLE | {"svg.hashsalt": name})
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser chooses the font
+        text = io.StringIO()
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        FigureCanvasSVG(make_figure()).print_svg(text, metadata=metadata)  # type: ignore[no-untyped-call]
+    svg = text.getvalue()
+    return svg[svg.index("<svg") :].replace('<g id="', f'<g id="{name}-')
