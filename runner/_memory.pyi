@@ -18,6 +18,7 @@ class Settings:
     ) -> None: ...
 
 class Outcome:
+    failed: bool
     failed_at: int
     retries: int
     peak_reserved: int

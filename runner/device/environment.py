@@ -45,7 +45,11 @@ def capture(gpu: GpuInfo | None) -> dict[str, Any]:
         "numa_nodes": sorted(int(node.removeprefix("node")) for node in nodes),
         "cpu_governors": sorted(filter(None, governors)),
         "load_average": os.getloadavg()[0],
-        "variables": {name: value for name, value in os.environ.items() if name.startswith("CUDA_")},
+        "variables": {
+            name: value
+            for name, value in os.environ.items()
+            if name.startswith(("CUDA_", "CUPY_", "PYTORCH_"))
+        },
     }
     if gpu:
         environment |= {"gpu_name": gpu.name, "gpu_uuid": gpu.uuid, **gpu_state(gpu)}

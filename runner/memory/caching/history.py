@@ -60,7 +60,7 @@ class History:
         default_factory=list
     )  # under the recording's settings, in place of the prelude
     settings: AllocatorSettings = DEFAULT  # the recording's
-    stacks: list[Stack] = field(default_factory=list)  # by block, if the log has them
+    stacks: list[Stack] = field(default_factory=list)  # by block, and last the fatal request's
     recorded_peak: int | None = None  # of reserved bytes
     recorded_capacity: int | None = None  # if it ran out of memory: what it is known to have been allowed
     doubts: tuple[str, ...] = ()
@@ -70,33 +70,20 @@ class History:
         return self.count(Kind.FATAL_REQUEST) > 0
 
     @cached_property
-    def requests(self) -> NDArray[np.bool_]:
-        return np.isin(self.events[:, KIND], (Kind.ALLOCATE, Kind.FATAL_REQUEST))
-
-    @cached_property
-    def freed_at(self) -> NDArray[np.int64]:
-        """By block: the row at which the program let go of it, or the number of rows."""
-        rows = np.flatnonzero(np.isin(self.events[:, KIND], (Kind.FREE, Kind.FREE_LATER)))
-        freed_at = np.full(self.log.block_count + 1, len(self.events))
-        np.minimum.at(freed_at, self.events[rows, BLOCK], rows)
-        return freed_at
-
-    @cached_property
-    def live_bytes(self) -> NDArray[np.int64]:
-        """After each row. A delayed free counts at once, since the allocator can wait for it."""
-        requested = self.events[self.requests]
-        changes = np.append(np.where(self.requests, self.events[:, SIZE], 0), 0)
-        changes[self.freed_at[requested[:, BLOCK]]] = -requested[:, SIZE]
+    def needed_bytes(self) -> NDArray[np.int64]:
+        """After each row: the live bytes, less the delayed frees, which the allocator can wait for."""
+        kinds, blocks, sizes = self.events[:, [KIND, BLOCK, SIZE]].T
+        requests = np.isin(kinds, (Kind.ALLOCATE, Kind.FATAL_REQUEST))
+        frees = np.flatnonzero(np.isin(kinds, (Kind.FREE, Kind.FREE_LATER)))
+        freed_at = np.full(self.log.block_count + 1, len(kinds))
+        np.minimum.at(freed_at, blocks[frees], frees)
+        changes = np.append(np.where(requests, sizes, 0), 0)
+        changes[freed_at[blocks[requests]]] = -sizes[requests]
         return np.cumsum(changes[:-1])
 
     @property
-    def peak_live_bytes(self) -> int:
-        return int(self.live_bytes.max())
-
-    def live_after(self, row: int) -> NDArray[np.int64]:
-        """The requests that are live then."""
-        requested = self.events[: row + 1][self.requests[: row + 1]]
-        return requested[self.freed_at[requested[:, BLOCK]] > row]
+    def peak_needed_bytes(self) -> int:
+        return int(self.needed_bytes.max())
 
     def count(self, kind: Kind) -> int:
         return int((self.events[:, KIND] == kind).sum())

@@ -2,103 +2,140 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from runner.memory.caching.extents import Extent, Span
+from runner.memory.caching.extents import Extent, SegmentHistory, Span
 from runner.memory.caching.history import FREE_PIECE, UNMAPPED_PIECE, Piece
 from runner.memory.caching.settings import MIB, AllocatorSettings
 from runner.memory.logs import AllocationLog
+from runner.units import round_up
 
 _SMALL_SEGMENT = 2 * MIB
-_Segment = tuple[tuple[int, int, bool], list[tuple[int, int]]]  # owner, stream, small; the mapped ranges
+_HIGHEST_ADDRESS = 1 << 60
+
+
+class _Segment(NamedTuple):
+    owner: int
+    stream: int
+    small: bool
+    start: int
+    mapped: list[tuple[int, int]]
+
+
+class _Contradiction(Exception):
+    pass
 
 
 def starting_layout(
-    log: AllocationLog, spans: list[Span], settings: AllocatorSettings, owner: Callable[[Extent], int]
+    log: AllocationLog, segments: SegmentHistory, settings: AllocatorSettings, owner: Callable[[Extent], int]
 ) -> list[Piece] | None:
     """None if the snapshot does not add up to one that these settings could have made."""
-    if any(span.extent.expandable != settings.expandable_segments for span in spans):
+    expandable, spans = settings.expandable_segments, segments.at_start
+    if any(span.extent.expandable != expandable or not 0 <= span.start < _HIGHEST_ADDRESS for span in spans):
         return None
-    blocks = log.blocks[: log.prelude]
-    live = sorted(zip(log.addresses[blocks].tolist(), blocks.tolist(), log.sizes.tolist(), strict=False))
-    later = _LaterRequests(log)
-    if settings.expandable_segments:
-        segments = _expandable_segments(log, spans, settings, owner)
-    else:
-        segments = [
-            ((owner(extent), extent.stream, end - start == _SMALL_SEGMENT), [(start, end)])
-            for start, end, extent in spans
+    blocks = _Blocks(log)
+    try:
+        if expandable:
+            found = list(_expandable_segments(segments, blocks, settings.large_segment_size_mb * MIB, owner))
+        else:
+            found = [
+                _Segment(owner(extent), extent.stream, end - start == _SMALL_SEGMENT, start, [(start, end)])
+                for start, end, extent in spans
+            ]
+        pieces = [
+            # The model's expandable segments start at 0.
+            Piece(number, *segment[:3], start - segment.start * expandable, end - start, block, requested)
+            for number, segment in enumerate(found)
+            for start, end, block, requested in _pieces(segment, blocks, expandable)
+            if start < end
         ]
-    pieces, placed = [], 0
-    for number, (key, parts) in enumerate(segments):
-        small = key[-1]
-        page = _SMALL_SEGMENT if small else settings.large_segment_size_mb * MIB
-        # The model's expandable segment starts at 0, and its pages at multiples of their size.
-        base, end_before = (parts[0][0] if settings.expandable_segments else 0), parts[0][0]
-        for start, end in parts:
-            if settings.expandable_segments and ((start - base) % page or (end - start) % page):
-                return None
-            if start > end_before:
-                pieces.append(Piece(number, *key, end_before - base, start - end_before, UNMAPPED_PIECE))
-            inside = live[bisect_left(live, (start,)) : bisect_left(live, (end,))]
-            bounds = [*(address for address, _, _ in inside), end]
-            if bounds[0] > start:
-                pieces.append(Piece(number, *key, start - base, bounds[0] - start, FREE_PIECE))
-            for (address, block, size), bound in zip(inside, bounds[1:], strict=True):
-                if address + size > bound:
-                    return None
-                stop = (
-                    bound
-                    if small or settings.expandable_segments
-                    else later.end_of(block, address + size, bound)
-                )
-                pieces.append(Piece(number, *key, address - base, stop - address, block, size))
-                if stop < bound:
-                    pieces.append(Piece(number, *key, stop - base, bound - stop, FREE_PIECE))
-            placed, end_before = placed + len(inside), end
-    in_range = all(0 <= piece.address < 1 << 60 for piece in pieces)
-    return pieces if placed == len(live) and in_range else None
+    except _Contradiction:
+        return None
+    return pieces if sum(piece.block >= 0 for piece in pieces) == log.prelude else None
 
 
-class _LaterRequests:
-    """A large block may have up to 1 MiB to spare. The next one placed behind it shows how much."""
+class _Blocks:
+    """The log's blocks by address."""
 
     def __init__(self, log: AllocationLog) -> None:
+        self._log = log
+        first = log.blocks[: log.prelude]
+        self._live = sorted(
+            zip(log.addresses[first].tolist(), first.tolist(), log.sizes.tolist(), strict=False)
+        )
         events = np.flatnonzero(log.allocates)
-        addresses, first = np.unique(log.addresses[log.blocks[events]], return_index=True)
-        self._addresses, self._first_events = addresses.tolist(), events[first].tolist()
+        addresses, firsts = np.unique(log.addresses[log.blocks[events]], return_index=True)
+        self._addresses: list[int] = addresses.tolist()
+        self._first_events = events[firsts]
         self._freed_at = np.full(log.block_count, len(log))
         self._freed_at[log.blocks[~log.allocates]] = np.flatnonzero(~log.allocates)
 
+    def live_in(self, start: int, end: int) -> list[tuple[int, int, int]]:
+        """The address, number and requested size of each that is live at the start."""
+        return self._live[bisect_left(self._live, (start,)) : bisect_left(self._live, (end,))]
+
+    def ever_in(self, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
+        """Each address that was handed out, with its stream and whether it was small."""
+        for at in self._between(start, end):
+            event = self._first_events[at]
+            yield self._addresses[at], int(self._log.streams[event]), bool(self._log.sizes[event] <= MIB)
+
     def end_of(self, block: int, least: int, most: int) -> int:
-        at = bisect_left(self._addresses, least)
-        while at < len(self._addresses) and (address := self._addresses[at]) < min(most, least + MIB + 512):
+        """A large block may have up to 1 MiB to spare. The next one placed behind it shows how much."""
+        for at in self._between(least, min(most, least + MIB + 512)):
             if self._first_events[at] < self._freed_at[block]:
-                return int(address)
-            at += 1
+                return self._addresses[at]
         return most
+
+    def _between(self, start: int, end: int) -> range:
+        return range(bisect_left(self._addresses, start), bisect_left(self._addresses, end))
+
+
+def _pieces(segment: _Segment, blocks: _Blocks, expandable: bool) -> Iterator[tuple[int, int, int, int]]:
+    """The start, end, block and requested size of each, some of them empty."""
+    reached = segment.start
+    for start, end in segment.mapped:
+        yield reached, start, UNMAPPED_PIECE, 0
+        live = blocks.live_in(start, end)
+        bounds = [*(address for address, _, _ in live), end]
+        yield start, bounds[0], FREE_PIECE, 0
+        for (address, block, size), bound in zip(live, bounds[1:], strict=True):
+            if address + size > bound:
+                raise _Contradiction
+            stop = bound if segment.small or expandable else blocks.end_of(block, address + size, bound)
+            yield address, stop, block, size
+            yield stop, bound, FREE_PIECE, 0
+        reached = end
 
 
 def _expandable_segments(
-    log: AllocationLog, spans: list[Span], settings: AllocatorSettings, owner: Callable[[Extent], int]
-) -> list[_Segment]:
+    segments: SegmentHistory, blocks: _Blocks, large_page: int, owner: Callable[[Extent], int]
+) -> Iterator[_Segment]:
+    by_pool = defaultdict(list)
+    for start, end, extent in _joined(segments.at_start):
+        sizes = (small for _, _, small in blocks.ever_in(start, end))
+        small = next(sizes, (end - start) % large_page != 0)
+        by_pool[owner(extent), extent.stream, small].append((start, end))
+    reach = 2 * max(segments.reserved)
+    for (number, stream, small), mapped in by_pool.items():
+        page, first = _SMALL_SEGMENT if small else large_page, mapped[0][0]
+        if any((address - first) % page for bounds in mapped for address in bounds):
+            raise _Contradiction
+        # Its first pages may have been unmapped then, and show only in later requests.
+        below = (
+            address for address, *kind in blocks.ever_in(first - reach, first) if kind == [stream, small]
+        )
+        yield _Segment(number, stream, small, first - round_up(first - next(below, first), page), mapped)
+
+
+def _joined(spans: list[Span]) -> list[Span]:
     joined: list[Span] = []
     for span in spans:
         if joined and joined[-1].end == span.start:
             joined[-1] = joined[-1]._replace(end=span.end)
         else:
             joined.append(span)
-    addresses, sizes = log.addresses[log.blocks[log.allocates]], log.sizes[log.allocates]
-    order = np.argsort(addresses)
-    addresses, sizes = addresses[order].tolist(), sizes[order]
-    segments = defaultdict(list)
-    for start, end, extent in joined:
-        first = bisect_left(addresses, start)
-        if first < len(addresses) and addresses[first] < end:
-            small = bool(sizes[first] <= MIB)
-        else:
-            small = (end - start) % (settings.large_segment_size_mb * MIB) != 0
-        segments[owner(extent), extent.stream, small].append((start, end))
-    return list(segments.items())
+    return joined

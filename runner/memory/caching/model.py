@@ -15,7 +15,7 @@ UNLIMITED = _memory.UNLIMITED
 
 @dataclass(frozen=True)
 class Outcome:
-    failed_row: int | None
+    failed_row: int | None  # before the first row played, if what was held by then is too much
     retries: int
     peak_reserved: int
     reserved: int  # these three at the end, or at the failure
@@ -57,14 +57,15 @@ class Model:
         if history.log.recording is None or history.settings.expandable_segments:
             return False
 
-        def misplaced(oldest_first: bool) -> int:
+        def first_misplaced(oldest_first: bool) -> int:
             samples = self._play(history.settings, UNLIMITED, True, True, oldest_first).samples
             events = history.events[history.log.prelude : len(samples)]
-            wrong = samples[history.log.prelude :, 1] != events[:, ADDRESS]
-            return int((wrong & (events[:, KIND] == Kind.ALLOCATE)).sum())
+            wrong = (samples[history.log.prelude :, 1] != events[:, ADDRESS]) & (
+                events[:, KIND] == Kind.ALLOCATE
+            )
+            return int(np.append(wrong, True).argmax())
 
-        by_address = misplaced(False)
-        return by_address > 0 and 2 * misplaced(True) < by_address
+        return first_misplaced(True) > first_misplaced(False)
 
     def _play(
         self, settings: AllocatorSettings, capacity: int, as_recorded: bool, sampled: bool, oldest_first: bool
@@ -81,7 +82,7 @@ class Model:
             as_recorded,
             samples[skipped:],
         )
-        failed_row = None if end.failed_at < 0 else skipped + end.failed_at
+        failed_row = skipped + end.failed_at if end.failed else None
         if failed_row is not None:
             samples = samples[: failed_row + 1]
         return Outcome(
@@ -100,7 +101,7 @@ def _native(settings: AllocatorSettings, oldest_first: bool) -> _memory.Settings
     return _memory.Settings(
         expandable=settings.expandable_segments,
         max_split=settings.max_split_size_mb * MIB if settings.max_split_size_mb else UNLIMITED,
-        max_unsplit_slack=(settings.max_non_split_rounding_mb or settings.large_segment_size_mb) * MIB,
+        max_unsplit_slack=settings.unsplit_slack,
         large_segment=settings.large_segment_size_mb * MIB,
         collection_threshold=settings.garbage_collection_threshold or 0.0,
         divisions=settings.roundup_power2_divisions,

@@ -43,7 +43,8 @@ def _snapshot_history(log: AllocationLog, recording: Recording) -> History:
     rows = _rows(log)
     rows[:, OWNER] = np.array(releases.block_owners())[log.blocks]
     delayed = [(free.position, Event(Kind.FREE_LATER, free.block)) for free in recording.delayed_frees]
-    events, numbers = _merged(log, rows, [*delayed, *releases.events(), *_failure_events(log, rows)])
+    # A release completes the delayed frees, so one that is still delayed at the same position came after it.
+    events, numbers = _merged(log, rows, [*releases.events(), *_failure_events(log, rows), *delayed])
 
     doubts = []
     if settings.left_out:
@@ -55,7 +56,7 @@ def _snapshot_history(log: AllocationLog, recording: Recording) -> History:
         )
     # With nothing live at the start and no segment ever added, skip_actions hid the segments' history.
     began_late = segments.at_start and (log.prelude or any(change.adds for change in segments.changes))
-    start = starting_layout(log, segments.at_start, settings, releases.owner) if began_late else []
+    start = starting_layout(log, segments, settings, releases.owner) if began_late else []
     trusted = segments.complete and start is not None and any(segments.reserved)
     details = [mark for mark in recording.marks if isinstance(mark, FailureDetail)]
     history = History(

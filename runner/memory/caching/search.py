@@ -14,7 +14,7 @@ from runner.memory.caching.model import UNLIMITED, Model, Outcome
 from runner.memory.caching.settings import AllocatorSettings
 
 # Counted in replays and not in seconds, so that the result is the same on every machine.
-_FEWEST_REPLAYS, _MOST_REPLAYS, _EVENTS_PLAYED = 40, 500, 5_000_000
+_FEWEST_REPLAYS, _MOST_REPLAYS, _EVENTS_PLAYED = 40, 500, 3_000_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class _Search:
         self._model, self._settings = model, settings
         # Under a cap, an expandable segment's last page may reach past it.
         overshoot = settings.large_segment_size_mb << 20 if settings.expandable_segments else 0
-        self.minimum = max(1, model.history.peak_live_bytes - overshoot)
+        self.minimum = max(1, model.history.peak_needed_bytes - overshoot)
         self.lowest_fit = UNLIMITED
         self._floor = self.minimum
         self._known = [(0, 0)]

@@ -41,6 +41,11 @@ class AllocatorSettings:
                 raise ValueError(f"{key} must be at least {self.large_segment_size_mb}.")
 
     @property
+    def unsplit_slack(self) -> int:
+        """How many bytes too large an unsplittable block may be for a request."""
+        return (self.max_non_split_rounding_mb or self.large_segment_size_mb) * MIB
+
+    @property
     def changed_keys(self) -> list[str]:
         return [key for key in _READERS if getattr(self, key) != getattr(DEFAULT, key)]
 
@@ -82,7 +87,8 @@ def recorded_settings(recorded: Mapping[str, object], expandable: bool) -> Alloc
         values["roundup_power2_divisions"] = tuple(
             _division_count(str(count) if type(count) is int else "") for count in counts
         )
-    left_out = [key for key, value in given.items() if key not in _READERS and value != "native"]
+    harmless = ("pinned_", "release_lock_on_cudamalloc", *_READERS)
+    left_out = [key for key, value in given.items() if not key.startswith(harmless) and value != "native"]
     return AllocatorSettings(**values, left_out=tuple(left_out))
 
 
@@ -161,7 +167,7 @@ def _written(value: object) -> str:
         return str(value[0])
     first = next(at for at in range(_INTERVALS) if value[at + 1] != value[0])
     last = next(at for at in reversed(range(_INTERVALS)) if value[at] != value[-1])
-    listed = [f"{1 << at}:{value[at] or 1}" for at in range(first, last + 1)]
+    listed = [f"{1 << at}:{value[at] or 1}" for at in range(first, last + 2)]
     return f"[{','.join(listed)},>:{value[-1] or 1}]"
 
 

@@ -5,10 +5,13 @@ from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
-from runner.memory.caching.history import BLOCK, SIZE, History
+import numpy as np
+
+from runner.memory.caching.history import BLOCK, KIND, History, Kind
 from runner.memory.logs.recording import Stack
 
-_DEEPEST = 1000
+_DEEPEST = 1000  # frames
+_LOOK_BACK = 20_000  # requests
 _PYTHON = re.compile(r"\.py$|^<(stdin|string|ipython-input.*|python-input.*)>$")
 _PYTORCH = re.compile(r"(^|(site|dist)-packages/)(torch|triton)/|/pytorch/torch/|/torchinductor_")
 _INSTALLED = re.compile(r"(^|/)(site|dist)-packages/|/lib/python\d")
@@ -27,6 +30,13 @@ class Holder(NamedTuple):
     site: Frame | None
     size: int
     blocks: int
+    failed: bool = False
+
+    @property
+    def label(self) -> str:
+        if self.failed:
+            return f"the failed request, from {self.site}" if self.site else "the failed request"
+        return str(self.site or "no Python stack (a backward pass, or older than the recording)")
 
 
 def frames_of(stack: Stack) -> list[Frame]:
@@ -44,15 +54,33 @@ def site_of(history: History, block: int) -> Frame | None:
     return min((frame for frame in frames if _PYTHON.search(frame.file)), key=_foreignness, default=None)
 
 
-def holders_after(history: History, row: int) -> list[Holder]:
-    """What is live then, the largest first."""
+def last_site_before(history: History, row: int) -> Frame | None:
+    earlier = history.events[history.log.prelude : row]
+    blocks = earlier[earlier[:, KIND] == Kind.ALLOCATE, BLOCK][-_LOOK_BACK:].tolist()
+    return next(filter(None, (site_of(history, block) for block in reversed(blocks))), None)
+
+
+def holders_at_peak(history: History) -> list[Holder]:
+    """The largest first. A request that ended the recording counts, as if it had been served."""
+    log, live_bytes = history.log, history.log.live_bytes
+    stop, failed = max(log.prelude, int(live_bytes.argmax()) + 1), []
+    if history.ends_in_failure:
+        position, size, _ = log.failures[-1]
+        if (
+            log.prelude + position == 0
+            or live_bytes[log.prelude + position - 1] + size > live_bytes[stop - 1]
+        ):
+            stop, failed = log.prelude + position, [Holder(site_of(history, log.block_count), size, 1, True)]
+    blocks, allocates = log.blocks[:stop], log.allocates[:stop]
+    live = allocates & ~np.isin(blocks, blocks[~allocates])
     sizes: Counter[Frame | None] = Counter()
     counts: Counter[Frame | None] = Counter()
-    for block, size in history.live_after(row)[:, [BLOCK, SIZE]].tolist():
+    for block, size in zip(blocks[live].tolist(), log.sizes[:stop][live].tolist(), strict=True):
         site = site_of(history, block)
         sizes[site] += size
         counts[site] += 1
-    return [Holder(site, size, counts[site]) for site, size in sizes.most_common()]
+    holders = [*(Holder(site, size, counts[site]) for site, size in sizes.items()), *failed]
+    return sorted(holders, key=lambda holder: -holder.size)
 
 
 @lru_cache(4096)

@@ -13,6 +13,7 @@ from runner.units import MAX_SIZE, format_size
 MAX_EVENTS = 10_000_000
 MAX_STREAMS = 4096
 MAX_FAILURES = 100_000
+FAILED_REQUESTS = "requests that failed when it was recorded"
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ class LogBuilder:
         """A request that ran out of memory when it was recorded."""
         if len(self._failures) >= MAX_FAILURES:
             raise ValueError(f"it has more than {MAX_FAILURES:,} failed requests")
-        self.leave_out("requests that failed when it was recorded")
+        self.leave_out(FAILED_REQUESTS)
         # A request for more than any machine has fails like one for the largest size.
         self._failures.append(Failure(self.position, min(max(size, 1), MAX_SIZE), self.stream_number(stream)))
         return self._failures[-1]

@@ -130,8 +130,7 @@ class _TraceReader:
     def add(self, entry: Any) -> None:
         action, builder = field(entry, "action", str), self.builder
         if action == "alloc":
-            address = field(entry, "addr", int)
-            builder.allocate(address, field(entry, "size", int), field(entry, "stream", int, 0))
+            builder.allocate(*_request(entry))
             self.note_stack(_stack(entry))
         elif action == "free_requested":
             self._requested[field(entry, "addr", int)] = builder.position, _stack(entry)
@@ -163,11 +162,12 @@ class _TraceReader:
         return sorted(found)
 
     def _free(self, entry: Any) -> None:
-        builder, address = self.builder, field(entry, "addr", int)
+        builder, (address, size, stream) = self.builder, _request(entry)
         position, known = builder.position, builder.block_at(address)
         block = builder.block_count if known is None else known
-        builder.free(address, field(entry, "size", int), field(entry, "stream", int, 0))
-        self.note_stack(_NO_STACK)
+        builder.free(address, size, stream)
+        if known is None:
+            self.note_stack(_NO_STACK)
         requested = self._requested.pop(address, None)
         if builder.position == position:
             return
@@ -184,6 +184,19 @@ def field(record: object, name: str, kind: type, default: object = None) -> Any:
     if type(value) is not kind or (isinstance(value, int) and not -(1 << 63) <= value < 1 << 64):
         raise ValueError(f"{name} is missing or is not {'a 64-bit ' if kind is int else 'a '}{kind.__name__}")
     return value
+
+
+def _request(entry: dict[str, Any]) -> tuple[int, int, int]:
+    """Its address, size and stream. There are millions, so the usual ones are checked in one step."""
+    address, size, stream = entry.get("addr"), entry.get("size"), entry.get("stream", 0)
+    if (
+        type(address) is int
+        and type(size) is int
+        and type(stream) is int
+        and not (address | size | stream) >> 64
+    ):
+        return address, size, stream
+    return field(entry, "addr", int), field(entry, "size", int), field(entry, "stream", int, 0)
 
 
 def _size(record: object, name: str) -> int:

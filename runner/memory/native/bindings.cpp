@@ -35,6 +35,7 @@ NB_MODULE(_memory, module) {
            nb::arg("max_split"), nb::arg("max_unsplit_slack"), nb::arg("large_segment"),
            nb::arg("collection_threshold"), nb::arg("divisions"), nb::arg("oldest_segment_first"));
   nb::class_<Outcome>(module, "Outcome")
+      .def_ro("failed", &Outcome::failed)
       .def_ro("failed_at", &Outcome::failed_at)
       .def_ro("retries", &Outcome::retries)
       .def_ro("peak_reserved", &Outcome::peak_reserved)

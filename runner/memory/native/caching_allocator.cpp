@@ -70,7 +70,7 @@ Block* CachingAllocator::take_cached(Pool& pool, Bytes size) {
   Block* block = *best;
   const Bytes too_large = size < settings_.max_split ? settings_.max_split : size + settings_.max_unsplit_slack;
   if (block->size >= too_large) return nullptr;
-  pool.free.erase(best);
+  unlist(block);
   return block;
 }
 
@@ -223,11 +223,15 @@ Bytes CachingAllocator::cached_in_private_pools() const {
 Pool& CachingAllocator::pool_of(std::int64_t owner, std::int64_t stream, bool small) {
   const std::tuple key{owner, stream, small};
   if (const auto found = pools_.find(key); found != pools_.end()) return found->second;
-  return pools_.emplace(key, Pool{owner, small, {}, {}}).first->second;
+  return pools_.emplace(key, Pool{owner, stream, small, {}, {}}).first->second;
 }
 
 Pool& CachingAllocator::pool_for(const Request& request, Bytes size) {
-  return pool_of(request.owner, request.stream, size <= kLargestSmall);
+  const bool small = size <= kLargestSmall;
+  Pool*& last = last_pools_[small];
+  if (!last || last->owner != request.owner || last->stream != request.stream)
+    last = &pool_of(request.owner, request.stream, small);
+  return *last;
 }
 
 Bytes CachingAllocator::page_size(const Pool& pool) const {
@@ -275,14 +279,23 @@ void CachingAllocator::list(Block* block) {
   if (block->state == State::kUnmapped)
     block->pool->unmapped.emplace(block->address, block);
   else
-    block->place = block->pool->free.insert(block).first;
+    block->place = insert(block->pool->free, block);
+}
+
+// Reusing the set's nodes keeps malloc out of a replay.
+FreeList::iterator CachingAllocator::insert(FreeList& free, Block* block) {
+  if (spare_nodes_.empty()) return free.insert(block).first;
+  spare_nodes_.back().value() = block;
+  const auto place = free.insert(std::move(spare_nodes_.back())).position;
+  spare_nodes_.pop_back();
+  return place;
 }
 
 void CachingAllocator::unlist(Block* block) {
   if (block->state == State::kUnmapped)
     block->pool->unmapped.erase(block->address);
   else
-    block->pool->free.erase(block->place);
+    spare_nodes_.push_back(block->pool->free.extract(block->place));
 }
 
 }  // namespace memory

@@ -63,6 +63,7 @@ inline bool BestFitFirst::operator()(const Block* block, Bytes size) const { ret
 // The small or the large blocks of one stream. Owner 0 is the program; the others are graphs and MemPools.
 struct Pool {
   std::int64_t owner;
+  std::int64_t stream;
   bool small;
   FreeList free;
   std::map<Bytes, Block*> unmapped;  // the gaps and the end of its one expandable segment, by address
@@ -116,6 +117,7 @@ class CachingAllocator {
   Block* cut_after(Block* block, Bytes size);
   void merge_neighbours(Block* block);
   void list(Block* block);
+  FreeList::iterator insert(FreeList& free, Block* block);
   void unlist(Block* block);
   Bytes page_size(const Pool& pool) const;
 
@@ -125,9 +127,11 @@ class CachingAllocator {
   std::int64_t segments_made_ = 0;
   std::int64_t large_requests_ = 0;
   std::map<std::tuple<std::int64_t, std::int64_t, bool>, Pool> pools_;
+  std::array<Pool*, 2> last_pools_{};  // large and small, to spare most requests the look-up
   std::set<std::int64_t> released_owners_;
   std::deque<Block> blocks_;
   std::vector<Block*> spare_;
+  std::vector<FreeList::node_type> spare_nodes_;
 };
 
 }  // namespace memory

@@ -28,7 +28,10 @@ class Program {
     const Request& request = event.request;
     switch (event.kind) {
       case kAllocate: return allocate(event);
-      case kFatalRequest: return !as_recorded_ && allocate(event);
+      case kFatalRequest:
+        if (!as_recorded_) return allocate(event);
+        if (!request.owner) retry();
+        return false;
       case kFree: free(event.block); break;
       case kFreeLater: waiting_.push_back(event.block); break;
       case kCaughtFailure: retry(); break;
@@ -45,7 +48,9 @@ class Program {
   }
 
   Bytes reserved() const { return allocator_.reserved(); }
-  Bytes address(const Event& event) const { return event.kind == kAllocate ? blocks_[event.block]->address : 0; }
+  Bytes address(const Event& event) const {
+    return event.kind == kAllocate && blocks_[event.block] ? blocks_[event.block]->address : 0;
+  }
 
   void describe_end(Outcome& outcome) {
     outcome.retries = retries_;
@@ -113,15 +118,13 @@ Outcome replay(Table<const Event> events, Table<const Piece> start, std::size_t 
                const Settings& settings, Bytes capacity, bool as_recorded, Table<Sample> samples) {
   Program program(block_count, settings, capacity, as_recorded);
   Outcome outcome;
-  if (program.adopt(start))
-    outcome.peak_reserved = program.reserved();
-  else
-    outcome.failed_at = 0;
-  for (std::size_t at = 0; at < events.count && outcome.failed_at < 0; ++at) {
-    const bool carries_on = program.play(events.rows[at]);
-    if (!carries_on) outcome.failed_at = static_cast<std::int64_t>(at);
+  outcome.failed = !program.adopt(start);
+  if (!outcome.failed) outcome.peak_reserved = program.reserved();
+  for (std::size_t at = 0; at < events.count && !outcome.failed; ++at) {
+    outcome.failed = !program.play(events.rows[at]);
+    if (outcome.failed) outcome.failed_at = static_cast<std::int64_t>(at);
     outcome.peak_reserved = std::max(outcome.peak_reserved, program.reserved());
-    if (samples.count) samples.rows[at] = {program.reserved(), carries_on ? program.address(events.rows[at]) : 0};
+    if (samples.count) samples.rows[at] = {program.reserved(), program.address(events.rows[at])};
   }
   program.describe_end(outcome);
   return outcome;

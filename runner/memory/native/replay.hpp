@@ -46,7 +46,8 @@ struct Sample {
 };
 
 struct Outcome {
-  std::int64_t failed_at = -1;
+  bool failed = false;
+  std::int64_t failed_at = -1;  // stays so if the start is already too much
   std::int64_t retries = 0;
   Bytes peak_reserved = 0;
   Bytes reserved = 0, used = 0, cached_in_private_pools = 0;  // at the end

@@ -11,7 +11,7 @@ from runner.workloads.allocator.options import Options, check, ignored_keys
     Options,
     uses=["device", "sizes", "threads", "iters", "warmup"],
     ignores=ignored_keys,
-    selectors=["workload.allocator", "workload.release_threshold", "workload.backend"],
+    selectors=["workload.allocator", "workload.release_threshold", "workload.backend", "workload.settings"],
     check=check,
     headline=[
         "allocate",
@@ -26,5 +26,5 @@ from runner.workloads.allocator.options import Options, check, ignored_keys
     ],
 )
 def allocator(options: Options, job: "runner.Job") -> None:
-    """Allocators compared: a block's lifecycle, a growing buffer, a random mix or a real program's log."""
+    """Allocators compared on a lifecycle, a growing buffer, a random mix or a log; and whether a job fits."""
     import_module(f"{__name__}.{options.scenario}").run(options, job)

@@ -1,10 +1,12 @@
 """The allocators that a job compares."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
 import runner
 from runner.memory.allocators import Allocator, NativeAllocator, Unavailable, open_allocator
+from runner.memory.caching.settings import VARIABLES
 from runner.memory.operations import OUT_OF_MEMORY, Operations
 from runner.timing import CallError
 from runner.workloads.allocator.options import Options
@@ -39,6 +41,7 @@ def contenders(options: Options, job: "runner.Job", operations: Operations) -> l
             continue
         timer = "native" if isinstance(allocator, NativeAllocator) else "python"
         found.append(Contender(name, operations, int(options.release_threshold), timer))
+    _warn_of_variables(job, [contender.name for contender in found])
     through_python = [contender.name for contender in found if contender.timer == "python"]
     if 0 < len(through_python) < len(found):
         job.note(
@@ -46,6 +49,19 @@ def contenders(options: Options, job: "runner.Job", operations: Operations) -> l
             "in their times. The others: called from C. See the timer column."
         )
     return found
+
+
+def _warn_of_variables(job: "runner.Job", names: list[str]) -> None:
+    with_torch = any(name.startswith("torch") for name in names)
+    for variable in filter(os.environ.get, VARIABLES):
+        effect = (
+            "the torch allocators replace it with their own" if with_torch else "no allocator here reads it"
+        )
+        job.warn(
+            f"{variable} is set, but {effect}. To model it, use workload.scenario=fit and workload.settings."
+        )
+    if "cupy" in names and os.environ.get("CUPY_GPU_MEMORY_LIMIT"):
+        job.warn("CUPY_GPU_MEMORY_LIMIT limits cupy and no other allocator. Unset it to compare them.")
 
 
 def ran_out_of_memory(error: CallError) -> bool:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import runner
+from runner.errors import suggestion
+from runner.memory.caching.settings import AllocatorSettings, parse_settings
 from runner.paths import EXPERIMENTS
 from runner.units import format_size
 
@@ -14,46 +16,73 @@ Backend = Literal["vmm", "malloc", "pool"]
 
 MAX_GROWTH_STEPS = 4096
 MAX_RANDOM_ALLOCATIONS = 5_000_000
+MAX_SETTINGS = 64
 
+_SMALLEST_SEGMENT = 2 << 20
 _LIBRARIES = {"cupy": "cupy", "torch": "torch", "torch_expandable": "torch"}
 _ALLOCATOR_KEYS = {"workload.allocator", "workload.release_threshold"}
-_LOOP_KEYS = {"sizes", "iters", "warmup"}
+_LOOP_KEYS = {"device", "sizes", "iters", "warmup"}
 _KEYS_USED = {
     "lifecycle": _LOOP_KEYS | _ALLOCATOR_KEYS,
     "grow": _LOOP_KEYS | {"workload.backend", "workload.growth", "workload.step"},
     "random": _LOOP_KEYS | _ALLOCATOR_KEYS | {"threads", "workload.seed", "workload.live"},
-    "replay": _ALLOCATOR_KEYS | {"workload.trace"},
+    "replay": _ALLOCATOR_KEYS | {"device", "workload.trace", "workload.gpu"},
+    "fit": {"workload.trace", "workload.gpu", "workload.capacity", "workload.settings"},
 }
 
 
 @dataclass
 class Options:
-    scenario: Literal["lifecycle", "grow", "random", "replay"] | None = None
+    scenario: Literal["lifecycle", "grow", "random", "replay", "fit"] | None = None
     allocator: Literal["all"] | AllocatorName | list[AllocatorName] = "all"
     release_threshold: runner.Size = runner.Size(0)  # the driver's default
-    trace: Literal["llama-decode", "gpt2-train"] | runner.InputPath | None = None
+    trace: Literal["llama-decode", "gpt2-train", "variable-lengths"] | runner.InputPath | None = None
     backend: Literal["all"] | Backend | list[Backend] = "all"
     growth: Literal["double", "step"] = "double"
     step: runner.Size = runner.Size("2m")
     seed: int = 0
     live: int = 64
+    gpu: int | None = None
+    capacity: runner.Size | str | None = None
+    settings: str | list[str] | None = None
 
     def __post_init__(self) -> None:
         self.scenario = self.scenario or ("replay" if self.trace else "lifecycle")
-        if self.scenario == "replay":
-            self.trace = self.trace or "llama-decode"
+        if self.scenario in ("replay", "fit"):
+            self.trace = self.trace or ("variable-lengths" if self.scenario == "fit" else "llama-decode")
         for name, least in (("step", 1), ("live", 1), ("seed", 0)):
             if (value := getattr(self, name)) < least:
                 raise runner.InputError(f"workload.{name}={int(value)}: it must be at least {least}.")
         for name in ("allocator", "backend"):
             if getattr(self, name) == []:
                 raise runner.InputError(f"workload.{name}=[] names nothing. Name at least one, or all.")
+        for name in ("capacity", "settings"):
+            if getattr(self, name) is not None and self.scenario != "fit":
+                raise runner.InputError(
+                    f"workload.{name} is not supported by workload.scenario={self.scenario} yet. "
+                    "Use workload.scenario=fit, which models it."
+                )
+        if self.capacity is not None:
+            self.capacity = _capacity(self.capacity)
+        self.named_settings()
+
+    def named_settings(self) -> dict[str, AllocatorSettings]:
+        texts = [self.settings] if isinstance(self.settings, str) else self.settings or []
+        if self.settings is not None and not 0 < len(texts) <= MAX_SETTINGS:
+            raise runner.InputError(f"workload.settings takes from 1 to {MAX_SETTINGS} strings.")
+        named = {}
+        for text in texts:
+            try:
+                named["".join(text.split()) or "default"] = parse_settings(text)
+            except ValueError as error:
+                raise runner.InputError(f"workload.settings={text[:200]}: {error}") from None
+        return named
 
     @property
     def trace_path(self) -> Path:
         if isinstance(self.trace, Path):
             return self.trace
-        return EXPERIMENTS / "allocations" / f"{self.trace}.csv.gz"
+        return next((EXPERIMENTS / "allocations").glob(f"{self.trace}.*.gz"))
 
     def allocators(self, on_host: bool) -> list[str]:
         on_gpu = [name for name in get_args(AllocatorName) if name != "libc"]
@@ -68,6 +97,27 @@ class Options:
             return [*range(self.step, final_size, self.step), final_size]
         doublings = ((final_size - 1) // self.step).bit_length()
         return [*(self.step << doubling for doubling in range(doublings)), final_size]
+
+
+def _capacity(value: int | str) -> runner.Size | str:
+    if isinstance(value, str) and value.strip()[:1].isalpha():
+        from runner.simulator.presets import PRESETS
+
+        names = ["unlimited", *PRESETS]
+        if (name := value.strip().lower()) not in names:
+            raise runner.InputError(
+                f"workload.capacity={value} is not a size, as in 24g, or a GPU. {suggestion(name, names)}"
+            )
+        return name
+    try:
+        size = runner.Size(value)
+    except runner.InputError as error:
+        raise runner.InputError(f"workload.capacity={value}: {error}") from None
+    if size < _SMALLEST_SEGMENT:
+        raise runner.InputError(
+            f"workload.capacity is {format_size(size)}, less than one 2 MiB segment. Did you leave out g?"
+        )
+    return size
 
 
 def _chosen(choice: object, everything: list[str]) -> list[str]:
@@ -85,6 +135,11 @@ def ignored_keys(options: Options) -> set[str]:
 
 def check(options: Options, settings: runner.Settings) -> None:
     on_host = settings.device == "host"
+    if options.scenario == "fit":
+        from runner.workloads.allocator.fit.question import read_history
+
+        read_history(options)
+        return
     if options.scenario == "grow":
         _check_growth(options, settings.sizes, on_host)
         return
@@ -98,7 +153,7 @@ def check(options: Options, settings: runner.Settings) -> None:
     if options.scenario == "replay":
         from runner.memory.logs import read_log
 
-        read_log(options.trace_path)
+        read_log(options.trace_path, options.gpu)
     if options.scenario == "random":
         count = ((settings.iters or 1) + (settings.warmup or 0)) * (settings.threads or 1)
         if count > MAX_RANDOM_ALLOCATIONS:

@@ -1,21 +1,32 @@
 """Replay: a real program's allocations, in their recorded order."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 import runner
 from runner.memory.logs import AllocationLog, read_log
 from runner.memory.operations import operations_of
+from runner.units import format_size
 from runner.workloads.allocator.contenders import Contender, contenders, record_fit
 from runner.workloads.allocator.options import Options
 from runner.workloads.allocator.playback import OutOfMemory, play, sample_peak_reserved
 
 
 def run(options: Options, job: "runner.Job") -> None:
-    log = read_log(options.trace_path)
+    log = replace(read_log(options.trace_path, options.gpu), recording=None)
     for note in log.notes:
         job.note(note)
+    for warning in log.warnings:
+        job.warn(warning)
+    if log.failures:
+        last = log.failures[-1]
+        job.warn(
+            f"The recorded program ran out of memory at event {last.position + 1}, asking for "
+            f"{format_size(last.size)}. A replay leaves failed requests out, so it does not show that the "
+            "program fits. workload.scenario=fit keeps them."
+        )
     compare_on(options, job, [log])
 
 

@@ -1,0 +1,61 @@
+"""What makes the modelled figures doubtful, or easy to misread."""
+
+from collections.abc import Sequence
+
+import runner
+from runner.memory.caching.history import Kind
+from runner.memory.caching.model import Model
+from runner.memory.logs.model import FAILED_REQUESTS
+from runner.units import format_size
+from runner.workloads.allocator.fit.question import Limit
+from runner.workloads.allocator.fit.trial import Trial
+
+
+def tell_caveats(job: "runner.Job", model: Model, trials: Sequence[Trial], limit: Limit) -> None:
+    _about_the_log(job, model, trials, limit)
+    if not trials[0].need.exhaustive:
+        job.note(
+            f"For {trials[0].name} there are too many capacities to try them all. "
+            "One above the minimum may still fail, so leave a margin."
+        )
+    if any(trial.settings.garbage_collection_threshold for trial in trials):
+        job.note(
+            "garbage_collection_threshold is a share of the capacity. It does nothing with no limit, and in "
+            "PyTorch nothing until torch.cuda.set_per_process_memory_fraction() sets one."
+        )
+
+
+def _about_the_log(job: "runner.Job", model: Model, trials: Sequence[Trial], limit: Limit) -> None:
+    history, log = model.history, model.history.log
+    for note in log.notes:
+        if FAILED_REQUESTS not in note:  # the model keeps them
+            job.note(note)
+    for warning in (*log.warnings, *history.doubts):
+        job.warn(warning)
+    if log.recording is None:
+        job.note(
+            "This log is not a snapshot, so it has no source lines, empty_cache() calls or graphs' pools."
+        )
+    if (recorded := history.recorded_peak) and (modelled := model.as_recorded.peak_reserved) != recorded:
+        job.warn(
+            f"The model does not reproduce this recording: its peak is {modelled:,} bytes, and PyTorch's was "
+            f"{recorded:,} ({modelled / recorded - 1:+.2%}). Expect the other figures to be off by as much."
+        )
+    if caught := history.count(Kind.CAUGHT_FAILURE):
+        largest = max(failure.size for failure in log.failures[:caught])
+        job.warn(
+            f"The program carried on after running out of memory (failed requests: {caught}, the largest for "
+            f"{format_size(largest)}). They fail in the model too, and do not count against the fit."
+        )
+    if log.prelude and not all(model.starts_as_recorded(trial.settings) for trial in trials):
+        which = "settings other than the recording's" if history.start else "the model"
+        job.warn(
+            f"Earlier fragmentation is unknown for {which}, so those figures may be too low. "
+            "Record from the start of the program."
+        )
+    retried = history.count(Kind.RECORDED_RETRY) + history.count(Kind.RECORDED_RELEASE)
+    if retried and not limit.given and limit.size is None:
+        job.note(
+            "The recorded run was short of memory and released its cache. Its own settings do so at the same "
+            "places here. To see what they would take, add workload.capacity=unlimited."
+        )

@@ -1,0 +1,38 @@
+"""One choice of settings, played under the limit and searched for the least that it needs."""
+
+from dataclasses import dataclass
+
+from runner.memory.caching.history import History
+from runner.memory.caching.model import Model, Outcome
+from runner.memory.caching.search import Need, find_need
+from runner.memory.caching.settings import AllocatorSettings
+from runner.workloads.allocator.fit.question import Limit
+
+# Besides the defaults, the keys whose model has matched PyTorch on a GPU. docs/fit.md has the runs.
+CHECKED_KEYS = frozenset({"expandable_segments"})
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    settings: AllocatorSettings
+    outcome: Outcome
+    need: Need
+
+    def failed_event(self, history: History) -> int:
+        """From 1, or 0 if what was live before the first event is already too much."""
+        row = self.outcome.failed_row
+        assert row is not None
+        return int(history.numbers[row]) if row >= history.log.prelude else 0
+
+
+def try_settings(model: Model, name: str, settings: AllocatorSettings, limit: Limit) -> Trial:
+    outcome = model.play(settings, limit.size, sampled=True)
+    need = find_need(model, settings, [outcome] if limit.given else [])
+    if not limit.given and settings == model.history.settings and model.history.recorded_peak is not None:
+        outcome = model.as_recorded
+    return Trial(name, settings, outcome, need)
+
+
+def is_checked(settings: AllocatorSettings) -> bool:
+    return CHECKED_KEYS.issuperset(settings.changed_keys)
