@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from runner.progress import Progress
 from runner.traces import convert_trace
-from runner.traces.progress import conversion_progress
 
 
 def main(arguments: list[str]) -> int:
@@ -13,8 +13,8 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("trace", type=Path, help="a trace folder, or its kernelslist.g or commands.json")
     parser.add_argument("output", type=Path, help="a new or empty folder")
     options = parser.parse_args(arguments)
-    with conversion_progress() as progress:
-        trace = convert_trace(options.trace, options.output.expanduser(), progress)
+    with Progress() as progress:
+        trace = convert_trace(options.trace, options.output.expanduser(), progress.converting)
     for note in trace.notes:
         print(f"warning: {note}", file=sys.stderr)
     instructions = sum(trace.kernel(launch).totals.warp_instructions for launch in trace.launches)

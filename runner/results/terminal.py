@@ -23,7 +23,7 @@ class Terminal:
         self.width = self.console.width
 
     def say(self, text: str = "", style: str = "") -> None:
-        self.console.print(Text(self._encodable(printable(text)), style), soft_wrap=True)
+        self.console.print(Text(self.encodable(printable(text)), style), soft_wrap=True)
 
     def labelled(self, word: str, style: str, name: str, detail: str = "") -> None:
         """A line of a checklist, whose detail wraps under itself."""
@@ -31,7 +31,7 @@ class Terminal:
         line.add_column(width=8)
         line.add_column(width=19 if detail else None)
         line.add_column(overflow="fold")
-        line.add_row(Text(word, style), *(Text(self._encodable(printable(text))) for text in (name, detail)))
+        line.add_row(Text(word, style), *(Text(self.encodable(printable(text))) for text in (name, detail)))
         for segments in self.console.render_lines(line, pad=False):
             text = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             text.rstrip()
@@ -55,16 +55,16 @@ class Terminal:
         """`right` names the columns of numbers. `styles` colours a cell by the word before its colon."""
         table = _plain_table()
         for name in header:
-            heading = Text(self._encodable(printable(name)))
+            heading = Text(self.encodable(printable(name)))
             table.add_column(heading, justify="right" if name in right else "left", overflow="fold")
         for row in rows:
-            cells = [self._encodable(shorten(cell, _CELL_WIDTH)) for cell in row]
+            cells = [self.encodable(shorten(cell, _CELL_WIDTH)) for cell in row]
             table.add_row(*(Text(cell, (styles or {}).get(cell.partition(":")[0], "")) for cell in cells))
         self.console.print(table)
 
     def folded_table(self, header: Sequence[str], rows: Sequence[Sequence[str]], labels: int) -> None:
         """Names and headings fold, and figures never do. Columns that do not fit go into a further table."""
-        columns = [[self._encodable(printable(text)) for text in c] for c in zip(header, *rows, strict=True)]
+        columns = [[self.encodable(printable(text)) for text in c] for c in zip(header, *rows, strict=True)]
         longest = [max(map(cell_len, cells)) for _, *cells in columns]
         least = [
             min(max([length, *map(cell_len, heading.split())]), _FIGURE_WIDTH)
@@ -92,7 +92,7 @@ class Terminal:
                 self.say()
             self.console.print(table)
 
-    def _encodable(self, text: str) -> str:
+    def encodable(self, text: str) -> str:
         encoding = self.console.encoding
         return (
             text

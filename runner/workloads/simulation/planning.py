@@ -5,12 +5,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from runner import InputError, Settings
+from runner.progress import Progress
 from runner.simulator import check_fit, choose_preset
 from runner.simulator.simulator import MAX_THREADS
-from runner.tracer.ncu import counters
 from runner.traces import Device, Kernel, KernelFile, Launch, Trace, open_trace
 from runner.traces.opening import find_index, trace_files
-from runner.traces.progress import conversion_progress
 from runner.traces.selection import Selection
 from runner.workloads.app import recording_gpu
 from runner.workloads.simulation import validation
@@ -25,8 +24,8 @@ class _Survey:
 
 
 def open_selected(path: Path, selection: Selection) -> tuple[Trace, list[Launch]]:
-    with conversion_progress() as progress:
-        trace = open_trace(path, selection.includes, progress)
+    with Progress() as progress:
+        trace = open_trace(path, selection.includes, progress.converting)
     if not trace.launches:
         raise InputError(f"{path} holds no kernel launch, so there is nothing to simulate.")
     return trace, selection.of(trace.launches)
@@ -46,7 +45,7 @@ def needs_gpu(options: Options) -> bool:
     if options.app is None:
         return False
     path = options.stored_trace
-    return path is None or (options.validate and counters.load(path, options.flush_caches) is None)
+    return path is None or (options.validate and validation.load(path, options.flush_caches) is None)
 
 
 def input_files(options: Options) -> list[Path]:
@@ -75,6 +74,7 @@ def check(options: Options, settings: Settings) -> None:
 
 def _check_tools(options: Options) -> None:
     from runner import tracer
+    from runner.tracer.ncu import counters
 
     if options.stored_trace is None and (missing := tracer.missing_tools()):
         raise InputError(f"workload.app has to be traced. {' '.join(missing)}")

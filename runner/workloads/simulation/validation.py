@@ -1,32 +1,41 @@
 """`workload.validate`: hardware counters beside the simulated figures."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from runner import InputError, Job
 from runner.simulator import METRICS
-from runner.tracer.ncu import counters
-from runner.tracer.ncu.counters import Counters, KernelCounters
 from runner.traces import Trace
 from runner.workloads.simulation.options import Options
 
+if TYPE_CHECKING:  # the tracer is slow to import, and a plain simulation does without it
+    from runner.tracer.ncu.counters import Counters, KernelCounters
 
-def stored_counters(folder: Path, flush_caches: bool) -> Counters:
-    if stored := counters.load(folder, flush_caches):
+
+def load(folder: Path, flush_caches: bool) -> "Counters | None":
+    from runner.tracer.ncu import counters
+
+    return counters.load(folder, flush_caches)
+
+
+def stored_counters(folder: Path, flush_caches: bool) -> "Counters":
+    if stored := load(folder, flush_caches):
         return stored
-    if counters.load(folder, not flush_caches):
+    if load(folder, not flush_caches):
         remedy = f"It has some for workload.flush_caches={str(not flush_caches).lower()}."
     else:
         remedy = "Measure them on a GPU with workload.app='./app' in place of workload.trace."
     raise InputError(f"workload.validate: {folder} holds no hardware counters to compare with. {remedy}")
 
 
-def hardware_counters(options: Options, trace: Trace, job: Job) -> Counters:
+def hardware_counters(options: Options, trace: Trace, job: Job) -> "Counters":
     """Those stored with the trace. An app's are measured and stored first, if need be."""
+    from runner.tracer.ncu import counters
+
     folder = trace.source or trace.folder
     if app := options.program:
         with app.running(folder):
-            if counters.load(folder, options.flush_caches) is None:
+            if load(folder, options.flush_caches) is None:
                 job.progress(0, 1, "reading the hardware counters")
                 launches = max(launch.id for launch in trace.launches) + 1
                 counters.measure(app.command, flush_caches=options.flush_caches, launches=launches).save(
@@ -47,7 +56,7 @@ def hardware_counters(options: Options, trace: Trace, job: Job) -> Counters:
     return hardware
 
 
-def record_hardware(job: Job, measured: KernelCounters, cycles: float, case: dict[str, Any]) -> None:
+def record_hardware(job: Job, measured: "KernelCounters", cycles: float, case: dict[str, Any]) -> None:
     metrics = measured.metrics() | {"kernel_time": measured.microseconds}
     # One measurement serves every repeat, so a comparison of runs must not judge these.
     for name, value in metrics.items():
