@@ -2,21 +2,35 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.errors import InputError
-from runner.plugins.registry import Settings
 from runner.results.recorder import FROM_UNIT, Recorder
 from runner.results.status import Status
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from runner.device import Device, Gpu
+    from runner.device import Device, Gpu, GpuInfo
     from runner.timing import CallProgram, Timings
 
 _log = logging.getLogger("runner")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A job's shared keys, validated. A key that its workload does not use is None, and `sizes` is empty."""
+
+    device: str | None = None  # "host" or "cuda"
+    gpu: "GpuInfo | None" = None  # None also while a job is yet to reach its cluster node
+    sizes: tuple[int, ...] = ()
+    threads: int | None = None
+    granularity: str | None = None
+    iters: int | None = None
+    warmup: int | None = None
+    groups: Mapping[str, Any] = field(default_factory=dict)  # the built schema of each ConfigGroup
 
 
 class Job:

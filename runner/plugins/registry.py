@@ -2,33 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from runner.config.options import check_schema
+from runner.plugins.job import Job, Settings
 
-if TYPE_CHECKING:
-    from runner.device.inventory import GpuInfo
-    from runner.plugins.job import Job
+__all__ = ["SHARED_KEYS", "WORKLOADS", "ConfigGroup", "Settings", "Workload", "register"]
 
 SHARED_KEYS = ("device", "sizes", "threads", "granularity", "iters", "warmup")
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """A job's shared keys, validated. A key that its workload does not use is None, and `sizes` is empty."""
-
-    device: str | None = None  # "host" or "cuda"
-    gpu: "GpuInfo | None" = None  # None also while a job is yet to reach its cluster node
-    sizes: tuple[int, ...] = ()
-    threads: int | None = None
-    granularity: str | None = None
-    iters: int | None = None
-    warmup: int | None = None
-    groups: Mapping[str, Any] = field(default_factory=dict)  # the built schema of each ConfigGroup
 
 
 @dataclass(frozen=True)
@@ -49,7 +34,7 @@ class ConfigGroup:
 class Workload:
     name: str
     options: type[Any]
-    run: Callable[[Any, "Job"], None]
+    run: Callable[[Any, Job], None]
     uses: frozenset[str]
     defaults: Mapping[str, object]
     ignores: Callable[[Any], Iterable[str]]
@@ -92,7 +77,7 @@ def register(
     device_label: str | None = None,
     api_metrics: Iterable[str] = (),
     headline: Iterable[str] = (),
-) -> Callable[[Callable[[T, "Job"], None]], Callable[[T, "Job"], None]]:
+) -> Callable[[Callable[[T, Job], None]], Callable[[T, Job], None]]:
     """Register `function(options, job)` as a workload. docs/plugins.md explains each declaration."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
         raise ValueError(f"the workload name {name!r} must be a letter, then letters, digits, _ or -")
@@ -102,7 +87,7 @@ def register(
     for schema in (options, *(group.schema for group in (groups or {}).values())):
         check_schema(schema)
 
-    def add(function: Callable[[T, "Job"], None]) -> Callable[[T, "Job"], None]:
+    def add(function: Callable[[T, Job], None]) -> Callable[[T, Job], None]:
         if name in WORKLOADS:
             raise ValueError(
                 f"the workload {name} is already registered, by {WORKLOADS[name].run.__module__}"
