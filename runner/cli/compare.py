@@ -1,7 +1,6 @@
 """Say which cases of NEW are slower or faster than in BASE."""
 
 import argparse
-import gc
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +18,6 @@ _STYLES = {"slower": "bold red", "faster": "green", "changed": "yellow"}
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
-    gc.set_threshold(50_000)  # or it walks the statuses of a large run again and again
 
     from runner.results.compare import Selection, compare
     from runner.results.compare.tables import by_importance, readable

@@ -10,7 +10,7 @@ from runner.config.options import leaf_annotations, leaf_defaults
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.plugins.registry import SHARED_KEYS, WORKLOADS, Workload
 from runner.results.terminal import Terminal
-from runner.sweep.composer import Composer, plain
+from runner.sweep.composer import Composer
 from runner.sweep.experiment import read_yaml, shipped_experiments
 from runner.sweep.overrides import as_typed
 from runner.units import Size, format_size
@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _keys(workload: Workload, composer: Composer) -> Iterable[tuple[str, str, str]]:
-    shared = plain(composer.root([])) | dict(workload.defaults)
+    shared = composer.base([])[0] | dict(workload.defaults)
     for key in SHARED_KEYS:
         if key in workload.uses:
             yield key, as_typed(shared[key]), "see --help"

@@ -1,7 +1,6 @@
 """Print a summary of each run, and write report.html into its folder."""
 
 import argparse
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,7 +27,6 @@ def main(arguments: list[str]) -> int:
     add("--csv", type=Path, metavar="FILE", help="write the summary table as CSV")
     add("--markdown", type=Path, metavar="FILE", help="write the summary table as Markdown")
     options = parser.parse_args(arguments)
-    gc.set_threshold(50_000)  # or it walks the statuses of a large run again and again
 
     from runner.results.export import check_destinations, write_text
     from runner.results.report import Report

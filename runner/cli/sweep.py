@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
     flags = parser.parse_intermixed_args(arguments)
     terminal = Terminal()
-    for problem in load_plugins():
+    for problem in load_plugins(lazily=True):
         terminal.say(f"warning: {problem}", "yellow")
     plan = make_plan(flags.overrides, flags.multirun, flags.config_dir)
     if flags.cfg:

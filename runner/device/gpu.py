@@ -5,6 +5,7 @@ from typing import Any
 
 from runner.device.compiler import compile_cubin
 from runner.device.driver import CudaError, call, cu
+from runner.device.host import Host
 from runner.device.inventory import driver_installed, missing_ordinal_error, no_gpu_error
 
 
@@ -101,3 +102,6 @@ class Gpu:
     def _locate(self, location: Any) -> None:
         location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
         location.id = self.ordinal
+
+
+Device = Gpu | Host

@@ -16,6 +16,7 @@ import runner.workloads
 from runner.errors import InputError, suggestion
 from runner.plugins.registry import WORKLOADS, Workload
 
+_BUILT_IN = [module.name for module in pkgutil.iter_modules(runner.workloads.__path__)]
 _problems: dict[str, str | None] = {}
 
 
@@ -24,27 +25,49 @@ def plugin_files() -> tuple[Path, ...]:
     return tuple(Path(name).expanduser().resolve() for name in names if name.strip())
 
 
-def load_plugins(files: Iterable[Path] | None = None) -> list[str]:
-    """Import each plugin once. Returns a message for each broken one; the others still work."""
-    for module in pkgutil.iter_modules(runner.workloads.__path__, "runner.workloads."):
-        _load(module.name, partial(import_module, module.name))
-    _load("the installed entry points", _load_entry_points)
-    for file in plugin_files() if files is None else files:
-        _load(str(file), partial(_import_file, file))
+def load_plugins(files: Iterable[Path] | None = None, lazily: bool = False) -> list[str]:
+    """Import each plugin once. Returns a message for each broken one; the others still work.
+
+    `lazily` leaves the built-in workloads until they are asked for, if no plugin could take their names.
+    """
+    importers: dict[str, Callable[[], object]] = {}
+    _load("the installed entry points", lambda: importers.update(_entry_points()))
+    importers |= {
+        str(file): partial(_import_file, file) for file in (plugin_files() if files is None else files)
+    }
+    if importers or not lazily:
+        all_workloads()
+    for source, importer in importers.items():
+        _load(source, importer)
+    return _broken()
+
+
+def all_workloads() -> list[Workload]:
+    for name in _BUILT_IN:
+        _load_built_in(name)
+    return list(WORKLOADS.values())
+
+
+def find_workload(name: str) -> Workload:
+    if name in _BUILT_IN:
+        _load_built_in(name)
+    if name not in WORKLOADS and name not in (known := [workload.name for workload in all_workloads()]):
+        raise InputError(" ".join([f"There is no workload {name!r}.", suggestion(name, known), *_broken()]))
+    return WORKLOADS[name]
+
+
+def _entry_points() -> dict[str, Callable[[], object]]:
+    return {f"{e.name} ({e.value})": e.load for e in metadata.entry_points(group="runner.workloads")}
+
+
+def _broken() -> list[str]:
     return [
         f"The plugin {source} did not load: {problem}" for source, problem in _problems.items() if problem
     ]
 
 
-def find_workload(name: str) -> Workload:
-    if name not in WORKLOADS:
-        raise InputError(f"There is no workload {name!r}. {suggestion(name, WORKLOADS)}")
-    return WORKLOADS[name]
-
-
-def _load_entry_points() -> None:
-    for entry in metadata.entry_points(group="runner.workloads"):
-        _load(f"{entry.name} ({entry.value})", entry.load)
+def _load_built_in(name: str) -> None:
+    _load(f"runner.workloads.{name}", partial(import_module, f"runner.workloads.{name}"))
 
 
 def _load(source: str, importer: Callable[[], object]) -> None:

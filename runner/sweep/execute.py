@@ -12,13 +12,13 @@ from runner.results import classic_csv
 from runner.results.status import read_commands
 from runner.sweep.events import Listener
 from runner.sweep.local import run_locally
-from runner.sweep.plan import Plan, is_slurm
+from runner.sweep.plan import Plan, launcher_of
 from runner.sweep.spec import JobSpec, Run
 
 
 def open_run(plan: Plan) -> Run:
     """The last checks, and then the folder. Nothing is created for input that is refused."""
-    options, on_cluster = plan.options, is_slurm(plan.hydra_config)
+    options, on_cluster = plan.options, launcher_of(plan.composed) == "SlurmLauncher"
     if on_cluster:
         from runner.sweep.slurm import check_slurm
 
@@ -48,7 +48,7 @@ def execute(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> N
         from runner.sweep.slurm import run_on_slurm
 
         run_on_slurm(run, specs, plan, listener)
-    elif str(plan.hydra_config.hydra.launcher._target_).endswith(".BasicLauncher"):
+    elif launcher_of(plan.composed) == "BasicLauncher":
         run_locally(run, specs, listener, plan.options.fail_fast)
     else:
         from runner.sweep.launchers import run_with_launcher

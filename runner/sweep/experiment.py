@@ -64,9 +64,7 @@ def _hydra_line(key: str, value: object) -> str:
     return f"{key}={text}" if key.startswith("hydra/") else f"++{key}={text}"
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves scalars but null as they were typed (`010`, `1.10`, `no`), and refuses a repeated key."""
-
+class _NoRepeats(yaml.constructor.SafeConstructor):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -76,8 +74,17 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+class FastLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader), _NoRepeats):  # type: ignore[misc]
+    """For the files of conf/, with the types that Hydra gives them."""
+
+
+class _Loader(yaml.SafeLoader, _NoRepeats):
+    """Leaves scalars but null as they were typed: `010`, `1.10`, `no`."""
+
+
 for _tag in ("int", "float", "bool", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
+    for _loader in (_Loader, FastLoader) if _tag == "timestamp" else (_Loader,):
+        _loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 
 
 def read_yaml(file: Path) -> dict[str, Any]:

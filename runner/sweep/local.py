@@ -3,7 +3,7 @@
 import json
 import os
 import selectors
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 from runner.results.status import Status
@@ -47,8 +47,8 @@ class _Keeper:
         return processes.describe_exit(os.waitpid(self.pid, 0)[1])
 
 
-def run_locally(run: Run, specs: Iterable[JobSpec], listener: Listener, fail_fast: bool = False) -> None:
-    preload()
+def run_locally(run: Run, specs: Sequence[JobSpec], listener: Listener, fail_fast: bool = False) -> None:
+    preload(any(spec.device is not None for spec in specs))
     pending = iter(specs)
     with selectors.DefaultSelector() as running:
         try:

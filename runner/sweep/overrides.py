@@ -1,20 +1,21 @@
-"""Reading `key=value` overrides in Hydra's grammar, and the grids of jobs that they describe."""
+"""Reading `key=value` overrides in Hydra's grammar, and the grids of jobs that they describe.
+
+Hydra takes longer to import than a small job takes to run, so a value of one plain word does without it.
+"""
 
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Any
-
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString, ValueType
-from hydra.errors import HydraException
 
 from runner.errors import InputError
 
 MAX_JOBS = 50_000
 _PATH_KEYS = ("output", "csv", "experiment")
+_WORD = re.compile(r"(?!(?:null|true|false)$)[\w./-]+", re.ASCII | re.IGNORECASE)
 _KEY = re.compile(r"\+{0,2}([A-Za-z_][\w/-]*(?:\.[\w-]+)*)")
 # 1,000 or 1,048,576: nobody starts a sweep's next value with a 0.
 _GROUPED_NUMBER = re.compile(r"(?<![\w.])[1-9]\d{0,2}(?:,\d{3})*,0\d\d(?!\d)")
@@ -46,7 +47,6 @@ class Grid:
 
 def parse_overrides(lines: Iterable[str]) -> tuple[dict[str, list[Any]], list[str]]:
     """Each key's values, and the lines that configure Hydra itself. A later override replaces an earlier."""
-    parser = OverridesParser.create()
     values: dict[str, list[Any]] = {}
     for_hydra = []
     for line in lines:
@@ -54,7 +54,7 @@ def parse_overrides(lines: Iterable[str]) -> tuple[dict[str, list[Any]], list[st
         match = _KEY.fullmatch(name)
         if line.lstrip("+~").startswith(("hydra.", "hydra/")):
             if match and match[1] in ("hydra.run.dir", "hydra.sweep.dir"):
-                values["output"] = [_path(parser, match[1], text)]
+                values["output"] = [_path(match[1], text)]
             else:
                 for_hydra.append(line)
         elif not (match and equals):
@@ -62,9 +62,9 @@ def parse_overrides(lines: Iterable[str]) -> tuple[dict[str, list[Any]], list[st
                 f"{line!r} is not an override. Write key=value, or see `python -m runner --help`."
             )
         elif match[1] in _PATH_KEYS:
-            values[match[1]] = [None if text == "null" else _path(parser, match[1], text)]
+            values[match[1]] = [None if text == "null" else _path(match[1], text)]
         else:
-            values[match[1]] = _parse_values(parser, match[1], text)
+            values[match[1]] = _parse_values(match[1], text)
     return values, for_hydra
 
 
@@ -72,6 +72,8 @@ def override(key: str, text: str) -> str:
     """`key=text`, quoted so that the text stays one literal value."""
     if re.fullmatch(r"[\w./-]+", text, re.ASCII) and text.lower() != "null":
         return f"{key}={text}"
+    from hydra.core.override_parser.types import Quote, QuotedString
+
     literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
     return f"{key}={QuotedString(literal, Quote.single).with_quotes()}"
 
@@ -112,9 +114,22 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
     return tree
 
 
-def _parse_values(parser: OverridesParser, key: str, text: str) -> list[Any]:
+def _parse_values(key: str, text: str) -> list[Any]:
+    if not _WORD.fullmatch(text):
+        return _parse_grammar(key, text)
+    for kind in (int, float):
+        with suppress(ValueError):
+            return [_number_or_text(kind(text), text)]
+    return [text]
+
+
+def _parse_grammar(key: str, text: str) -> list[Any]:
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.core.override_parser.types import ValueType
+    from hydra.errors import HydraException
+
     try:
-        parsed = parser.parse_override(f"key={text}")
+        parsed = OverridesParser.create().parse_override(f"key={text}")
     except (HydraException, RecursionError) as error:
         if re.match(r"""[\[{'"]|\w+\(""", text):
             raise InputError(f"{key}={text} is malformed: {str(error).splitlines()[0]}") from None
@@ -123,15 +138,15 @@ def _parse_values(parser: OverridesParser, key: str, text: str) -> list[Any]:
         raise InputError(f"{key}={text} would be read as several values. Leave out thousands separators.")
     if not parsed.is_sweep_override():
         return [_number_or_text(parsed.value(), text)]
+    if not parsed.is_discrete_sweep() or parsed.value_type is ValueType.GLOB_CHOICE_SWEEP:
+        raise InputError(f"{key}={text} does not list its values. Name them, or use range().")
     choices = _choices(parsed, key, text)
     if parsed.value_type is ValueType.SIMPLE_CHOICE_SWEEP and len(choices) == text.count(",") + 1:
         return [_number_or_text(*pair) for pair in zip(choices, text.split(","), strict=True)]
     return choices
 
 
-def _choices(sweep: Override, key: str, text: str) -> list[Any]:
-    if not sweep.is_discrete_sweep() or sweep.value_type is ValueType.GLOB_CHOICE_SWEEP:
-        raise InputError(f"{key}={text} does not list its values. Name them, or use range().")
+def _choices(sweep: Any, key: str, text: str) -> list[Any]:
     try:
         choices = [_plain(value) for value in islice(sweep.sweep_iterator(), MAX_JOBS + 1)]
     except ValueError as error:
@@ -154,9 +169,9 @@ def _number_or_text(value: Any, text: str) -> Any:
 def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return [_plain(item) for item in value]
-    return value.text if isinstance(value, QuotedString) else value
+    return getattr(value, "text", value)  # of a quoted string
 
 
-def _path(parser: OverridesParser, key: str, text: str) -> str:
+def _path(key: str, text: str) -> str:
     """Paths are never numbers or sweeps, so only quoting is read."""
-    return str(_parse_values(parser, key, text)[0]) if text.startswith(("'", '"')) else text
+    return str(_parse_values(key, text)[0]) if text.startswith(("'", '"')) else text

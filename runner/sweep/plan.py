@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
-
-from omegaconf import DictConfig, OmegaConf
+from typing import TYPE_CHECKING, Any, get_args
 
 from runner.config.options import leaf_annotations
 from runner.errors import InputError, suggestion
+from runner.plugins.discovery import all_workloads
 from runner.plugins.registry import WORKLOADS, Workload
 from runner.sweep.composer import Composer, interpolated, is_file_choice, plain
 from runner.sweep.experiment import Experiment, load_experiment
@@ -19,6 +19,9 @@ from runner.sweep.shared_keys import RUN_KEYS, RunOptions, repeats, run_options
 from runner.sweep.spec import JobSpec
 from runner.units import InputPath
 
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
+
 _SINGLE_KEYS = (*RUN_KEYS, "experiment", "cluster")
 
 
@@ -28,8 +31,12 @@ class Plan:
     options: RunOptions
     title: str | None
     notices: list[str]
-    hydra_config: DictConfig
+    composed: "DictConfig | None"
     composer: Composer
+
+    @cached_property
+    def hydra_config(self) -> "DictConfig":
+        return self.composed or self.composer.root([])
 
 
 def make_plan(lines: Sequence[str], multirun: bool = True, config_folders: Sequence[Path] = ()) -> Plan:
@@ -43,9 +50,7 @@ def make_plan(lines: Sequence[str], multirun: bool = True, config_folders: Seque
 
     composer = Composer(config_folders)
     cluster = [f"cluster={single['cluster']}"] if single.get("cluster") else []
-    root = composer.root([*cluster, *experiment.for_hydra, *for_hydra])
-    base = flattened({key: value for key, value in plain(root).items() if key != "workload"})
-    base |= {key: root.hydra.runtime.choices[key] for key in ("workload", "preset")}
+    base, root = composer.base([*cluster, *experiment.for_hydra, *for_hydra])
     options = run_options(interpolated(base | single))
 
     command_line = Grid([[{key: value} for value in values] for key, values in given.items()])
@@ -76,15 +81,14 @@ def make_plan(lines: Sequence[str], multirun: bool = True, config_folders: Seque
     return Plan(jobs, options, experiment.title, notices, root, composer)
 
 
-def is_slurm(config: DictConfig) -> bool:
-    return str(config.hydra.launcher._target_).endswith(".SlurmLauncher")
+def launcher_of(config: "DictConfig | None") -> str:
+    return str(config.hydra.launcher._target_).rpartition(".")[2] if config else "BasicLauncher"
 
 
-def _cluster_has_gpu(config: DictConfig) -> bool | None:
-    if not is_slurm(config):
+def _cluster_has_gpu(config: "DictConfig | None") -> bool | None:
+    if not config or launcher_of(config) != "SlurmLauncher":
         return None
-    launcher: Any = OmegaConf.to_container(config.hydra.launcher)
-    asked = flattened(launcher).items()
+    asked = flattened(plain(config.hydra.launcher)).items()
     return any(value and ("gpus" in key or ("gres" in key and "gpu" in str(value))) for key, value in asked)
 
 
@@ -100,10 +104,10 @@ def _anchored(grid: Grid, folder: Path | None) -> Grid:
     if folder is None:
         return grid
     options = [
-        pair for workload in WORKLOADS.values() for pair in leaf_annotations(workload.options, "workload")
+        pair for workload in all_workloads() for pair in leaf_annotations(workload.options, "workload")
     ]
     inputs = {key for key, annotation in options if _mentions(annotation, InputPath)}
-    groups = {"preset", "workload"}.union(*(workload.groups for workload in WORKLOADS.values()))
+    groups = {"preset", "workload"}.union(*(workload.groups for workload in all_workloads()))
 
     def anchor(key: str, value: Any) -> Any:
         if isinstance(value, list):
@@ -147,7 +151,7 @@ def _refuse_unused(keys: Iterable[str], workloads: Iterable[Workload]) -> None:
             raise InputError(
                 f"{key} applies to the whole run. Move it out of the grid, to the file's top level."
             )
-        if users := [workload.name for workload in WORKLOADS.values() if accepts(workload, key)]:
+        if users := [workload.name for workload in all_workloads() if accepts(workload, key)]:
             raise InputError(
                 f"{key} is set, but {names} does not use it ({', '.join(users)} would). Remove it."
             )

@@ -7,8 +7,8 @@ from typing import Any
 
 from runner.config import options as typed
 from runner.errors import InputError
-from runner.plugins.discovery import find_workload
-from runner.plugins.registry import WORKLOADS, ConfigGroup, Settings, Workload
+from runner.plugins.discovery import all_workloads, find_workload
+from runner.plugins.registry import ConfigGroup, Settings, Workload
 from runner.results.recorder import JobColumns
 from runner.results.schema import JOB_COLUMNS
 from runner.sweep import placement, shared_keys
@@ -79,7 +79,7 @@ class Resolver:
         """The workload that a point chooses, and the options that its file in conf/workload/ sets."""
         choice = str(point.get("workload", self._base["workload"]))
         if choice not in self._named_files:
-            has_file = is_file_choice(choice) or choice in self._composer.choices("workload")
+            has_file = self._composer.has("workload", choice)
             self._named_files[choice] = self._composer.group("workload", choice) if has_file else {}
         values = dict(self._named_files[choice])
         workload = find_workload(str(values.pop("_name_", choice)))
@@ -133,7 +133,7 @@ class Resolver:
         preset = point.get("preset", self._base.get("preset"))
         from_preset = self._composer.group("preset", str(preset)) if preset else {}
         for key in from_preset:
-            if key in ("workload", "preset") or not any(accepts(other, key) for other in WORKLOADS.values()):
+            if key in ("workload", "preset") or not any(accepts(other, key) for other in all_workloads()):
                 raise InputError(f"preset={preset} sets {key}. A preset holds only the keys of a workload.")
         given = {key: value for key, value in {**from_preset, **point}.items() if accepts(workload, key)}
         here = {"here": str(self._here)} if self._here else {}

@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 from runner.config.options import build
-from runner.device import Device, Gpu, GpuInfo, Host, environment
+from runner.device import Host, environment, open_device
 from runner.errors import InputError
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.plugins.job import Job
@@ -41,15 +41,15 @@ class Assignment:
 
 
 @cache
-def preload() -> None:
+def preload(for_devices: bool) -> None:
     """Pay once, before forking, for the imports and first calls that every job needs."""
-    import numpy as np
-    import pynvml  # noqa: F401
-    import yaml  # noqa: F401
+    if for_devices:
+        import numpy as np
+        import pynvml  # noqa: F401
 
-    import runner.timing  # noqa: F401
+        import runner.timing  # noqa: F401
 
-    np.percentile([0.0], 50)
+        np.percentile([0.0], 50)
     environment.software()
     _cuda_started()
     gc.freeze()  # else each child's first collection copies every page of the heap
@@ -69,6 +69,7 @@ def _run_and_report(assignment: Assignment) -> None:
     sys.stdout, sys.stderr = (os.fdopen(fd, "w", 1, errors="replace", closefd=False) for fd in (1, 2))
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
     faulthandler.enable()
+    gc.set_threshold(700)  # Python's own, since garbage may hold device memory
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()  # a fork would give every repeat the same numbers
     worker, status = os.getpid(), assignment.spec.new_status()
@@ -102,7 +103,9 @@ def _run(assignment: Assignment, status: Status) -> None:
         os.sched_setaffinity(0, cpus)
 
     status.environment = environment.capture(gpu)
-    device = _open(spec, gpu)
+    device = None if spec.device is None else open_device(gpu.ordinal if gpu else "host")
+    if device and not isinstance(device, Host):
+        device.make_current()
     if gpu and not device:  # the workload hands its GPU to programs that it starts
         os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     labels = {"job_id": spec.id, "repeat": spec.repeat}
@@ -126,16 +129,6 @@ def _run(assignment: Assignment, status: Status) -> None:
             provenance | {"started_at": status.started_at, "had_company": assignment.lease.had_company()},
         )
     status.state = "failed" if status.errors else "skipped" if status.skipped and not recorder else "done"
-
-
-def _open(spec: JobSpec, gpu: GpuInfo | None) -> Device | None:
-    if spec.device is None:
-        return None
-    if gpu is None:
-        return Host()
-    device = Gpu(gpu.ordinal)
-    device.make_current()
-    return device
 
 
 class _Progress:

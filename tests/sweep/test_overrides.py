@@ -1,10 +1,10 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.errors import InputError
 from runner.sweep.composer import interpolated
-from runner.sweep.overrides import flattened, nested, override, parse_overrides
+from runner.sweep.overrides import _parse_grammar, flattened, nested, override, parse_overrides
 
 
 @pytest.mark.parametrize(
@@ -68,3 +68,12 @@ def test_thousands_separators_do_not_become_a_sweep(line):
 def test_round_numbers_still_sweep_and_a_list_keeps_its_spelling():
     values, _ = parse_overrides(["a=1,100,1000", "b=001,002", "c=[1.10, 2, x]", "d='1,000'"])
     assert values == {"a": [1, 100, 1000], "b": ["001", "002"], "c": [["1.10", 2, "x"]], "d": ["1,000"]}
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.sampled_from([*"019._-/emEx", "inf", "nan", "null", "True", "INF"]), min_size=1, max_size=5)
+)
+def test_a_plain_word_reads_as_it_would_through_hydra(parts):
+    text = "".join(parts)
+    assert repr(parse_overrides([f"k={text}"])[0]["k"]) == repr(_parse_grammar("k", text))

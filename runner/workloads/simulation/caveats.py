@@ -45,7 +45,8 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
 def _standing(arch: Arch) -> str:
     if not arch.validated:
         return "has not been validated"
-    if any(_preset(name).name == arch.name for name in PRESETS):
+    likeliest = choose_preset(arch.compute_capability, arch.name)
+    if any(_preset(name).name == arch.name for name in (likeliest, *PRESETS)):
         return "has been validated"
     return "is not a preset, and may only have inherited `validated: true`"
 
