@@ -11,6 +11,7 @@ from runner.results.recorder import FROM_UNIT, Recorder
 from runner.results.status import Status
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from numpy.typing import ArrayLike
 
     from runner.device import Device, Gpu, GpuInfo
@@ -121,6 +122,13 @@ class Job:
             raise ValueError(f"{file_name} cannot be shown: it is not an .svg file in job.folder")
         file = str(path.relative_to(folder))
         self._status.answer.append({"kind": "picture", "text": str(title), "file": file})
+
+    def draw(self, title: str, file_name: str, make_figure: "Callable[[], Figure]") -> None:
+        """`show` the matplotlib figure that the function makes, which gets the report's style."""
+        from runner.results.svg import render
+
+        (self.folder / file_name).write_text(render(make_figure, "figure"), "utf-8")
+        self.show(title, file_name)
 
     def skip(self, reason: str) -> None:
         """Say that a part of the job was left out. It returns, and the rest may run."""

@@ -1,4 +1,4 @@
-"""A matplotlib figure as SVG, in the report's style. A job can use it without loading pandas."""
+"""A matplotlib figure as SVG, in the report's style. Jobs use it too, so it does not load pandas."""
 
 import io
 import warnings
@@ -33,6 +33,7 @@ _STYLE: dict[Any, Any] = {
     "axes.labelcolor": MUTED,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
     "axes.axisbelow": True,
     "axes.titley": 1.0,  # or every label is measured, to place a title that the page sets itself
     "grid.color": GRID,

@@ -13,7 +13,7 @@ from runner.workloads.allocator.options import Options
 
 
 def run(options: Options, job: "runner.Job") -> None:
-    from runner.workloads.allocator.fit.chart import draw_timeline  # checking the options needs no matplotlib
+    from runner.workloads.allocator.fit.chart import timeline  # checking the options needs no matplotlib
 
     model = Model(read_history(options))
     limit, candidates = limit_of(options, model.history), settings_to_try(options, model.history)
@@ -25,9 +25,9 @@ def run(options: Options, job: "runner.Job") -> None:
     for name in filter(os.environ.get, VARIABLES):
         job.warn(f"{name} is set here, but the model does not read it. Give its value as workload.settings.")
     tell_caveats(job, model, trials, limit)
-    give_answer(job, model.history, trials, limit)
-    (job.folder / "memory.svg").write_text(draw_timeline(model.history, trials, limit.size), "utf-8")
-    job.show("Live and reserved memory over time (modelled)", "memory.svg")
+    give_answer(job, model, trials, limit)
+    title = "Live and reserved memory over time (modelled)"
+    job.draw(title, "memory.svg", lambda: timeline(model.history, trials, limit.size))
 
 
 def _record(job: "runner.Job", model: Model, trial: Trial, capacity: int | None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import runner
 from runner.memory.caching.history import BLOCK, KIND, SIZE, History, Kind
+from runner.memory.caching.model import Model
 from runner.memory.caching.settings import VARIABLES
 from runner.memory.caching.sites import holders_at_peak, last_site_before, site_of
 from runner.units import format_size
@@ -15,8 +16,8 @@ _MOST_HOLDERS = 8
 _WORTH_CHANGING = 0.99  # of the first settings' minimum
 
 
-def give_answer(job: "runner.Job", history: History, trials: Sequence[Trial], limit: Limit) -> None:
-    first = trials[0]
+def give_answer(job: "runner.Job", model: Model, trials: Sequence[Trial], limit: Limit) -> None:
+    history, first = model.history, trials[0]
     job.answer(_verdict(history, first, limit))
     if not first.outcome.fits:
         job.answer(_cause(history, first, limit))
@@ -28,6 +29,10 @@ def give_answer(job: "runner.Job", history: History, trials: Sequence[Trial], li
     if advice := _advice(history, trials, limit):
         job.answer(advice)
     job.answer(_basis(trials))
+    if history.recorded_peak not in (None, model.as_recorded.peak_reserved):
+        job.answer("But the model does not reproduce this recording's own peak. See the warning.")
+    for warning in history.log.warnings:  # another GPU may be the one that matters
+        job.answer(warning)
     for trial in trials:
         job.tabulate("By settings (modelled)", _cells(trial), row=trial.name)
     _tabulate_holders(job, history)
