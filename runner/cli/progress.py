@@ -8,6 +8,7 @@ from runner.progress import Progress
 from runner.results.display import shorten
 from runner.results.status import Status
 from runner.results.terminal import Terminal
+from runner.sweep.events import Listener
 from runner.sweep.spec import JobSpec
 
 
@@ -34,7 +35,7 @@ class Machines:
         return f"{found['gpu_name']} ({found.get('gpu_uuid')}) with driver {found.get('driver_version')}"
 
 
-class SweepProgress(Progress):
+class SweepProgress(Progress, Listener):
     def __init__(self, terminal: Terminal, total: int, machines: Machines) -> None:
         super().__init__(terminal.console)
         self.ended_ids: set[str] = set()

@@ -3,7 +3,7 @@
 Hydra takes longer to start than a small job takes to run, so the plain files of conf/ do without it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -77,8 +77,11 @@ class Composer:
     def group(self, group: str, choice: str) -> dict[str, Any]:
         """The values of `group/choice.yaml`, or of the file that `choice` names, by dotted key."""
         if (group, choice) not in self._composed:
-            read = self._user_file if is_file_choice(choice) else self._named
-            self._composed[group, choice] = flattened(read(group, choice))
+            if is_file_choice(choice):
+                content = self._inheriting(group, read_yaml(Path(choice).expanduser()))
+            else:
+                content = self._named(group, choice)
+            self._composed[group, choice] = flattened(content)
         return self._composed[group, choice]
 
     def _named(self, group: str, choice: str) -> dict[str, Any]:
@@ -88,15 +91,8 @@ class Composer:
                 return self._inheriting(group, content)
         elif choice not in (known := self.choices(group)):
             raise InputError(f"There is no {group} {choice!r}. {suggestion(choice, known)}")
-        with hydra_errors():
-            found: Any = self.loader.repository.load_config(f"{group}/{choice}")
-        if found and not found.defaults_list and isinstance(found.config, Mapping):
-            return plain(found.config)  # type: ignore[arg-type]
         content = plain(self._compose(f"{group}/{choice}", self._searchpath_lines))
         return dict(content.get(group) or content)
-
-    def _user_file(self, group: str, choice: str) -> dict[str, Any]:
-        return self._inheriting(group, read_yaml(Path(choice).expanduser()))
 
     def _inheriting(self, group: str, content: dict[str, Any]) -> dict[str, Any]:
         inherited: dict[str, Any] = {}

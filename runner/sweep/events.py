@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 from runner.results.status import Status
 from runner.sweep.spec import JobSpec
@@ -12,7 +12,9 @@ from runner.sweep.spec import JobSpec
 OnWait = Callable[[str], None]
 
 
-class Listener(Protocol):
+class Listener:
+    """What a launcher tells about its jobs. By default nothing is done with it."""
+
     def waiting(self, spec: JobSpec, reason: str) -> None: ...
 
     def progressed(self, spec: JobSpec, fraction: float, doing: str) -> None: ...

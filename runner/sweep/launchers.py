@@ -22,25 +22,13 @@ from runner.sweep.plan import Plan
 from runner.sweep.spec import JobSpec, Run
 
 
-class _TaskListener:
+class _TaskListener(Listener):
     """Keeps the status of a launcher task's one job."""
 
     status: Status
 
     def ended(self, spec: JobSpec, status: Status) -> None:
         self.status = status
-
-    def waiting(self, spec: JobSpec, reason: str) -> None:
-        pass
-
-    def progressed(self, spec: JobSpec, fraction: float, doing: str) -> None:
-        pass
-
-    def tick(self) -> None:
-        pass
-
-    def say(self, message: str) -> None:
-        pass
 
 
 def run_one(run: Run, spec: JobSpec) -> Status:

@@ -69,7 +69,7 @@ def _run_and_report(assignment: Assignment) -> None:
     sys.stdout, sys.stderr = (os.fdopen(fd, "w", 1, errors="replace", closefd=False) for fd in (1, 2))
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
     faulthandler.enable()
-    gc.set_threshold(700)  # Python's own, since garbage may hold device memory
+    gc.set_threshold(700)  # collect often again, since garbage may hold device memory
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()  # a fork would give every repeat the same numbers
     worker, status = os.getpid(), assignment.spec.new_status()

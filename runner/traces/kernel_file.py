@@ -217,7 +217,9 @@ def _decompress(frame: object, limit: int) -> bytes:
 class _Code(tuple[Instruction, ...]):
     """Every launch looks up by its code what was prepared for it, so the hash is taken once."""
 
-    _hash = cached_property(tuple.__hash__)
+    @cached_property
+    def _hash(self) -> int:
+        return tuple.__hash__(self)
 
     def __hash__(self) -> int:
         return self._hash

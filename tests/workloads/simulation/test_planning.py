@@ -4,9 +4,10 @@ from runner import traces as t
 from runner.cli.simulate import translate
 from runner.errors import InputError
 from runner.plugins.discovery import load_plugins
+from runner.simulator.program import lower
 from runner.sweep.plan import make_plan
 from support.foreign_traces import write_accelsim
-from support.simulation_job import made_up_counters, write_three_reads
+from support.simulation_job import made_up_counters, simulate, write_three_reads
 
 
 def plan(*overrides):
@@ -92,3 +93,24 @@ def test_parallel_takes_the_cores_at_hand_up_to_eight(monkeypatch):
         monkeypatch.setattr("os.sched_getaffinity", lambda _, cores=cores: set(range(cores)))
         (job,) = make_plan(translate(["t", "--parallel"]), False, []).jobs
         assert (job.config["threads"], job.config["workload.run_ahead"]) == (threads, 0)
+
+
+def test_a_failed_checksum_is_left_to_the_job_which_keeps_the_kernels_before_it(trace):
+    data = bytearray((file := trace / "kernel-2.msgpack").read_bytes())
+    data[-6] ^= 1
+    file.write_bytes(data)
+    assert len(plan("workload.trace=t").jobs) == 1
+    outcome = simulate(trace=trace)
+    assert list(outcome["cycles"]) == [0, 1]
+    assert "kernel-2.msgpack" in outcome.status.errors[0] and "corrupt" in outcome.status.errors[0]
+
+
+def test_a_kernels_code_is_prepared_once_however_many_others_come_between(tmp_path, monkeypatch):
+    builder, lowered = t.TraceBuilder(tmp_path / "many"), []
+    for register in [*range(100, 140)] * 3:
+        builder.launch(lambda warp, name=f"R{register}": (warp.op("FMUL", name, "R1"), warp.op("EXIT")))
+    monkeypatch.setattr(
+        "runner.simulator.simulator.lower", lambda *code: lowered.append(code) or lower(*code)
+    )
+    assert len(simulate(trace=builder.finish().folder)["cycles"]) == 120
+    assert len(lowered) == 40
