@@ -58,10 +58,10 @@ class AddressMap:
 
 
 class SegmentHistory:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, began_empty: bool) -> None:
         self.changes = [mark for mark in recording.marks if isinstance(mark, SegmentChange)]
         self.spans: list[list[Span]] = []  # what each change added or took away
-        self.complete = True  # False if the changes and the last segments contradict each other
+        self.complete = True  # False if some changes must be missing
         held = AddressMap()
         for segment in recording.segments:
             extent = Extent(segment.stream, segment.expandable, segment.pool)
@@ -79,6 +79,9 @@ class SegmentHistory:
             self.complete &= explained
         self.spans.reverse()
         self.at_start = list(held)
+        # With nothing live at the start and no segment ever added, skip_actions left the additions out.
+        self.additions_skipped = began_empty and not any(change.adds for change in self.changes)
+        self.complete &= not (self.additions_skipped and self.changes)
         self.reserved = [sum(span.end - span.start for span in self.at_start)]  # and after each change
         for change in self.changes:
             self.reserved.append(self.reserved[-1] + (change.size if change.adds else -change.size))

@@ -30,7 +30,7 @@ def history_of(log: AllocationLog) -> History:
 
 
 def _snapshot_history(log: AllocationLog, recording: Recording) -> History:
-    segments = SegmentHistory(recording)
+    segments = SegmentHistory(recording, began_empty=not log.prelude)
     kinds = {part.expandable for part in recording.segments} | {part.expandable for part in segments.changes}
     try:
         settings = recorded_settings(
@@ -51,11 +51,10 @@ def _snapshot_history(log: AllocationLog, recording: Recording) -> History:
         doubts.append(f"The recording's {', '.join(settings.left_out)} is not modelled, and was left out.")
     if not segments.complete:
         doubts.append(
-            "The snapshot does not tell when all its segments were released, so the model may miss calls of "
+            "The snapshot lacks part of its segments' history, so the model may be wrong about calls of "
             "empty_cache(). Record it without skip_actions."
         )
-    # With nothing live at the start and no segment ever added, skip_actions hid the segments' history.
-    began_late = segments.at_start and (log.prelude or any(change.adds for change in segments.changes))
+    began_late = segments.at_start and not segments.additions_skipped
     start = starting_layout(log, segments, settings, releases.owner) if began_late else []
     trusted = segments.complete and start is not None and any(segments.reserved)
     details = [mark for mark in recording.marks if isinstance(mark, FailureDetail)]

@@ -119,7 +119,9 @@ class Releases:
                 )
                 idle = [extent for _, _, extent in held if not extent.live_blocks and not extent.expandable]
                 waited = next(iter(unfinished.values()), position) >= position
-                self._runs.append(_Run(position, released, request_at, idle, waited))
+                self._runs.append(
+                    _Run(position, released, request_at, idle if segments.complete else [], waited)
+                )
                 era += request_at is None
         play(len(log))
 

@@ -72,7 +72,8 @@ def read_gpu(
     numbered = [segment._replace(stream=builder.stream_number(segment.stream)) for segment in state.segments]
     recording = Recording(gpu, reader.marks, delayed, numbered, reader.stacks, settings)
     warnings = [] if actions["alloc"] else [f"The history has frees but no allocation.{_advice(actions)}"]
-    return replace(builder.finish(), recording=recording, warnings=tuple(warnings))
+    notes = ["The history has no free_completed, so no free is taken to wait for another stream."] * skipped
+    return replace(builder.finish(notes), recording=recording, warnings=tuple(warnings))
 
 
 def _has_frees(actions: Counter[str]) -> bool:

@@ -198,9 +198,10 @@ def test_skipped_actions_do_not_change_the_peak(model_of, skip):
     assert find_need(model, DEFAULT).minimum == 72 * MIB
 
 
-def test_skipped_releases_are_a_doubt(model_of):
+@pytest.mark.parametrize("skip", ["segment_alloc", "segment_free"])
+def test_half_a_history_of_segments_is_a_doubt(model_of, skip):
     torch = ToyTorch()
     torch.free(torch.allocate(30 * MIB))
     torch.empty_cache()
-    history = model_of(torch, skip=["segment_free"]).history
+    history = model_of(torch, skip=[skip]).history
     assert history.recorded_peak is None and "skip_actions" in history.doubts[0]

@@ -9,6 +9,7 @@ PROGRAM.LIMIT.pickle.gz, the snapshot, and PROGRAM.LIMIT.json, what happened.
 import gc
 import gzip
 import json
+import os
 import pickle
 import random
 import sys
@@ -73,7 +74,9 @@ def graphs(side):
             outputs.append(counter + 1)  # a graph must not be empty
             churn(draw, 40, outputs, most_live=10)
         captured.append((graph, outputs))
-    del captured[0]
+    # With expandable segments, the model cannot tell a destroyed graph's pool from the default one.
+    if "expandable_segments" not in os.environ.get("PYTORCH_CUDA_ALLOC_CONF", ""):
+        del captured[0]
     torch.cuda.empty_cache()
     churn(draw, 200, live, most_live=80)
     return captured
