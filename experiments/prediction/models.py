@@ -49,6 +49,16 @@ def bert_train():
     return step
 
 
+def llama_1b_decode():
+    sizes = {
+        "hidden_size": 2048,
+        "intermediate_size": 8192,
+        "num_hidden_layers": 16,
+        "num_key_value_heads": 8,
+    }
+    return decode(llama(vocab_size=128256, **sizes), batch=1, context=256)
+
+
 def llama_7b_decode():
     return decode(llama(), batch=1, context=1024)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from runner.paths import EXPERIMENTS
-from runner.prediction.cards import nearest_preset
+from runner.prediction.cards import is_held_back, nearest_preset
 from runner.prediction.labels import label_kernels
 from runner.prediction.predict import Prediction
 from runner.prediction.scaling import Scale
@@ -29,8 +29,10 @@ _METHODS = {
 
 def give(result: Prediction, job: "Job") -> None:
     timeline, step = result.recording.timeline, result.predicted.step_time / 1e3
+    is_slowed = is_held_back(result.source, timeline.clock_mhz)
+    clock = f", held to {timeline.clock_mhz:,} MHz" if is_slowed else ""
     job.answer(
-        f"Measured on {timeline.gpu.name}: a step of {_time(result.measured.step_time / 1e3)} "
+        f"Measured on {timeline.gpu.name}{clock}: a step of {_time(result.measured.step_time / 1e3)} "
         f"({_time(result.baseline.step_time / 1e3)} without the profiler's cost), of which "
         f"{counted(len(timeline.launches), 'kernel')} took {_time(result.measured_gpu_time)}."
     )

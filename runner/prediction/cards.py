@@ -34,6 +34,17 @@ def recording_arch(card: Card) -> Arch:
     return load_arch(nearest_preset(card), values | {"validated": False})
 
 
+def as_clocked(arch: Arch, source: Arch, measured_mhz: int) -> Arch:
+    """The recording GPU at the clock that it held, and likewise the same chip on another card."""
+    chips = {(one.compute_capability, one.sm.count, one.clock_mhz) for one in (arch, source)}
+    is_slowed = len(chips) == 1 and is_held_back(source, measured_mhz)
+    return replace(arch, clock_mhz=measured_mhz) if is_slowed else arch
+
+
+def is_held_back(source: Arch, measured_mhz: int) -> bool:
+    return 0 < measured_mhz < 0.98 * source.clock_mhz
+
+
 def blocks_per_sm(kernel: Kernel, arch: Arch) -> int:
     """0 if it does not fit."""
     try:
@@ -52,8 +63,8 @@ def sm_multiple(kernel: Kernel) -> int:
     return 2 * round_up(math.prod(kernel.cluster), 2)
 
 
-def resized(arch: Arch, sms: int, gpcs: int, share: float, dram_share: float) -> Arch:
-    """`sms` of its SMs, with `share` of its L2's and interconnect's bandwidth, and `dram_share` of DRAM's."""
+def resized(arch: Arch, sms: int, gpcs: int, share: float) -> Arch:
+    """`sms` of its SMs, with `share` of the bandwidth of its interconnect, L2 and DRAM."""
     l2, dram, links = arch.l2, arch.dram, arch.interconnect
     return replace(
         arch,
@@ -72,10 +83,10 @@ def resized(arch: Arch, sms: int, gpcs: int, share: float, dram_share: float) ->
         ),
         dram=replace(
             dram,
-            gb_per_second=dram.gb_per_second * dram_share,
-            activate_interval=dram.activate_interval / dram_share,
-            write_activate_interval=dram.write_activate_interval / dram_share,
-            turnaround=dram.turnaround / dram_share,
+            gb_per_second=dram.gb_per_second * share,
+            activate_interval=dram.activate_interval / share,
+            write_activate_interval=dram.write_activate_interval / share,
+            turnaround=dram.turnaround / share,
         ),
     )
 

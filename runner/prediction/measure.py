@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from runner.errors import InputError
+from runner.prediction.clocks import Readings, clock_between, watching_clocks
 from runner.prediction.timeline import Call, Card, Timeline, Work
 from runner.tracer.build import Report, timeline_library
 from runner.tracer.program import injection, run_program
@@ -37,14 +38,15 @@ def measure(command: Sequence[str], nvtx_range: str | None, report: Report) -> t
             "RUNNER_TIMELINE_ENTRIES": str(MAX_ENTRIES),
             "RUNNER_REGION": "auto",
         }
-        ending = run_program(command, os.environ | settings | injection(library, nvtx_range))
+        with watching_clocks() as clocks:
+            ending = run_program(command, os.environ | settings | injection(library, nvtx_range))
         if ending:
             how = f"crashed ({signal.strsignal(-ending)})" if ending < 0 else f"exited with status {ending}"
             raise InputError(f"{shlex.join(command)} {how}, so there is nothing to predict from.")
-        return read_journals(Path(scratch), nvtx_range)
+        return read_journals(Path(scratch), nvtx_range, clocks)
 
 
-def read_journals(folder: Path, nvtx_range: str | None) -> tuple[Timeline, list[str]]:
+def read_journals(folder: Path, nvtx_range: str | None, clocks: Readings) -> tuple[Timeline, list[str]]:
     processes = [_entries(path) for path in sorted(folder.glob("timeline-*.jsonl"))]
     processes = [entries for entries in processes if _is_marked(entries)] or processes
     if any(entries["flushed"][-1]["entries"] > MAX_ENTRIES for entries in processes if entries["flushed"]):
@@ -67,7 +69,7 @@ def read_journals(folder: Path, nvtx_range: str | None) -> tuple[Timeline, list[
         )
     if unfinished := sum(not _has_run(kernel) for kernel in entries["kernel"]):
         notes.append(f"{unfinished:,} launches had not finished when the program ended, and are left out.")
-    return _timeline(entries, device), notes
+    return _timeline(entries, device, clocks), notes
 
 
 _NEVER_FLUSHED = (
@@ -114,8 +116,9 @@ def _why_no_kernel(processes: Sequence[Entries], nvtx_range: str | None) -> str:
     return f"The program launched no kernel{where}, so there is nothing to predict."
 
 
-def _timeline(entries: Entries, device: int) -> Timeline:
-    card = _card(next(entry for entry in entries["device"] if entry["ordinal"] == device))
+def _timeline(entries: Entries, device: int, clocks: Readings) -> Timeline:
+    gpu = next(entry for entry in entries["device"] if entry["ordinal"] == device)
+    card = _card(gpu)
     rows = [row for kind in _WORK_KINDS for row in entries[kind] if row["device"] == device and _has_run(row)]
     raw_calls = {call["id"]: call for call in entries["call"]}
     for row in rows:  # The GPU itself, or a call that is not watched, issued these.
@@ -156,7 +159,9 @@ def _timeline(entries: Entries, device: int) -> Timeline:
         for flag in (_LEGACY_STREAM, _BLOCKING_STREAM)
     )
     marked, warmed = _is_marked(entries), bool(last["launches_before"])
-    return Timeline(card, list(kernels), calls, work, marked, warmed, last["peak_bytes"], legacy, blocking)
+    clock = clock_between(clocks.get(gpu["uuid"], []), origin, max(row["end"] for row in rows))
+    facts = marked, warmed, last["peak_bytes"], clock, legacy, blocking
+    return Timeline(card, list(kernels), calls, work, *facts)
 
 
 def _card(entry: dict[str, Any]) -> Card:

@@ -10,7 +10,7 @@ from runner.prediction.ordering import Ids, find_ordering
 from runner.prediction.timeline import Timeline
 
 # What CUPTI adds to each launch on the host, in nanoseconds (docs/prediction.md).
-PROFILING_COST = 1100
+PROFILING_COST = 2100
 _USUAL_LATENCY, _USUAL_GAP, _GAP_IN_A_GRAPH = 8000, 1000, 100
 _FULL_QUEUE = 200  # launches that wait for the GPU, from which on the driver may hold the host back
 _CROWDED_OUT = 5000  # a wait beyond which another stream's kernel must have held the SMs

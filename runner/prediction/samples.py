@@ -97,7 +97,7 @@ class Samples:
 
     def _simulate(self, request: Request, threads: int) -> Outcome:
         kernel = self.kernels[request.launch]
-        arch, share, dram_share = self._fitted(request)
+        arch, share, sharing = self._fitted(request)
         simulator = Simulator(arch, min(threads, self._cores))
         for earlier in reversed(list(self._history(request.launch, arch.l2.size))):
             if isinstance(earlier, Footprint):
@@ -113,29 +113,30 @@ class Samples:
             {opcode: count * parts for opcode, count in opcodes.items() if count},
             metrics["shared_wavefronts"] * parts,
             sum(metrics[f"l2_{kind}_sectors"] for kind in ("read", "write", "atomic")) * parts,
-            (metrics["dram_read_bytes"] + metrics["dram_write_bytes"]) * parts * share / dram_share,
+            (metrics["dram_read_bytes"] + metrics["dram_write_bytes"]) * parts / sharing,
         )
         running = (metrics["cycles"] - arch.launch.latency) / arch.clock_mhz
         return Outcome(LAUNCH_MICROSECONDS + running * parts * share, demand, sorted(result.unknown_opcodes))
 
     def _fitted(self, request: Request) -> tuple[Arch, float, float]:
-        """A GPU on which the traced blocks make the waves that they made, and its shares of the real one."""
+        """A GPU on which the traced blocks make the waves that they made.
+
+        With it come its share of the real one's SMs, and how many times more than that it has of the bandwidth.
+        """
         launch, arch, sms = request
         if sms is None:
             return arch, 1, 1
         header, blocks = self.kernels[launch].header, self.kernels[launch].totals.blocks
         wave, busy = wave_blocks(header, self._source), min(header.block_count, self._source.sm.count)
         if blocks >= wave:
-            share = busy / sms
-            return resized(arch, self._source.sm.count, self._source.sm.gpcs, share, share), share, share
+            return resized(arch, self._source.sm.count, self._source.sm.gpcs, busy / sms), busy / sms, 1
         used = math.ceil(busy * blocks / wave)
-        # Lines that these blocks share, the others would have shared too, at no further cost to DRAM.
+        # Lines that these blocks share, the others would have shared too, at no further cost.
         sharing = min(self._footprint(launch, arch.l2.size).sharing, busy / used)
-        share = used / sms
         return (
-            resized(arch, round_up(used, sm_multiple(header)), 2, share, share * sharing),
-            share,
-            share * sharing,
+            resized(arch, round_up(used, sm_multiple(header)), 2, used / sms * sharing),
+            used / sms,
+            sharing,
         )
 
     def _history(self, launch: int, l2_bytes: int) -> Iterator[Footprint | Command]:

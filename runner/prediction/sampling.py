@@ -14,9 +14,8 @@ from runner.traces import Kernel
 from runner.units import round_up
 
 # Nanoseconds of the whole recording GPU. At the speed of DRAM, a sample fills the L2 several times.
-_SAMPLE = 80_000
+_SAMPLE, _MINOR_SAMPLE = 80_000, 40_000
 _WHOLE_UP_TO = 120_000
-_WHOLE_WAVE_UP_TO = 160_000
 _WARM_UP = 50_000
 _LONGEST_SAMPLE = 3_000_000
 _BUDGET = 6_000_000
@@ -24,7 +23,7 @@ _BUDGET = 6_000_000
 _FEWEST_SMS = 8
 _MOST_WARM_UP_LAUNCHES = 32
 _MOST_SAMPLES, _SHARE_FOR_EACH_SAMPLE = 3, 0.05
-_MOST_GROUPS, _COVERAGE = 300, 0.998
+_MOST_GROUPS, _COVERAGE, _MINOR_SHARE = 300, 0.99, 0.03
 _CANDIDATES = 48
 
 
@@ -34,8 +33,10 @@ class Plan(NamedTuple):
 
 
 def plan_samples(timeline: Timeline, arch: Arch) -> Plan:
-    planner, groups = _Planner(timeline, arch), group_launches(timeline)
+    groups = group_launches(timeline)
     total, covered = sum(group.nanoseconds for group in groups), 0
+    major = {group.kernel for group in groups if group.nanoseconds >= _MINOR_SHARE * total}
+    planner = _Planner(timeline, arch, major)
     for group in groups[:_MOST_GROUPS]:
         if covered >= _COVERAGE * total or planner.spent > _BUDGET:
             break
@@ -44,22 +45,22 @@ def plan_samples(timeline: Timeline, arch: Arch) -> Plan:
     return Plan(planner.picks(), sorted(planner.samples))
 
 
-def blocks_to_trace(kernel: Kernel, nanoseconds: int, arch: Arch) -> int:
+def blocks_to_trace(kernel: Kernel, nanoseconds: int, arch: Arch, sample: int = _SAMPLE) -> int:
     """All of a short launch. Of a long one the first waves, or the part of one that some SMs would run."""
     if nanoseconds <= _WHOLE_UP_TO:
         return kernel.block_count
     wave = wave_blocks(kernel, arch)
     wave_time = nanoseconds * wave / kernel.block_count
-    if wave_time <= _WHOLE_WAVE_UP_TO:
-        return min(kernel.block_count, wave * math.ceil(_SAMPLE / wave_time))
+    if wave_time <= 2 * sample:
+        return min(kernel.block_count, wave * math.ceil(sample / wave_time))
     sms = min(wave, arch.sm.count)
-    some = round_up(max(_FEWEST_SMS, math.ceil(sms * _SAMPLE / wave_time)), sm_multiple(kernel))
+    some = round_up(max(_FEWEST_SMS, math.ceil(sms * sample / wave_time)), sm_multiple(kernel))
     return min(wave, math.ceil(wave * some / sms))
 
 
 class _Planner:
-    def __init__(self, timeline: Timeline, arch: Arch) -> None:
-        self._timeline, self._arch, self._launches = timeline, arch, timeline.launches
+    def __init__(self, timeline: Timeline, arch: Arch, major: set[Kernel]) -> None:
+        self._timeline, self._arch, self._major, self._launches = timeline, arch, major, timeline.launches
         self._traced: set[int] = set()
         self._costs: dict[int, float] = {}
         self.samples: set[int] = set()
@@ -116,6 +117,7 @@ class _Planner:
         return self._costs[launch]
 
     def _blocks(self, launch: int) -> int:
+        kernel, duration = self._timeline.kernel_of(launch), self._timeline.work[launch].duration
         return blocks_to_trace(
-            self._timeline.kernel_of(launch), self._timeline.work[launch].duration, self._arch
+            kernel, duration, self._arch, _SAMPLE if kernel in self._major else _MINOR_SAMPLE
         )

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Literal
 
 from runner.prediction import demand as units
-from runner.prediction.cards import blocks_per_sm, recording_arch, with_l2_of
+from runner.prediction.cards import as_clocked, blocks_per_sm, recording_arch, with_l2_of
 from runner.prediction.demand import Demand, has_instructions_for, is_matrix, missing_types, unit_times
 from runner.prediction.groups import Group, group_launches, is_collective
 from runner.prediction.recording import Recording
@@ -70,10 +70,12 @@ def _borrowed(group: Group, known: Sequence[Scale], is_same: bool) -> Scale:
 
 class _Scaler:
     def __init__(self, recording: Recording, target: Arch, cores: int) -> None:
-        self._timeline, self._target = recording.timeline, target
-        self._source = recording_arch(recording.timeline.gpu)
+        self._timeline, source = recording.timeline, recording_arch(recording.timeline.gpu)
+        self._source, self._target = (
+            as_clocked(arch, source, self._timeline.clock_mhz) for arch in (source, target)
+        )
         self._samples = Samples(recording, self._source, cores)
-        self.is_same = target == self._source
+        self.is_same = target == source
 
     def scale(
         self, chosen: Sequence[tuple[Group, int]], progress: Callable[[float, str], None]

@@ -74,6 +74,7 @@ class Timeline(Struct, frozen=True, dict=True):
     marked: bool = False  # whether the program marked a region
     warmed: bool = False  # whether it launched anything before that
     peak_bytes: Count = 0
+    clock_mhz: Count = 0  # at which the SMs ran, if the region was long enough to tell
     legacy_streams: list[int] = []
     blocking_streams: list[int] = []  # those that take turns with the legacy stream
 

@@ -77,10 +77,15 @@ void log_devices() {
         {"bus_bits", CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH},
         {"l2_bytes", CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE},
     };
+    constexpr char kHexDigits[] = "0123456789abcdef";
     char name[256] = "";
     for (int device = 0; DRIVER(cuDeviceGetName)(name, sizeof name, device) == CUDA_SUCCESS; ++device) {
         Entry entry("device");
-        entry.add("ordinal", device).add("name", name);
+        CUuuid uuid{};
+        DRIVER(cuDeviceGetUuid)(&uuid, device);
+        std::string digits;
+        for (const uint8_t byte : uuid.bytes) digits += {kHexDigits[byte >> 4], kHexDigits[byte & 15]};
+        entry.add("ordinal", device).add("name", name).add("uuid", digits);
         for (const auto& [key, attribute] : kAttributes) {
             int value = 0;
             DRIVER(cuDeviceGetAttribute)(&value, attribute, device);

@@ -1,0 +1,46 @@
+"""Watches the SM clocks while a program runs. Under a long heavy load, the power limit lowers them."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from statistics import median
+from threading import Event, Thread
+
+_INTERVAL_SECONDS = 0.01
+
+Readings = dict[str, list[tuple[int, int]]]  # by the GPU's UUID: nanoseconds since the epoch, and MHz
+
+
+@contextmanager
+def watching_clocks() -> Iterator[Readings]:
+    readings: Readings = defaultdict(list)
+    stop = Event()
+    watcher = Thread(target=_watch, args=(readings, stop))
+    watcher.start()
+    try:
+        yield readings
+    finally:
+        stop.set()
+        watcher.join()
+
+
+def clock_between(readings: list[tuple[int, int]], start: int, end: int) -> int:
+    """0 if the time was too short for a reading. The power limit is slower still."""
+    return round(median([mhz for when, mhz in readings if start <= when <= end] or [0]))
+
+
+def _watch(readings: Readings, stop: Event) -> None:
+    import pynvml
+
+    handles = {}
+    with suppress(pynvml.NVMLError):  # Some containers and virtual GPUs hide their clocks.
+        pynvml.nvmlInit()
+        for handle in map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())):
+            handles[pynvml.nvmlDeviceGetUUID(handle).removeprefix("GPU-").replace("-", "")] = handle
+    while handles and not stop.wait(_INTERVAL_SECONDS):
+        for uuid, handle in handles.items():
+            with suppress(pynvml.NVMLError):
+                readings[uuid].append(
+                    (time.time_ns(), pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM))
+                )
