@@ -1,6 +1,6 @@
 """Real models, with random weights.
 
-`models.py NAME [WARM]` runs WARM steps (default 10), then one between cudaProfilerStart and Stop.
+`models.py NAME [WARM [STEPS]]` runs WARM steps (10), then STEPS (1) between cudaProfilerStart and Stop.
 `models.py --time FILE.json NAME...` measures each without the runner, to compare predictions with.
 """
 
@@ -221,12 +221,13 @@ def time_all(path, names):
     path.write_text(json.dumps({"gpu": torch.cuda.get_device_name(), "programs": times}, indent=1) + "\n")
 
 
-def run(name, warm=10):
+def run(name, warm=10, steps=1):
     step = globals()[name]()
     for _ in range(int(warm)):
         wall_microseconds(step)
     torch.cuda.profiler.start()
-    wall_microseconds(step)
+    for _ in range(int(steps)):
+        wall_microseconds(step)
     torch.cuda.profiler.stop()
 
 

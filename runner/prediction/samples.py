@@ -121,7 +121,7 @@ class Samples:
     def _fitted(self, request: Request) -> tuple[Arch, float, float]:
         """A GPU on which the traced blocks make the waves that they made.
 
-        With it come its share of the real one's SMs, and how many times more than that it has of the bandwidth.
+        With it come its share of the real one's SMs, and how many times that share it has of the bandwidth.
         """
         launch, arch, sms = request
         if sms is None:

@@ -22,6 +22,7 @@ _LIBRARY = re.compile(r"gem[mv]|cublas|cudnn|cutlass|nvjet|xmma|fmha|flash", re.
 _FILLS_THE_GPU = 0.75
 _IS_THE_LIMIT = 0.5
 _SHORT_MICROSECONDS = 3
+_TENSOR_EFFICIENCY = 0.92  # the most of the peak that a library's product reaches
 _UNEXPLAINED = 2  # times the simulated time
 
 
@@ -32,6 +33,7 @@ class Scale:
     method: Method
     limit: str = ""  # on the target
     is_unexplained: bool = False  # it took far longer than its trace accounts for
+    demand: Demand | None = None  # of its sample, on the recording GPU
     missing_types: frozenset[str] = frozenset()
     unknown_opcodes: frozenset[str] = frozenset()
 
@@ -147,7 +149,7 @@ class _Scaler:
             lanes = target.pipelines.fp32.interval / source.pipelines.fp32.interval
             ratio, limit = (time + (measured - explained) * rates * math.sqrt(lanes)) / measured, "unknown"
         lacks, unknown = frozenset(missing_types(here.demand, target)), frozenset(here.unknown_opcodes)
-        return Scale(group, ratio, method, limit, is_unexplained, lacks, unknown)
+        return Scale(group, ratio, method, limit, is_unexplained, here.demand, lacks, unknown)
 
 
 def _slowdowns(arch: Arch) -> dict[str, float]:
@@ -165,6 +167,7 @@ def _throttled(microseconds: float, needs: dict[str, float], arch: Arch) -> floa
 def _sustained(needs: dict[str, float], arch: Arch) -> dict[str, float]:
     """Without the traffic on the chip, which depends on tiles that the target will not use."""
     kept = {unit: time for unit, time in needs.items() if unit not in (units.L2, units.SHARED)}
+    kept[units.TENSOR] = kept.get(units.TENSOR, 0) / _TENSOR_EFFICIENCY
     return {unit: time * _slowdowns(arch).get(unit, 1) for unit, time in kept.items()}
 
 

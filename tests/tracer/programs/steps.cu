@@ -28,7 +28,7 @@ float *values, *sums, *pinned;
 cudaStream_t first, second;
 cudaEvent_t scaled, copied;
 
-void step(int small_blocks = 64) {
+void step() {
     scale<<<kElements / 256, 256, 0, first>>>(values, kElements);
     cudaEventRecord(scaled, first);
     cudaStreamWaitEvent(second, scaled);
@@ -37,7 +37,7 @@ void step(int small_blocks = 64) {
     cudaMemsetAsync(sums, 0, 1 << 20, first);
     sum_rows<<<256, 256, 0, first>>>(values, sums, kElements);
     cudaStreamWaitEvent(first, copied);
-    for (int round = 0; round < 8; ++round) scale<<<small_blocks, 256, 0, first>>>(sums, 1 << 14);
+    for (int round = 0; round < 8; ++round) scale<<<64, 256, 0, first>>>(sums, 1 << 14);
 }
 
 int main(int, char** arguments) {
