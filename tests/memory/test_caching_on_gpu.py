@@ -11,22 +11,18 @@ from pathlib import Path
 import pytest
 
 from runner.memory.caching.settings import VARIABLES
-from support.real_allocator import check_against_own_requests, check_prediction
+from support.real_allocator import (
+    PROGRAMS,
+    SETTINGS,
+    check_against_own_requests,
+    check_prediction,
+    folder_name,
+    runs_of,
+)
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")]
 
 DRIVER = Path(__file__).parent / "programs" / "drive_torch_allocator.py"
-PROGRAMS = ["random_requests", "delayed_frees", "training", "decoding", "graphs"]
-SETTINGS = [
-    "default",
-    "expandable_segments:True",
-    "max_split_size_mb:32",
-    "roundup_power2_divisions:4",
-    "garbage_collection_threshold:0.6",
-    "max_split_size_mb:24,max_non_split_rounding_mb:40,roundup_power2_divisions:[4:2,8:1,16:8,>:4]",
-    "expandable_segments:True,max_split_size_mb:40,garbage_collection_threshold:0.7",
-    "large_segment_size_mb:32",
-]
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +32,7 @@ def folders(tmp_path_factory):
     root = Path(keep, "caching").absolute() if keep else tmp_path_factory.mktemp("caching")
 
     def drive(settings):
-        folder = root / re.sub(r"\W+", "-", settings).strip("-")
+        folder = root / folder_name(settings)
         folder.mkdir(parents=True, exist_ok=True)
         environment = {name: value for name, value in os.environ.items() if name not in VARIABLES}
         environment |= {"OMP_NUM_THREADS": "1"} | ({} if settings == "default" else {VARIABLES[0]: settings})
@@ -53,7 +49,7 @@ def recordings(folder, program):
     output = (folder / "output.txt").read_text()
     if re.search(r"Unrecognized.*large_segment_size_mb", output):
         pytest.skip("this PyTorch has no large_segment_size_mb")
-    stems = [folder / f"{program}.{limit}" for limit in ("unlimited", "tight", "above", "below")]
+    stems = runs_of(folder, program)
     assert all(Path(f"{stem}.json").exists() for stem in stems), output[-3000:]
     return stems
 

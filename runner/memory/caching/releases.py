@@ -79,10 +79,13 @@ class Releases:
             return True
         if run.request_at not in self._added_at or run.request_at in self._failed_at:
             return False
-        added, oversize = self._added_at[run.request_at], (self._settings.max_split_size_mb or math.inf) * MIB
-        return all(change.size >= oversize and change.stream == added.stream for change in own) and not any(
-            self._would_serve(change, added) for change in own
-        )
+        added, settings = self._added_at[run.request_at], self._settings
+        if any(self._would_serve(change, added) for change in own):
+            return False  # so it became idle only when the allocator waited
+        if settings.garbage_collection_threshold:
+            return all(change.size > 2 * MIB for change in own)
+        oversize = (settings.max_split_size_mb or math.inf) * MIB
+        return all(change.size >= oversize and change.stream == added.stream for change in own)
 
     def _walk(self) -> None:
         log, segments, held = self._log, self._segments, AddressMap()

@@ -38,7 +38,7 @@ class Program {
       case kEmptyCache: empty_cache(); break;
       case kReleasePrivatePool: allocator_.release_private_pool(request.owner); break;
       case kRecordedRetry:
-        if (as_recorded_) retry();
+        if ((retrying_ = as_recorded_)) retry();
         break;
       case kRecordedRelease:
         if (as_recorded_) allocator_.release_segment(request.stream, request.recorded_address, request.size);
@@ -77,7 +77,9 @@ class Program {
   }
 
   bool allocate(const Event& event) {
-    Block* block = allocator_.allocate(event.request);
+    // A retry does not look in the cache again, even if the frees that it waited for made room there.
+    const bool retried = std::exchange(retrying_, false);
+    Block* block = retried ? allocator_.reserve(event.request) : allocator_.allocate(event.request);
     // A private pool is filled during a capture, when nothing may be released.
     if (!block && !event.request.owner) {
       retry();
@@ -108,6 +110,7 @@ class Program {
   std::vector<Block*> blocks_;
   std::vector<std::int64_t> waiting_;  // freed, but in use on another stream until their kFree
   bool as_recorded_;
+  bool retrying_ = false;
   Bytes used_ = 0;
   std::int64_t retries_ = 0;
 };

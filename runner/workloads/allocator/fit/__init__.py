@@ -8,7 +8,7 @@ from runner.memory.caching.settings import VARIABLES
 from runner.workloads.allocator.fit.answer import give_answer
 from runner.workloads.allocator.fit.caveats import tell_caveats
 from runner.workloads.allocator.fit.question import limit_of, read_history, settings_to_try
-from runner.workloads.allocator.fit.trial import Trial, is_checked, try_settings
+from runner.workloads.allocator.fit.trial import Trial, try_settings
 from runner.workloads.allocator.options import Options
 
 
@@ -45,4 +45,3 @@ def _record(job: "runner.Job", model: Model, trial: Trial, capacity: int | None)
     record("minimum_capacity_bytes", need.minimum, "B")
     record("lowest_fitting_capacity_bytes", need.lowest_fit, "B")
     record("all_capacities_tried", int(need.exhaustive), "count", None)
-    record("checked_on_gpu", int(is_checked(trial.settings)), "count", None)

@@ -47,6 +47,11 @@ def _about_the_log(job: "runner.Job", model: Model, trials: Sequence[Trial], lim
             f"The program carried on after running out of memory (failed requests: {caught}, the largest for "
             f"{format_size(largest)}). They fail in the model too, and do not count against the fit."
         )
+    if (waiting := log.peak_live_bytes - history.peak_needed_bytes) > log.peak_live_bytes / 50:
+        job.note(
+            f"Frees that wait for another stream add {format_size(waiting)} to the live peak. Their timing, "
+            "and with it these figures, can differ from run to run."
+        )
     if log.prelude and not all(model.starts_as_recorded(trial.settings) for trial in trials):
         which = "settings other than the recording's" if history.start else "the model"
         job.warn(

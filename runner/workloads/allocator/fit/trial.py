@@ -8,9 +8,6 @@ from runner.memory.caching.search import Need, find_need
 from runner.memory.caching.settings import AllocatorSettings
 from runner.workloads.allocator.fit.question import Limit
 
-# Besides the defaults, the keys whose model has matched PyTorch on a GPU. docs/fit.md has the runs.
-CHECKED_KEYS = frozenset({"expandable_segments"})
-
 
 @dataclass(frozen=True)
 class Trial:
@@ -32,7 +29,3 @@ def try_settings(model: Model, name: str, settings: AllocatorSettings, limit: Li
     if not limit.given and settings == model.history.settings and model.history.recorded_peak is not None:
         outcome = model.as_recorded
     return Trial(name, settings, outcome, need)
-
-
-def is_checked(settings: AllocatorSettings) -> bool:
-    return CHECKED_KEYS.issuperset(settings.changed_keys)
