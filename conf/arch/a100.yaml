@@ -41,6 +41,7 @@ dram:                              # times are [accel]'s at 1,512 MHz, in SM cyc
   row_cycle: 67                    # [accel] RC
   activate_interval: 3             # [guess]
   write_activate_interval: 3       # [guess]
+  write_batch: 128                 # [guess] as fitted on the H100, so that a stream reaches 90% of the rate
   size: 80g                        # [sheet]
 board:
   link_gb_per_second: 31.5         # [sheet] PCIe 4.0 x16

@@ -21,4 +21,5 @@ l2:
 dram:
   channels: 32                     # [sheet] 4,096 bits
   gb_per_second: 732               # [sheet]
+  write_batch: 128                 # [guess] as fitted on the H100, so that a stream reaches 90% of the rate
   size: 16g                        # [sheet]

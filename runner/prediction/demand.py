@@ -11,6 +11,7 @@ from runner.traces.model import WARP_SIZE
 from runner.traces.opcodes import Unit
 
 TENSOR, FP32, ISSUE, DRAM, L2, SHARED = "tensor cores", "FP32", "issue", "DRAM", "L2", "shared memory"
+ARITHMETIC = (TENSOR, FP32, "FP16", "FP64")
 _PIPELINES = {
     Unit.FP16: "FP16",
     Unit.FP32: FP32,

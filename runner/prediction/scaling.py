@@ -7,12 +7,19 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
-from runner.prediction import demand as units
+from runner.prediction.bounds import (
+    SHORT_MICROSECONDS,
+    least_time,
+    modelled,
+    name_limit,
+    sustained,
+    throttled,
+)
 from runner.prediction.cards import as_clocked, blocks_per_sm, recording_arch, with_l2_of
 from runner.prediction.demand import Demand, has_instructions_for, is_matrix, missing_types, unit_times
 from runner.prediction.groups import Group, group_launches, is_collective
 from runner.prediction.recording import Recording
-from runner.prediction.samples import LAUNCH_MICROSECONDS, Outcome, Request, Samples
+from runner.prediction.samples import Outcome, Request, Samples
 from runner.simulator import Arch
 from runner.traces import Kernel
 
@@ -20,9 +27,6 @@ Method = Literal["measured", "simulated", "modelled", "borrowed"]
 
 _LIBRARY = re.compile(r"gem[mv]|cublas|cudnn|cutlass|nvjet|xmma|fmha|flash", re.IGNORECASE)
 _FILLS_THE_GPU = 0.75
-_IS_THE_LIMIT = 0.5
-_SHORT_MICROSECONDS = 3
-_TENSOR_EFFICIENCY = 0.92  # the most of the peak that a library's product reaches
 _UNEXPLAINED = 2  # times the simulated time
 
 
@@ -130,65 +134,27 @@ class _Scaler:
         target_needs = unit_times(there.demand, target, target_sms)
         method: Method = "measured" if self.is_same else "simulated"
         if self._runs(kernel, here.demand):
-            explained = _throttled(here.microseconds, needs, source)
-            time = _throttled(there.microseconds, target_needs, target)
+            explained = throttled(here.microseconds, needs, source)
+            time = throttled(there.microseconds, target_needs, target)
+            ratio = max(time / explained, min(time, least_time(measured, needs, target_needs)) / measured)
         else:
             # The first blocks may do more or less than the others, and the measurement shows by how much.
             explained = min(max(measured, 0.9 * here.microseconds), 1.5 * here.microseconds)
-            needs, target_needs = _sustained(needs, source), _sustained(target_needs, target)
-            method, time = (
-                "modelled",
-                _modelled(explained, needs, target_needs, source.clock_mhz / target.clock_mhz),
-            )
-        ratio, limit = time / explained, _limit(target_needs, time, target_sms / target.sm.count)
-        # A loop without memory accesses leaves no trace of its rounds, so what is missing is arithmetic.
-        is_guessed = self._samples.kernels[launch].totals.guessed_instructions > 0
-        is_unexplained = is_guessed and measured > _UNEXPLAINED * explained + _SHORT_MICROSECONDS
-        if is_unexplained := is_unexplained and not self._timeline.has_company(launch):
+            needs, target_needs = sustained(needs, source), sustained(target_needs, target)
+            time = modelled(explained, needs, target_needs, source.clock_mhz / target.clock_mhz)
+            method, ratio = "modelled", time / explained
+        limit = name_limit(target_needs, time, target_sms / target.sm.count)
+        if is_unexplained := self._is_unexplained(launch, explained):
+            # A loop without memory accesses leaves no trace of its rounds, so what is missing is arithmetic.
             rates = source_sms * source.clock_mhz / (target_sms * target.clock_mhz)
             lanes = target.pipelines.fp32.interval / source.pipelines.fp32.interval
             ratio, limit = (time + (measured - explained) * rates * math.sqrt(lanes)) / measured, "unknown"
         lacks, unknown = frozenset(missing_types(here.demand, target)), frozenset(here.unknown_opcodes)
         return Scale(group, ratio, method, limit, is_unexplained, here.demand, lacks, unknown)
 
-
-def _slowdowns(arch: Arch) -> dict[str, float]:
-    clocks = {units.TENSOR: arch.board.tensor_clock_mhz, units.FP32: arch.board.fp32_clock_mhz}
-    slowdowns = {unit: max(1, arch.clock_mhz / clock) for unit, clock in clocks.items() if clock}
-    return slowdowns | {units.ISSUE: slowdowns.get(units.FP32, 1)}
-
-
-def _throttled(microseconds: float, needs: dict[str, float], arch: Arch) -> float:
-    """The clock falls with the load, and the time follows the clock as far as the load sets it."""
-    loads = {unit: min(1, needs.get(unit, 0) / microseconds) for unit in _slowdowns(arch)}
-    return microseconds * max(1 + loads[unit] ** 2 * (most - 1) for unit, most in _slowdowns(arch).items())
-
-
-def _sustained(needs: dict[str, float], arch: Arch) -> dict[str, float]:
-    """Without the traffic on the chip, which depends on tiles that the target will not use."""
-    kept = {unit: time for unit, time in needs.items() if unit not in (units.L2, units.SHARED)}
-    kept[units.TENSOR] = kept.get(units.TENSOR, 0) / _TENSOR_EFFICIENCY
-    return {unit: time * _slowdowns(arch).get(unit, 1) for unit, time in kept.items()}
-
-
-def _modelled(
-    microseconds: float, needs: dict[str, float], target_needs: dict[str, float], clock_ratio: float
-) -> float:
-    """The busiest unit's time on the target, and the rest of the kernel's time by the clock.
-
-    A library tuned for a faster GPU keeps its efficiency, so the rest shrinks too in a kernel near its peak.
-    """
-    running = max(microseconds - LAUNCH_MICROSECONDS, 1e-3)
-    bound, target_bound = max(needs.values()), max(target_needs.values())
-    load = min(1, bound / running)
-    rest = min(clock_ratio, (target_bound / bound) ** load * clock_ratio ** (1 - load))
-    return LAUNCH_MICROSECONDS + running * (load * target_bound / bound + (1 - load) * rest)
-
-
-def _limit(needs: dict[str, float], microseconds: float, filled: float) -> str:
-    busiest = max(needs, key=needs.__getitem__)
-    if needs[busiest] >= _IS_THE_LIMIT * microseconds:
-        return busiest
-    if microseconds < _SHORT_MICROSECONDS:
-        return "launch"
-    return "few blocks" if filled < _IS_THE_LIMIT else "latency"
+    def _is_unexplained(self, launch: int, explained: float) -> bool:
+        return (
+            self._samples.kernels[launch].totals.guessed_instructions > 0
+            and self._timeline.work[launch].duration / 1e3 > _UNEXPLAINED * explained + SHORT_MICROSECONDS
+            and not self._timeline.has_company(launch)
+        )
