@@ -79,7 +79,7 @@ def resized(arch: Arch, sms: int, gpcs: int, share: float) -> Arch:
             remote_bytes_per_cycle=l2.remote_bytes_per_cycle * share,
             request_interval=l2.request_interval / share,
             atomic_interval=l2.atomic_interval / share,
-            miss_queue=round(l2.miss_queue * max(1, share)),
+            miss_queue=min(round(l2.miss_queue * max(1, share)), 16384),
         ),
         dram=replace(
             dram,

@@ -69,6 +69,12 @@ def _about_the_kernels(result: Prediction) -> Iterator[str]:
         yield f"Collectives are not modelled, and keep their measured time: {_some(collectives)}."
     if result.target == result.source:
         return
+    if (share := result.share(lambda scale: scale.method == "borrowed")) > 2 * _WORTH_SAYING:
+        groups = [scale.group for scale in result.scales if scale.method == "borrowed"]
+        yield (
+            f"{share:.0%} of the GPU time borrows its scaling from other launches, for want of a sample that "
+            f"could be traced and simulated: {_some(groups)}."
+        )
     if (share := result.share(lambda scale: scale.is_unexplained)) > _WORTH_SAYING:
         groups = [scale.group for scale in result.scales if scale.is_unexplained]
         yield (

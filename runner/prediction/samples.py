@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -30,6 +31,7 @@ from runner.units import round_up
 LAUNCH_MICROSECONDS = 0.53
 _L2_FILLS = 1.5
 _MOST_COMMANDS = 96
+_BEYOND_THE_MODEL = re.compile(": (deadlock within|it does not fit)")
 
 
 class Request(NamedTuple):
@@ -63,7 +65,7 @@ class Samples:
     def simulate(
         self, requests: Sequence[Request], progress: Callable[[float], None]
     ) -> dict[Request, Outcome]:
-        """Side by side, the longest first. `progress` is given the share that is done."""
+        """Side by side, the longest first. Those that deadlock or do not fit are left out."""
         paths = {request: self._cache_path(request) for request in requests}
         outcomes = {}
         for request, path in paths.items():
@@ -73,14 +75,15 @@ class Samples:
         total, done = sum(efforts.values()), 0.0
         with ThreadPoolExecutor(self._cores) as pool:
             futures = {
-                request: pool.submit(self._simulate, request, max(1, int(1.5 * self._cores * effort / total)))
+                request: pool.submit(self._attempt, request, max(1, int(1.5 * self._cores * effort / total)))
                 for request, effort in sorted(efforts.items(), key=lambda item: -item[1])
             }
             try:
                 for request, future in futures.items():
-                    outcomes[request] = future.result()
-                    with replacing(paths[request]) as scratch:
-                        scratch.write_bytes(msgspec.json.encode(outcomes[request]))
+                    if outcome := future.result():
+                        outcomes[request] = outcome
+                        with replacing(paths[request]) as scratch:
+                            scratch.write_bytes(msgspec.json.encode(outcome))
                     done += efforts[request]
                     progress(done / total)
             except BaseException:
@@ -90,10 +93,18 @@ class Samples:
         return outcomes
 
     def _effort(self, launch: int) -> float:
-        """An instruction takes the simulator about as long as a thousandth of a microsecond's traffic."""
+        """In instructions. A nanosecond of the whole GPU's memory traffic costs about a hundred."""
         kernel = self.kernels[launch]
         share = kernel.totals.blocks / max(kernel.header.block_count, self._source.sm.count)
         return kernel.totals.warp_instructions + 100 * self._recording.timeline.work[launch].duration * share
+
+    def _attempt(self, request: Request, threads: int) -> Outcome | None:
+        try:
+            return self._simulate(request, threads)
+        except InputError as error:
+            if _BEYOND_THE_MODEL.search(str(error)):
+                return None
+            raise
 
     def _simulate(self, request: Request, threads: int) -> Outcome:
         kernel = self.kernels[request.launch]

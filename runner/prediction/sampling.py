@@ -24,7 +24,7 @@ _FEWEST_SMS = 8
 _MOST_WARM_UP_LAUNCHES = 32
 _MOST_SAMPLES, _SHARE_FOR_EACH_SAMPLE = 3, 0.05
 _MOST_GROUPS, _COVERAGE, _MINOR_SHARE = 300, 0.99, 0.03
-_CANDIDATES = 48
+_CANDIDATES = 96
 
 
 class Plan(NamedTuple):
@@ -67,9 +67,8 @@ class _Planner:
         self.spent = 0.0
 
     def sample(self, group: Group, share: float) -> None:
-        # The middle half by duration is typical. Among those, neighbours of earlier picks come cheap.
-        quarter = len(group.launches) // 4
-        candidates = sorted(group.launches[quarter : len(group.launches) - quarter])[:_CANDIDATES]
+        # The shortest and the longest may be untypical. Of the rest, neighbours of earlier picks come cheap.
+        candidates = sorted(group.launches[1:-1] or group.launches)[:_CANDIDATES]
         candidates = [launch for launch in candidates if self._can_trace(launch)]
         is_cheap = group.mean < _SAMPLE / 2
         wanted = min(_MOST_SAMPLES, math.ceil(share / _SHARE_FOR_EACH_SAMPLE)) if is_cheap else 1

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
+from runner.errors import InputError
 from runner.prediction.bounds import (
     SHORT_MICROSECONDS,
     least_time,
@@ -54,6 +55,8 @@ def scale_groups(
     scales = scaler.scale(
         [(group, launch) for group in groups for launch in group.launches if launch in traced], progress
     )
+    if not scales:
+        raise InputError(f"No sample in {recording.folder} can be simulated. workload=simulation says why.")
     own = {id(group): _pooled(mine) for group in groups if (mine := [s for s in scales if s.group is group])}
     return [own.get(id(group)) or _borrowed(group, list(own.values()), scaler.is_same) for group in groups]
 
@@ -89,11 +92,16 @@ class _Scaler:
         source, target, simulate = self._source, self._target, self._samples.simulate
         firsts = [self._on_source(launch, source) for _, launch in chosen]
         outcomes = simulate(firsts, lambda done: progress(done / 2, f"simulating {source.name}"))
-        seconds = [self._on_target(first.launch, outcomes[first].demand) for first in firsts]
-        outcomes |= simulate(seconds, lambda done: progress((1 + done) / 2, f"simulating {target.name}"))
+        seconds = {
+            first: self._on_target(first.launch, outcome.demand) for first, outcome in outcomes.items()
+        }
+        outcomes |= simulate(
+            list(seconds.values()), lambda done: progress((1 + done) / 2, f"simulating {target.name}")
+        )
         return [
-            self._scale(group, launch, outcomes[first], outcomes[second])
-            for (group, launch), first, second in zip(chosen, firsts, seconds, strict=True)
+            self._scale(group, launch, outcomes[first], outcomes[seconds[first]])
+            for (group, launch), first in zip(chosen, firsts, strict=True)
+            if seconds.get(first) in outcomes
         ]
 
     def _on_source(self, launch: int, arch: Arch) -> Request:

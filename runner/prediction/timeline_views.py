@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -11,9 +12,12 @@ from runner.prediction.predict import Prediction
 from runner.prediction.replay import Schedule
 from runner.results.display import printable
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _COLUMNS = 1500  # bars that are closer than one of these are joined
 _MOST_STREAMS = 6
-_COLOURS = {"host": "#8a8f98", "kernel": "#2a6fbb", "copy or memset": "#e08a1e"}
+_COLOURS = {"host": "C7", "kernel": "C0", "copy or memset": "C3"}
 
 
 def write_perfetto(result: Prediction, path: Path) -> None:
@@ -51,7 +55,7 @@ def write_perfetto(result: Prediction, path: Path) -> None:
         file.write(b"\n]}\n")
 
 
-def draw(result: Prediction, path: Path) -> None:
+def figure_of(result: Prediction) -> "Figure":
     from matplotlib.figure import Figure
 
     schedules = _schedules(result)
@@ -66,13 +70,12 @@ def draw(result: Prediction, path: Path) -> None:
             if row in rows:
                 joined = [(start / scale, (end - start) / scale) for start, end in _joined(spans, longest)]
                 panel.broken_barh(joined, (rows.index(row) - 0.4, 0.8), color=_COLOURS[kind], linewidth=0)
-        panel.set_title(printable(title), loc="left", fontsize=10, parse_math=False)
-        panel.set_yticks(range(len(rows)), rows, fontsize=9)
+        panel.set_title(printable(title), loc="left")
+        panel.set_yticks(range(len(rows)), rows)
         panel.set_ylim(len(rows) - 0.5, -0.5)
-        panel.spines[["top", "right"]].set_visible(False)
     panels[-1].set_xlim(0, longest / scale * 1.01)
     panels[-1].set_xlabel(f"{unit} from the first call. Kernels are blue, copies and memsets orange.")
-    figure.savefig(path, metadata={"Date": None})
+    return figure
 
 
 def _schedules(result: Prediction) -> dict[str, Schedule]:

@@ -14,10 +14,10 @@ from runner.simulator.arch import Arch
 _GENERAL = {"titanx": 61, "v100": 70, "a100": 80, "rtx3070": 86, "h100": 90, "h200": 90}
 # These stand only for the card whose name matches.
 _PARTICULAR = {
-    "p100_pcie": (60, r"P100.PCIE"),
-    "v100_pcie": (70, r"V100.PCIE"),
+    "p100_pcie": (60, r"P100.PCI[Ee]"),
+    "v100_pcie": (70, r"V100.PCI[Ee]"),
     "t4": (75, r"\bT4\b"),
-    "a100_pcie_40gb": (80, r"A100.PCIE.40GB"),
+    "a100_pcie_40gb": (80, r"A100.PCI[Ee].40 ?GB"),
     "l4": (89, r"\bL4\b"),
     "b200": (100, r"\bB200\b"),
 }

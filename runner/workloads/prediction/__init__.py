@@ -42,8 +42,7 @@ def prediction(options: Options, job: runner.Job) -> None:
         job.warn(warning)
     answer.give(result, job)
     timeline_views.write_perfetto(result, job.folder / "perfetto.json")
-    timeline_views.draw(result, job.folder / "timeline.svg")
-    job.show("Timeline", "timeline.svg")
+    job.draw("Timeline", "timeline.svg", lambda: timeline_views.figure_of(result))
 
 
 def _recorded(options: Options, job: runner.Job) -> Path:

@@ -8,7 +8,7 @@ from runner.paths import EXPERIMENTS
 from runner.workloads.app import App, parse_command
 
 INDEX_NAME = "recording.json"
-SHIPPED = EXPERIMENTS / "prediction" / "recordings" / "llama_decode"
+SHIPPED = EXPERIMENTS / "prediction" / "llama_1b_decode"
 
 
 @dataclass

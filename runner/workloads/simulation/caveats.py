@@ -26,6 +26,9 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
     job.note(f"The trace is from {origin}. The arch starts from {arch.name}, which {_standing(arch)}.")
     for note in trace.notes:
         job.warn(note)
+    base = _preset(choose_preset(arch.compute_capability, arch.name))
+    if base.name == arch.name and (base.board, base.dram.size) != (arch.board, arch.dram.size):
+        job.warn("arch.board.* and arch.dram.size change nothing here. Only workload=prediction uses them.")
     if options.run_ahead:
         job.warn(f"workload.run_ahead={options.run_ahead} makes these rows approximate.")
     if options.memory_only:
