@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.errors import InputError
-from runner.results.recorder import FROM_UNIT, Recorder
+from runner.results.recorder import FROM_UNIT, NUMBERS, Recorder
 from runner.results.status import Status
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class Job:
 
         The other keywords name the case and become columns. Recording a metric and case again adds samples.
         """
-        if timer == FROM_UNIT and not isinstance(values, int | float):
+        if timer == FROM_UNIT and not isinstance(values, NUMBERS):
             from runner.timing.program import NativeTimes
 
             parts = values if isinstance(values, list | tuple) and values else [values]

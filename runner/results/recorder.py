@@ -30,6 +30,7 @@ from runner.results.parquet import (
 from runner.results.schema import Scalar
 
 FROM_UNIT = "from the unit"  # the default of `better` and `timer`
+NUMBERS = (int, float)
 _SAMPLES_PER_GROUP = 1 << 18
 _PERCENTS = (0, 50, 95, 99, 100)
 _TIMED_UNITS = ("us", "B/s", "1/s")
@@ -84,7 +85,7 @@ class Recorder:
         """Returns whether there was any sample."""
         given = _meaning(metric, unit, better, bool(exact), timer)
         meaning = self._meanings.setdefault(given, len(self._meanings))
-        is_plain = isinstance(values, int | float) and math.isfinite(values)
+        is_plain = isinstance(values, NUMBERS) and math.isfinite(values)
         by_thread = [] if is_plain else _by_thread(values, metric)
         number = self._numbers.get(spelling := repr(case))
         columns = self._case_columns(case) if number is None else {}

@@ -161,7 +161,10 @@ def _read(path: Path, unneeded: Collection[str]) -> Run:
         firsts = rows[-1]["job_id"].drop_duplicates().index.to_numpy()
         settings.append(part.select(["job_id", *dotted]).take(firsts))
     by_job = pa.concat_tables(settings).to_pandas().drop_duplicates("job_id").set_index("job_id")
-    return Run(path, stacked(rows), settings=by_job, stored_columns=part.column_names)
+    run = Run(path, stacked(rows), settings=by_job, stored_columns=part.column_names)
+    del rows, settings, part, own
+    pa.default_memory_pool().release_unused()  # NumPy could not use what Arrow keeps
+    return run
 
 
 def _is_parquet(path: Path) -> bool:

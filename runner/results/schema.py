@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from runner.errors import InputError
 
@@ -60,6 +61,7 @@ def parse_case(case: str) -> dict[str, str]:
     return {key: json.loads(text) if text.startswith('"') else text for key, text in _PAIR.findall(case)}
 
 
+@lru_cache(maxsize=1024, typed=True)
 def _format_value(value: Scalar) -> str:
     if isinstance(value, str) and _BARE.fullmatch(value) and value != "null":
         return value
