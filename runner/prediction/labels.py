@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from runner.results.display import shorten
 from runner.traces import short_name
 
-_WIDTH = 46
+_WIDTH = 40
 _SAYS_NOTHING = re.compile(r"(device_)?[Kk]ernel\d*|.*elementwise_kernel.*")
 _WORD = re.compile(r"[A-Za-z_]\w{3,}")
 # Types, namespaces and the wrappers that PyTorch puts around the operation itself.

@@ -130,7 +130,7 @@ class Replayer:
         ]
         idle = [latency for latency, gap in waits if gap >= latency]
         self._latency = min(median(idle or [_USUAL_LATENCY]), 2 * _USUAL_LATENCY)
-        busy = [gap for latency, gap in waits if latency - gap > self._latency]
+        busy = [gap for latency, gap in waits if latency - gap > self._latency and gap >= 0]
         usual_gap = median(busy or [_USUAL_GAP])
         delays = []
         for number, (latency, gap) in enumerate(waits):

@@ -4,10 +4,10 @@ import hashlib
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Event, Lock
 from typing import NamedTuple
@@ -24,12 +24,12 @@ from runner.prediction.recording import Recording
 from runner.simulator import Arch, Simulator
 from runner.simulator.arch import LINE_BYTES
 from runner.simulator.footprint import Footprint, find_footprint
-from runner.traces import Command, Launch
+from runner.traces import Launch
 from runner.units import round_up
 
 # What a timeline shows of an H100's launch latency. The arch's also holds what Nsight Compute adds.
 LAUNCH_MICROSECONDS = 0.53
-_L2_FILLS = 1.5
+_L2_FILLS = 1.25  # launches often touch the same lines again
 _MOST_COMMANDS = 96
 _BEYOND_THE_MODEL = re.compile(": (deadlock within|it does not fit)")
 
@@ -110,11 +110,7 @@ class Samples:
         kernel = self.kernels[request.launch]
         arch, share, sharing = self._fitted(request)
         simulator = Simulator(arch, min(threads, self._cores))
-        for earlier in reversed(list(self._history(request.launch, arch.l2.size))):
-            if isinstance(earlier, Footprint):
-                simulator.warm(earlier)
-            else:
-                simulator.apply(earlier)
+        self._warm(simulator, request.launch)
         result = simulator.run(kernel, self._check_stopped)
         metrics, parts = result.metrics, kernel.header.block_count / kernel.totals.blocks
         opcodes = Counter[str]()
@@ -150,20 +146,23 @@ class Samples:
             sharing,
         )
 
-    def _history(self, launch: int, l2_bytes: int) -> Iterator[Footprint | Command]:
-        """Latest first, until it would fill the L2. A step that repeats follows its own end."""
-        place, filled = self._places[launch], 0
+    def _warm(self, simulator: Simulator, launch: int) -> None:
+        """With what came before, as far back as fills the L2. A step that repeats follows its own end."""
+        place, l2_bytes = self._places[launch], simulator.arch.l2.size
         available = len(self._commands) if self._recording.timeline.warmed else place
+        steps, room = list[Callable[[], None]](), int(_L2_FILLS * l2_bytes) // LINE_BYTES
         for distance in range(1, min(available, _MOST_COMMANDS) + 1):
-            if filled > _L2_FILLS * l2_bytes:
-                return
             command = self._commands[place - distance]
             if isinstance(command, Launch):
                 footprint = self._footprint(command.id, l2_bytes)
-                filled += footprint.lines * LINE_BYTES
-                yield footprint
+                steps.append(partial(simulator.warm, footprint, room))
+                if (room := room - footprint.lines) <= 0:
+                    break
             elif distance <= place:  # What came before the first launch did so only once.
-                yield command
+                steps.append(partial(simulator.apply, command))
+        for step in reversed(steps):
+            step()
+        simulator.warm_code(self.kernels[launch])
 
     def _footprint(self, launch: int, l2_bytes: int) -> Footprint:
         """Found once, by whichever thread needs it first."""

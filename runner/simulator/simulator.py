@@ -56,10 +56,13 @@ class Simulator:
                     if direction == "device_to_device":
                         self._gpu.copy(destination, size, kinds.WRITE)
 
-    def warm(self, footprint: _engine.Footprint) -> None:
+    def warm(self, footprint: _engine.Footprint, last_lines: int = 2**62) -> None:
         """Leave in L2 what a kernel would, in a fraction of the time that running it takes."""
         with self._alone():
-            self._gpu.warm(footprint)
+            self._gpu.warm(footprint, last_lines)
+
+    def warm_code(self, kernel: KernelFile) -> None:
+        self._launched.add(hash(kernel.instructions))
 
     def flush(self) -> None:
         with self._alone():

@@ -48,8 +48,14 @@ void Gpu::copy(Address address, std::uint64_t size, CopyKind kind) {
         groups_[topology_.locate(line).group].copy(line, kind);
 }
 
-void Gpu::warm(const Footprint& footprint) {
-    for (const Touch& touch : footprint.touches) groups_[topology_.locate(touch.line).group].warm(touch);
+// One group at a time, whose state then stays in the host's cache.
+void Gpu::warm(const Footprint& footprint, std::size_t last_lines) {
+    const std::vector<Touch>& touches = footprint.touches;
+    std::vector<std::vector<Touch>> by_group(groups_.size());
+    for (std::size_t index = touches.size() - std::min(last_lines, touches.size()); index < touches.size(); ++index)
+        by_group[topology_.locate(touches[index].line).group].push_back(touches[index]);
+    for (std::size_t group = 0; group < groups_.size(); ++group)
+        for (const Touch& touch : by_group[group]) groups_[group].warm(touch);
 }
 
 void Gpu::flush() {

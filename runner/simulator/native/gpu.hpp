@@ -29,7 +29,7 @@ public:
 
     std::uint32_t allocate(Address address, std::uint64_t size);
     void copy(Address address, std::uint64_t size, CopyKind kind);
-    void warm(const Footprint& footprint);
+    void warm(const Footprint& footprint, std::size_t last_lines);
     void flush();
     KernelOutcome run(const Kernel& kernel, const ChunkSource& source, const Progress& progress);
 
