@@ -171,7 +171,7 @@ def _torch() -> Finding:
 def _tracer_tools() -> Finding:
     from runner.tracer import missing_tools
 
-    lacking = missing_tools()
+    lacking = missing_tools(timeline=True)
     return Finding("missing", " ".join(lacking)) if lacking else Finding("ok", "all present")
 
 
