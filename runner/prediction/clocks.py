@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from statistics import median
 from threading import Event, Thread
@@ -25,9 +25,9 @@ def watching_clocks() -> Iterator[Readings]:
         watcher.join()
 
 
-def clock_between(readings: list[tuple[int, int]], start: int, end: int) -> int:
-    """0 if the time was too short for a reading. The power limit is slower still."""
-    return round(median([mhz for when, mhz in readings if start <= when <= end] or [0]))
+def clock_under_load(readings: list[tuple[int, int]], is_busy: Callable[[int], bool]) -> int:
+    """An idle GPU lowers its clock too. 0 if no reading met a kernel: the power limit is slower still."""
+    return round(median([mhz for when, mhz in readings if is_busy(when)] or [0]))
 
 
 def _watch(readings: Readings, stop: Event) -> None:

@@ -11,8 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from msgspec.structs import replace
+
 from runner.errors import InputError
-from runner.prediction.clocks import Readings, clock_between, watching_clocks
+from runner.prediction.clocks import Readings, clock_under_load, watching_clocks
 from runner.prediction.timeline import Call, Card, Timeline, Work
 from runner.tracer.build import Report, timeline_library
 from runner.tracer.program import injection, run_program
@@ -159,9 +161,11 @@ def _timeline(entries: Entries, device: int, clocks: Readings) -> Timeline:
         for flag in (_LEGACY_STREAM, _BLOCKING_STREAM)
     )
     marked, warmed = _is_marked(entries), bool(last["launches_before"])
-    clock = clock_between(clocks.get(gpu["uuid"], []), origin, max(row["end"] for row in rows))
-    facts = marked, warmed, last["peak_bytes"], clock, legacy, blocking
-    return Timeline(card, list(kernels), calls, work, *facts)
+    timeline = Timeline(
+        card, list(kernels), calls, work, marked, warmed, last["peak_bytes"], 0, legacy, blocking
+    )
+    clock = clock_under_load(clocks.get(gpu["uuid"], []), lambda time: timeline.is_busy(time - origin))
+    return replace(timeline, clock_mhz=clock)
 
 
 def _card(entry: dict[str, Any]) -> Card:

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -81,6 +82,14 @@ def write_recording(
 
 
 def save(recording: Recording, folder: Path) -> None:
-    shutil.copytree(recording.folder / SAMPLES, folder / SAMPLES, dirs_exist_ok=True)
-    with replacing(folder / INDEX_NAME) as scratch:
-        shutil.copyfile(recording.folder / INDEX_NAME, scratch)
+    """The copy appears whole, and the jobs of a sweep may make it at the same time."""
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+            copy = Path(scratch, "copy")
+            shutil.copytree(recording.folder / SAMPLES, copy / SAMPLES)
+            shutil.copyfile(recording.folder / INDEX_NAME, copy / INDEX_NAME)
+            copy.rename(folder)
+    except OSError as error:
+        if not (folder / INDEX_NAME).exists():
+            raise InputError(f"workload.save: cannot write {folder}: {error.strerror}.") from None

@@ -95,7 +95,7 @@ class Timeline(Struct, frozen=True, dict=True):
     def kernel_of(self, launch: int) -> Kernel:
         return self.kernels[self.work[launch].kernel]
 
-    def is_busy(self, time: float, but: int) -> bool:
+    def is_busy(self, time: float, but: int | None = None) -> bool:
         """Whether a kernel was running then, on any stream but that one."""
         return any(
             (place := bisect_right(kernels, (time,))) and kernels[place - 1][1] > time

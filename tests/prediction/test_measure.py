@@ -31,7 +31,10 @@ def changed(op, **values):
 
 def test_the_timeline_holds_the_regions_calls_and_work(tmp_path):
     start = min(entry["start"] for entry in ENTRIES if entry["op"] == "call")
-    clocks = {"ab" * 16: [(start - 1, 345), (start + 1000, 1700)], "other": [(start + 1000, 5)]}
+    clocks = {
+        "ab" * 16: [(start - 1, 345), (start, 345), (start + 100_000, 1700)],
+        "other": [(start + 100_000, 5)],
+    }
     timeline, notes = read(tmp_path, ENTRIES, clocks=clocks)
     assert [work.kind for work in timeline.work] == ["kernel", "download", "memset"] + ["kernel"] * 9
     assert [timeline.calls[work.call].kind for work in timeline.work[:3]] == ["launch", "copy", "memset"]
