@@ -40,6 +40,8 @@ def prediction(options: Options, job: runner.Job) -> None:
     _record_rows(result, job)
     for warning in caveats.warnings(result):
         job.warn(warning)
+    if job.repeat:
+        job.warn("Repeats use the same recording, so they agree exactly and say nothing about noise.")
     answer.give(result, job)
     timeline_views.write_perfetto(result, job.folder / "perfetto.json")
     job.draw("Timeline", "timeline.svg", lambda: timeline_views.figure_of(result))
@@ -75,6 +77,6 @@ def _record_rows(result: "Prediction", job: runner.Job) -> None:
     record("measured_step_time", result.measured.step_time / 1e3, kernel=None)
     for number, scale in enumerate(result.scales):
         case: dict[str, Any] = {"group": number, "kernel": scale.group.kernel.name}
-        record("group_time", scale.microseconds, method=scale.method, limit=scale.limit or None, **case)
+        record("group_time", scale.microseconds, method=scale.method, limit=scale.limit or "unknown", **case)
         record("measured_group_time", scale.group.nanoseconds / 1e3, **case)
         job.record("group_launches", len(scale.group.launches), unit="count", exact=True, **case)
