@@ -16,8 +16,8 @@ from typing import IO, Any
 _PACKERS: dict[bytes, tuple[str, Any]] = {b"\x1f\x8b": ("gzip", gzip.open), b"\xfd7": ("xz", lzma.open)}
 # Judging one character leaves the choice to a byte-order mark and to what decodes: short prose is misjudged.
 _ANY_TEXT: dict[str, Any] = {"cp_isolation": ["utf_8", "utf_16", "cp1252"], "steps": 1, "chunk_size": 1}
-# A table has enough text to tell UTF-16 even without the mark.
-_TABLE: dict[str, Any] = {"cp_isolation": ["utf_8", "utf_16", "cp1252", "utf_16_le", "utf_16_be"]}
+# A table starts with plain letters, so in UTF-16 without the mark one of its first two bytes is 0.
+_UNMARKED_TABLE: dict[str, Any] = {"cp_isolation": ["utf_16_le", "utf_16_be"]}
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def as_text(file: IO[bytes], *, table: bool = False, sample: int = 1 << 16) -> I
     file.seek(0)
     start = file.read(sample) + file.readline(sample)  # It must not end inside a character,
     start += file.read(len(start) % 2)  # nor inside UTF-16's line feed.
-    options = _TABLE if table else _ANY_TEXT
+    options = _UNMARKED_TABLE if table and 0 in start[:2] else _ANY_TEXT
     found = from_bytes(start, threshold=math.inf, preemptive_behaviour=False, **options).best()
     file.seek(0)
     encoding = found.encoding if found else "utf_8"

@@ -22,6 +22,12 @@ def test_a_table_needs_no_byte_order_mark(encoding):
     assert as_text(io.BytesIO(text.encode(encoding)), table=True).read() == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_terminal_escapes_do_not_change_a_tables_encoding(encoding):
+    text = "device,size_bytes,api,avg_us,p50_us,p95_us\n0,4096,xa bé \x1b[2Jµs ,1,2,3\n"
+    assert as_text(io.BytesIO(text.encode(encoding)), table=True).read() == text
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_the_sample_may_end_anywhere(encoding):
     text = "Action;Pointer;Size\n" + "allocate;0x10;4\u202f096\n" * 20
