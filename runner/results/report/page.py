@@ -1,17 +1,17 @@
 """A report as one HTML file, which has no script and loads nothing."""
 
 import base64
+from collections.abc import Iterable
 from importlib import resources
 from itertools import cycle
-from typing import Any
 
 import jinja2
 
 from runner.results.answer import Picture
 from runner.results.display import counted, printable, shorten
-from runner.results.report import Report, Section, tables
+from runner.results.report import Report, tables
 from runner.results.report.charts import Gallery
-from runner.results.report.drawing import draw, width_of
+from runner.results.report.drawing import Colors, draw, width_of
 from runner.results.run import Run, join_values
 from runner.results.svg import PALETTE
 
@@ -25,77 +25,33 @@ def render(report: Report) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"shorten": shorten, "counted": counted}
+    environment.filters |= {"shorten": shorten, "counted": counted, "join_values": join_values}
+    environment.globals |= {"tables": tables, "draw": draw, "width_of": width_of, "embedded": _embedded}
+    environment.globals |= {"colored": _colored, "shared_legend": _shared_legend}
     template = environment.from_string((resources.files(__package__) / "page.html").read_text("utf-8"))
-    rows_each = MAX_TABLE_ROWS // max(len(report.sections), 1)
     page = template.render(
         report=report,
+        runs=report.runs,
+        sections=report.sections,
         warnings=[doubt for run in report.runs for doubt in run.doubts()],
         skipped=[message for run in report.runs for message in run.messages("skipped")],
         notes=[message for run in report.runs for message in run.messages("notes")],
-        sections=[
-            _section(section, f"s{number}", rows_each) for number, section in enumerate(report.sections)
-        ],
-        runs=[_run(run) for run in report.runs],
         downloads=_downloads(report),
         max_messages=_MAX_MESSAGES,
+        max_median_rows=_MAX_MEDIAN_ROWS,
+        max_detail_rows=MAX_TABLE_ROWS // max(len(report.sections), 1),
     )
     return printable(page)
 
 
-def _section(section: Section, name: str, max_rows: int) -> dict[str, Any]:
-    part = section.part
-    medians, median_labels, complete = tables.medians(part, _MAX_MEDIAN_ROWS)
-    details, detail_labels = tables.details(part, max_rows)
-    return {
-        "name": name,
-        "title": section.title,
-        "settings": tables.settings(part),
-        "galleries": [_gallery(gallery, f"{name}g{n}") for n, gallery in enumerate(section.galleries)],
-        "charts_left_out": section.charts_left_out,
-        "medians": (medians, median_labels),
-        "medians_complete": complete,
-        "details": (details, detail_labels),
-        "rows": len(part.table),
-        "timer_note": tables.TIMER_NOTE if tables.mixes_timers(part) else "",
-    }
+def _colored(labels: Iterable[str]) -> Colors:
+    return dict(zip(labels, cycle(PALETTE), strict=False))
 
 
-def _gallery(gallery: Gallery, name: str) -> dict[str, Any]:
+def _shared_legend(gallery: Gallery) -> Colors:
     """One legend serves the gallery, unless its charts have more series in all than there are colours."""
-    labels = list(dict.fromkeys(label for chart in gallery.charts for label in chart.legend))
-    shared = len(labels) <= len(PALETTE)
-    figures = []
-    for number, chart in enumerate(gallery.charts):
-        colors = dict(zip(labels if shared else chart.legend, cycle(PALETTE), strict=False))
-        figures.append(
-            {
-                "chart": chart,
-                "svg": draw(chart, colors, f"{name}c{number}"),
-                "width": width_of(chart),
-                "legend": {} if shared else colors,
-            }
-        )
-    legend = dict(zip(labels, PALETTE, strict=False)) if shared else {}
-    return {
-        "heading": gallery.heading,
-        "is_folded": gallery.is_folded,
-        "explanation": gallery.explanation,
-        "legend": legend,
-        "figures": figures,
-    }
-
-
-def _run(run: Run) -> dict[str, Any]:
-    facts = {name: join_values(values) for name, values in run.environment().items()}
-    commands = [entry["command"] for entry in run.commands]
-    return {
-        "name": run.path.resolve().name,
-        "commands": commands,
-        "environment": facts,
-        "answer": run.answer,
-        "pictures": [(picture.title, _embedded(run, picture)) for picture in run.answer.pictures],
-    }
+    labels = dict.fromkeys(label for chart in gallery.charts for label in chart.legend)
+    return _colored(labels) if len(labels) <= len(PALETTE) else {}
 
 
 def _embedded(run: Run, picture: Picture) -> str | None:
