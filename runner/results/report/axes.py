@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Self
 
@@ -55,8 +55,7 @@ class Part:
     fixed: dict[str, str]
 
     def select(self, index: "pd.Index[Any]") -> Self:
-        table, codes = self.table.loc[index], self.codes.loc[index]
-        return type(self)(self.workload, self.title, table, codes, self.axes, self.fixed)
+        return replace(self, table=self.table.loc[index], codes=self.codes.loc[index])
 
     def independent_axes(self) -> list[Axis]:
         """The fewest axes that tell the rows apart: `arch`, and not its hundred parameters."""

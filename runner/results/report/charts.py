@@ -1,6 +1,6 @@
 """What a chart shows, apart from how it is drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -21,10 +21,11 @@ class Chart:
     better: str | None = None
     finding: str = ""  # what it shows, in a sentence
     omitted: str = ""
+    series: Mapping[str, object] = field(default_factory=dict)  # by label
 
     @property
     def legend(self) -> list[str]:
-        return []
+        return [label for label in self.series if label]
 
     @property
     def remark(self) -> str:
@@ -43,7 +44,7 @@ class Lines(Chart):
 
     @property
     def legend(self) -> list[str]:
-        return [] if self.is_overview else [label for label in self.series if label]
+        return [] if self.is_overview else super().legend
 
 
 @dataclass(kw_only=True)
@@ -52,10 +53,6 @@ class Bars(Chart):
 
     categories: list[str]
     series: dict[str, pd.DataFrame]
-
-    @property
-    def legend(self) -> list[str]:
-        return [label for label in self.series if label]
 
 
 @dataclass(kw_only=True)
@@ -80,10 +77,6 @@ class Distributions(Chart):
 
     levels: Values
     series: dict[str, list[Values]]
-
-    @property
-    def legend(self) -> list[str]:
-        return [label for label in self.series if label]
 
 
 @dataclass

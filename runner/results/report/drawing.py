@@ -1,7 +1,7 @@
 """Charts as SVG, drawn by matplotlib."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -41,22 +41,9 @@ def width_of(chart: Chart) -> str:
 
 
 def draw(chart: Chart, colors: Colors, name: str) -> str:
-    return render(lambda: _figure(chart, colors), name)
-
-
-def _figure(chart: Chart, colors: Colors) -> Figure:
-    match chart:
-        case Lines():
-            return _lines(chart, colors)
-        case Bars():
-            return _bars(chart, colors)
-        case Shares():
-            return _shares(chart, colors)
-        case Parity():
-            return _parity(chart)
-        case Distributions():
-            return _distributions(chart, colors)
-    raise TypeError(f"{type(chart).__name__} cannot be drawn")
+    drawers: dict[type[Chart], Callable[[Any, Colors], Figure]]
+    drawers = {Lines: _lines, Bars: _bars, Shares: _shares, Parity: _parity, Distributions: _distributions}
+    return render(lambda: drawers[type(chart)](chart, colors), name)
 
 
 @lru_cache(maxsize=1024)
@@ -208,7 +195,7 @@ def _shares(chart: Shares, colors: Colors) -> Figure:
     return figure
 
 
-def _parity(chart: Parity) -> Figure:
+def _parity(chart: Parity, _: Colors) -> Figure:
     figure, plot = _canvas(_THIRD, 3.3, 0.85)
     values = np.concatenate([chart.simulated, chart.measured])
     for which in "xy":

@@ -18,6 +18,7 @@ _CHARTS_OF_A_KIND = 24
 _MAX_METRICS = 48
 _MAX_GROUPED = 4
 _STALL, _HARDWARE = "stall_", "hardware_"
+_QUANTITIES = {"us": "times", "B": "bytes", "B/s": "bandwidths", "1/s": "rates"}
 
 Placed = tuple[str, str, Chart]  # with the heading and explanation of its gallery
 
@@ -226,9 +227,7 @@ def _side_by_side(singles: list[Part]) -> Iterator[Placed]:
         if len(rows) > 1 and unit not in ("count", "ratio"):
             names = [marked(rows["metric"].iloc[n], rows.iloc[[n]], rows) for n in range(len(rows))]
             shown = rows.assign(category=names)[:_MAX_BARS]
-            title = {"us": "times", "B": "bytes", "B/s": "bandwidths", "1/s": "rates"}.get(
-                str(unit), str(unit)
-            )
+            title = _QUANTITIES.get(str(unit), str(unit))
             chart = Bars(title=title, unit=str(unit), categories=names[:_MAX_BARS], series={"": shown})
             chart.omitted = _omitted(names[:_MAX_BARS], names)
             yield "By metric", "", chart
