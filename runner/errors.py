@@ -1,11 +1,25 @@
 """Errors that are explained to the user in a few lines, with no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """Bad input or a missing prerequisite. The message names the key or file, the value and the remedy."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Turn a failure to read into an InputError that starts with `place`: a file, or a part of one."""
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{error.filename or place}: {error.strerror or error}") from None
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from runner.errors import located
 from runner.traces import fields
 from runner.traces.blocks import ADDRESS_MASK, WarpEncoder, encode_block
 from runner.traces.foreign import (
@@ -49,9 +50,9 @@ class _Header:
 def read_index(path: Path) -> ForeignTrace:
     trace = ForeignTrace()
     ignored: Counter[str] = Counter()
-    with fields.located(path), open_text(path) as file:
+    with located(path), open_text(path) as file:
         for number, line in enumerate(iter(partial(file.readline, _MAX_HEADER_LINE), ""), 1):
-            with fields.located(f"{path}: line {number}"):
+            with located(f"{path}: line {number}"):
                 entry = line.strip()
                 if not entry or entry.startswith("#"):
                     continue
@@ -74,7 +75,7 @@ def read_index(path: Path) -> ForeignTrace:
 
 
 def _add_launch(trace: ForeignTrace, source: Path) -> None:
-    with fields.located(source), open_text(source) as file:
+    with located(source), open_text(source) as file:
         header = _read_header(file)
     kernel = ForeignKernel(source, header.kernel, partial(_convert, source, header))
     trace.add_launch(header.id, header.stream, kernel)
@@ -159,7 +160,7 @@ def _read_header(file: IO[str]) -> _Header:
 
 
 def _convert(source: Path, header: _Header, destination: Path, progress: Progress) -> None:
-    with fields.located(source), open_text(source) as file:
+    with located(source), open_text(source) as file:
         parser = _Parser(header, file)
         with KernelWriter(destination, header.kernel, parser.table.instructions) as writer:
             try:

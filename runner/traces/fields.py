@@ -3,12 +3,10 @@
 import math
 import re
 import reprlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from runner.errors import InputError
 from runner.traces.model import VERSION, Control, Dim3, Instruction, Kernel, Record, Space
 
 T = TypeVar("T")
@@ -19,18 +17,6 @@ MAX_WIDTH = 128
 _REGISTER = re.compile(r"(R|UR|P|UP)[0-9]{1,3}")
 _OPCODE = re.compile(r"[A-Za-z][A-Za-z0-9_.]{0,127}")
 _CONTROL_LIMITS = Control(15, 1, 7, 7, 63, 15)
-
-
-@contextmanager
-def located(place: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{error.filename or place}: {error.strerror or error}") from None
-    except ValueError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def wrong(name: str, value: object, expected: str) -> ValueError:

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgpack
 
+from runner.errors import located
 from runner.traces import fields
 from runner.traces.blocks import WarpEncoder, encode_block, lanes_of
 from runner.traces.foreign import (
@@ -49,7 +50,7 @@ def read_index(path: Path, entries: list[Any]) -> ForeignTrace:
     trace = ForeignTrace()
     ignored: Counter[str] = Counter()
     for number, entry in enumerate(entries, 1):
-        with fields.located(f"{path}: command {number}"):
+        with located(f"{path}: command {number}"):
             if not isinstance(entry, dict) or len(entry) != 1:
                 raise fields.wrong("the command", entry, 'one key, as in {"KernelLaunch": {...}}')
             ((name, body),) = entry.items()
@@ -65,7 +66,7 @@ def read_index(path: Path, entries: list[Any]) -> ForeignTrace:
     trace.notes += [f"{path.name}: ignored {count} {name} command(s)" for name, count in ignored.items()]
     allocations = path.with_name("allocations.json")
     if allocations.is_file() and not any(isinstance(command, Allocate) for command in trace.commands):
-        with fields.located(allocations):
+        with located(allocations):
             trace.commands[:0] = map(_allocation, fields.sequence("the content", read_json(allocations)))
     return trace
 
@@ -131,7 +132,7 @@ def _convert(source: Path, kernel: Kernel, windows: Windows, destination: Path, 
     """Older files are in order of execution, so blocks wait in a scratch file to be sorted."""
     encoder = _Encoder(kernel, windows)
     places: list[tuple[int, int, int]] = []
-    with fields.located(source), tempfile.TemporaryFile(dir=destination.parent) as finished:
+    with located(source), tempfile.TemporaryFile(dir=destination.parent) as finished:
         remaining = Counter(position for position, _ in _records(source))
         for number, (position, record) in enumerate(_records(source), 1):
             try:

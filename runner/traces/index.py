@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from runner.errors import located
 from runner.traces import fields
 from runner.traces.kernel_file import KernelFile
 from runner.traces.model import VERSION, Allocate, Command, Copy, Device, Free, Launch, Memset
@@ -69,7 +70,7 @@ def _write_json(path: Path, head: dict[str, object], key: str, rows: Iterable[ob
 
 
 def read_json(path: Path) -> object:
-    with fields.located(path):
+    with located(path):
         try:
             return json.loads(path.read_bytes())
         except json.JSONDecodeError as error:
@@ -79,7 +80,7 @@ def read_json(path: Path) -> object:
 
 
 def parse_index(path: Path, document: object) -> Trace:
-    with fields.located(path):
+    with located(path):
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("this is not the index of a trace")
         fields.check_version(document)
@@ -90,7 +91,7 @@ def parse_index(path: Path, document: object) -> Trace:
         )
         commands = []
         for number, row in enumerate(fields.sequence("commands", document.get("commands")), 1):
-            with fields.located(f"{path}: command {number}"):
+            with located(f"{path}: command {number}"):
                 operation = fields.mapping("the command", row).get("op")
                 if not isinstance(operation, str) or operation not in _COMMANDS:
                     raise fields.wrong("op", operation, "one of " + ", ".join(_COMMANDS))

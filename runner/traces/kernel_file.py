@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, Self
 import msgpack
 import zstandard
 
-from runner.errors import InputError
+from runner.errors import InputError, located
 from runner.traces import fields
 from runner.traces.blocks import BLOCK_HEADER, RUN, WARP_ENTRY
 from runner.traces.decode import Block, decode_blocks
@@ -116,7 +116,7 @@ class KernelFile:
     def __init__(self, path: Path, origin: Path | None = None) -> None:
         self.path = path
         self.origin = origin or path  # the file that the user knows: what this one was converted from
-        with self._values() as (file, values), fields.located(f"{path}: header"):
+        with self._values() as (file, values), located(f"{path}: header"):
             _next_value(values.skip)
             self.header, totals, self._table = _parse_header(os.pread(file, values.tell(), 0))
             self._ends_well = os.pread(file, len(_END), max(os.fstat(file).st_size - len(_END), 0)) == _END
@@ -124,7 +124,7 @@ class KernelFile:
 
     @cached_property
     def instructions(self) -> tuple[Instruction, ...]:
-        with fields.located(f"{self.path}: static instructions"):
+        with located(f"{self.path}: static instructions"):
             return _parse_table(_decompress(self._table, MAX_TABLE_BYTES))
 
     def chunks(self) -> Iterator[tuple[int, bytes]]:
@@ -133,7 +133,7 @@ class KernelFile:
         with self._values() as (_, values):
             values.skip()
             while True:
-                with fields.located(f"{self.path}: chunk at byte {values.tell()}"):
+                with located(f"{self.path}: chunk at byte {values.tell()}"):
                     value = _next_value(values.unpack)
                     if value == END:
                         break
@@ -154,12 +154,12 @@ class KernelFile:
     def blocks(self) -> Iterator[Block]:
         """Every block as Python objects: convenient, and far slower than `chunks`."""
         for number, (_, data) in enumerate(self.chunks()):
-            with fields.located(f"{self.path}: chunk {number}"):
+            with located(f"{self.path}: chunk {number}"):
                 yield from decode_blocks(data, self.instructions)
 
     @contextmanager
     def _values(self) -> Iterator[tuple[int, msgpack.Unpacker]]:
-        with fields.located(self.path), self.path.open("rb", buffering=0) as file:
+        with located(self.path), self.path.open("rb", buffering=0) as file:
             yield file.fileno(), _unpacker(file)
 
 

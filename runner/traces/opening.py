@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from runner.errors import InputError
+from runner.errors import InputError, located
 from runner.files import locked
 from runner.paths import cache_folder
-from runner.traces import accelsim, fields, gpucachesim
+from runner.traces import accelsim, gpucachesim
 from runner.traces.foreign import ForeignTrace, open_text
 from runner.traces.index import INDEX_NAME, Trace, check_commands, parse_index, read_json, write_index
 from runner.traces.model import Device, Launch
@@ -56,7 +56,7 @@ def convert_trace(source: Path, folder: Path, progress: ConversionProgress | Non
     trace = _read(find_index(source))
     if isinstance(trace, Trace):
         raise InputError(f"{source} is already in this project's format; there is nothing to convert")
-    with fields.located(folder):
+    with located(folder):
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} is in use; name a new or empty folder, or remove this one")
         folder.mkdir(parents=True, exist_ok=True)
@@ -78,7 +78,7 @@ def trace_files(path: Path) -> list[Path]:
 
 def find_index(path: Path) -> Path:
     path = path.expanduser()
-    with fields.located(path):
+    with located(path):
         if path.is_file():
             if _KERNEL_SUFFIXES.intersection(path.suffixes) or path.name == "allocations.json":
                 raise InputError(f"{path} is one part of a trace; name its folder, {path.parent}")
@@ -94,7 +94,7 @@ def find_index(path: Path) -> Path:
 
 
 def _read(index: Path) -> Trace | ForeignTrace:
-    with fields.located(index):
+    with located(index):
         if not (is_json := index.suffix == ".json"):
             with open_text(index) as file:
                 is_json = file.read(256).lstrip().startswith(("{", "["))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import IO
 
-from runner.errors import InputError
+from runner.errors import InputError, located
 from runner.files import as_text, unpacked
 from runner.memory.logs.model import AllocationLog, LogBuilder
 from runner.memory.logs.rmm import read_rmm_log
@@ -19,24 +19,15 @@ _ARCHIVES = {
 
 def read_log(path: Path, gpu: int | None = None) -> AllocationLog:
     """`gpu` is one of a snapshot's. Raises InputError with the cause. Nothing in the file is ever run."""
-    log = _read(path, gpu)
+    with located(path):
+        if path.is_dir() or path.name == "commands.json":
+            log = _read_trace_folder(path)
+        else:
+            with unpacked(path) as file:
+                log = _read_file(file, gpu)
     if gpu is not None and log.recording is None:
         raise InputError(f"workload.gpu={gpu} picks one of a PyTorch snapshot's GPUs, and {path} is not one.")
     return log
-
-
-def _read(path: Path, gpu: int | None) -> AllocationLog:
-    try:
-        if path.is_dir() or path.name == "commands.json":
-            return _read_trace_folder(path)
-        with unpacked(path) as file:
-            return _read_file(file, gpu)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _read_file(file: IO[bytes], gpu: int | None) -> AllocationLog:
