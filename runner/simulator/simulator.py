@@ -32,7 +32,7 @@ class Simulator:
         self._memory_only = memory_only
         self._launched: set[int] = set()  # code that has been through L2
         # An arch is slow to hash, so a launch looks here first.
-        self._prepared = lru_cache(KERNELS_CACHED)(partial(_prepared, arch, memory_only))
+        self._prepared = lru_cache(KERNELS_CACHED)(partial(prepared, arch, memory_only))
         self._shapes: dict[Kernel, Residency] = {}
         self._in_use = threading.Lock()
         values = arch.parameters()
@@ -131,7 +131,7 @@ def _place(kernel: KernelFile) -> str:
 
 
 @lru_cache(maxsize=KERNELS_CACHED)
-def _prepared(
+def prepared(
     arch: Arch, memory_only: bool, instructions: tuple[Instruction, ...], complete: bool
 ) -> tuple[_engine.Program, list[int]]:
     """The engine's table, and where the unknown opcodes are in it."""

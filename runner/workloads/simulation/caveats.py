@@ -10,6 +10,7 @@ from runner.traces import Kernel, KernelFile, Launch, Trace
 from runner.workloads.simulation.options import DEFAULT_TRACE, Options
 
 _LISTED = 10
+_preset = cache(load_arch)
 
 
 def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launches: list[Launch]) -> None:
@@ -52,11 +53,6 @@ def _standing(arch: Arch) -> str:
     if any(_preset(name).name == arch.name for name in (likeliest, *PRESETS)):
         return "has been validated"
     return "is not a preset, and may only have inherited `validated: true`"
-
-
-@cache
-def _preset(name: str) -> Arch:
-    return load_arch(name)
 
 
 def _unused_latencies(kernel: KernelFile, arch: Arch) -> set[str]:
