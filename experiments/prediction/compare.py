@@ -66,7 +66,7 @@ def against_the_h200(folder):
     )
     print(f"resnet50 as a graph: {graph:,.0f} µs against {real:,.0f}, {graph / real - 1:+.1%}")
     worst = max(abs(row[0]) for row in errors)
-    return {"to": "h200", "against": f"{len(errors)} programs on the card", "worst_error": round(worst, 3)}
+    return {"to": "h200", "against": f"{len(errors)} programs", "worst_error": round(worst, 3)}
 
 
 def against_published(folder):
@@ -82,7 +82,7 @@ def against_published(folder):
         print(f"| `{arch}` | {' | '.join(cells)} |", flush=True)
         yield {
             "to": arch,
-            "against": "2 published FP32 models",
+            "against": "2 FP32 models, published",
             "worst_error": round(max(map(abs, errors)), 3),
         }
 

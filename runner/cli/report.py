@@ -69,7 +69,8 @@ def _show(report: "Report", terminal: "Terminal") -> None:
     terminal.say(report.subtitle)
     # Sections with nothing to rank, such as traffic by allocation, are left to the page.
     ranked = [section for section in report.sections if section.part.table["better"].notna().any()]
-    for section in ranked or report.sections:
+    is_answered = all(run.answer.blocks for run in report.runs)
+    for section in [] if is_answered else ranked or report.sections:
         table, labels, complete = tables.medians(section.part, _ROWS_SHOWN, terminal.width)
         terminal.say(f"\n{section.title}: medians", "bold")
         terminal.table(table.columns, table.to_numpy().tolist(), right=table.columns[labels:])

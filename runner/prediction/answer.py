@@ -3,13 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from runner.paths import EXPERIMENTS
 from runner.prediction.cards import is_held_back, nearest_preset
 from runner.prediction.labels import label_kernels
 from runner.prediction.predict import Prediction
-from runner.prediction.scaling import Scale
+from runner.prediction.scaling import Method, Scale
 from runner.results.display import counted, format_value
 from runner.simulator import load_arch
 
@@ -17,14 +17,8 @@ if TYPE_CHECKING:
     from runner import Job
 
 CHECKS = EXPERIMENTS / "prediction" / "checked.json"
-_KERNELS_SHOWN = 10
+_KERNELS, _KERNELS_SHOWN = "The kernels that take the most time, and what limits each", 10
 _HOST_SETS_THE_PACE, _GPU_SETS_THE_PACE = 0.7, 0.9  # a graph's time over the step's
-_METHODS = {
-    "measured": "as measured",
-    "simulated": "scaled by simulation",
-    "modelled": "modelled",
-    "borrowed": "borrowed",
-}
 
 
 def give(result: Prediction, job: "Job") -> None:
@@ -33,10 +27,11 @@ def give(result: Prediction, job: "Job") -> None:
     clock = f", held to {timeline.clock_mhz:,} MHz" if is_slowed else ""
     job.answer(
         f"Measured on {timeline.gpu.name}{clock}: a step of {_time(result.measured.step_time / 1e3)} "
-        f"({_time(result.baseline.step_time / 1e3)} without the profiler's cost), of which "
+        f"(about {_time(result.baseline.step_time / 1e3)} without the profiler's cost), of which "
         f"{counted(len(timeline.launches), 'kernel')} took {_time(result.measured_gpu_time)}."
     )
     _tabulate_kernels(result, job)
+    _tabulate_copies(result, job)
     how = {"share of the GPU time": _methods(result), "checked against hardware": checked(result)}
     job.tabulate("How it was predicted", how)
     cells = {
@@ -64,14 +59,14 @@ def checked(result: Prediction) -> str:
     for check in json.loads(CHECKS.read_bytes()):
         is_pair = check["from"] == source and result.source == load_arch(source)
         if is_pair and result.target == load_arch(check["to"]):
-            return f"{check['against']}, {check['worst_error']:.0%} off at worst"
+            return f"GPU time of {check['against']}: {check['worst_error']:.0%} off at worst"
     return "never"
 
 
 def _methods(result: Prediction) -> str:
-    shares = dict.fromkeys(_METHODS.values(), 0.0)
+    shares = dict.fromkeys(get_args(Method), 0.0)
     for scale in result.scales:
-        shares[_METHODS[scale.method]] += scale.microseconds / result.gpu_time
+        shares[scale.method] += scale.microseconds / result.gpu_time
     parts = [f"{share:.0%} {text}" for text, share in shares.items() if share >= 0.005]
     return ", ".join(parts)
 
@@ -92,7 +87,21 @@ def _tabulate_kernels(result: Prediction, job: "Job") -> None:
             "measured": _time(_measured(scales)),
             "predicted": f"{_time(sum(scale.microseconds for scale in scales))} {limit}".rstrip(),
         }
-        job.tabulate("The kernels that take the most time, and what limits each", cells, row=label)
+        job.tabulate(_KERNELS, cells, row=label)
+
+
+def _tabulate_copies(result: Prediction, job: "Job") -> None:
+    copies = [
+        (number, work) for number, work in enumerate(result.recording.timeline.work) if work.kind != "kernel"
+    ]
+    if copies:
+        _, starts, ends = result.predicted
+        cells = {
+            "launches": f"{len(copies):,}",
+            "measured": _time(sum(work.duration for _, work in copies) / 1e3),
+            "predicted": _time(sum(ends[number] - starts[number] for number, _ in copies) / 1e3),
+        }
+        job.tabulate(_KERNELS, cells, row="(copies and memsets: not in GPU time)")
 
 
 def _main_limit(scales: Sequence[Scale]) -> str:

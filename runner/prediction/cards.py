@@ -7,9 +7,10 @@ from functools import cache
 from runner.errors import InputError
 from runner.prediction.timeline import Card
 from runner.simulator import Arch, choose_preset, load_arch
+from runner.simulator.arch import Board
 from runner.simulator.occupancy import residency
 from runner.traces import Kernel
-from runner.units import round_up
+from runner.units import Size, round_up
 
 
 def nearest_preset(card: Card) -> str:
@@ -43,6 +44,11 @@ def as_clocked(arch: Arch, source: Arch, measured_mhz: int) -> Arch:
 
 def is_held_back(source: Arch, measured_mhz: int) -> bool:
     return 0 < measured_mhz < 0.98 * source.clock_mhz
+
+
+def as_simulated(arch: Arch) -> Arch:
+    """Without what the simulator ignores, so that a sweep over that simulates only once."""
+    return replace(arch, name="", validated=False, board=Board(), dram=replace(arch.dram, size=Size(0)))
 
 
 def blocks_per_sm(kernel: Kernel, arch: Arch) -> int:

@@ -10,6 +10,7 @@ from runner.traces import short_name
 from runner.units import format_size
 
 _WORTH_SAYING = 0.02
+_HOST_MATTERS, _STEADY_NANOSECONDS = 0.4, 10_000_000
 _CONTEXT_BYTES = 512 << 20  # roughly what the driver and the libraries' code take
 
 
@@ -32,6 +33,12 @@ def _about_the_recording(result: Prediction) -> Iterator[str]:
         yield "Nothing ran before the region, so the step includes loading code. Run a few steps before it."
     if (spans := len({timeline.calls[work.call].span for work in timeline.work})) > 1:
         yield f"The program entered the region {spans:,} times. The times are the sum over all of them."
+    waiting = 1 - sum(work.duration for work in timeline.work) / result.baseline.step_time
+    if timeline.marked and waiting > _HOST_MATTERS and result.baseline.step_time < _STEADY_NANOSECONDS:
+        yield (
+            f"The GPU is idle for {waiting:.0%} of this short step, and the host's pace can differ by 20% "
+            "from one step to the next. For steadier step times, put ten or more steps in the region."
+        )
     groups, share = unmatched_groups(timeline, recording.planned, recording.samples)
     if groups:
         yield (

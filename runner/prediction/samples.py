@@ -18,7 +18,7 @@ from runner import _engine
 from runner.errors import InputError
 from runner.files import replacing
 from runner.paths import PACKAGE, cache_folder
-from runner.prediction.cards import resized, sm_multiple, wave_blocks
+from runner.prediction.cards import as_simulated, resized, sm_multiple, wave_blocks
 from runner.prediction.demand import Demand
 from runner.prediction.recording import Recording
 from runner.simulator import Arch, Simulator
@@ -183,7 +183,8 @@ class Samples:
             raise InputError("Another simulation has failed.")
 
     def _cache_path(self, request: Request) -> Path:
-        return self._cache / f"{hashlib.sha256(repr(request).encode()).hexdigest()[:24]}.json"
+        key = repr(request._replace(arch=as_simulated(request.arch)))
+        return self._cache / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
 
     @cached_property
     def _cache(self) -> Path:

@@ -65,6 +65,12 @@ def test_code_that_the_target_cannot_run_takes_the_time_of_its_work_with_no_ragg
     assert not list(caveats.warnings(result)) and checked(result) == "never"
 
 
+def test_a_sweep_over_the_link_simulates_nothing_again(products, monkeypatch):
+    expected = ratio(products, "a100")[0]
+    monkeypatch.delattr(Simulator, "run")
+    assert ratio(products, "a100", **{"board.link_gb_per_second": 5, "dram.size": "1g"})[0] == expected
+
+
 def test_a_missing_type_is_priced_as_plain_arithmetic_and_too_little_memory_is_named(products):
     factor, result = ratio(products, "t4")
     assert factor == pytest.approx(0.92 * 132 * 512 * 1820 / (40 * 16 * 1088), rel=0.05)
@@ -73,7 +79,7 @@ def test_a_missing_type_is_priced_as_plain_arithmetic_and_too_little_memory_is_n
 
 
 def test_a_changed_preset_no_longer_counts_as_checked(products):
-    assert "on the card" in checked(ratio(products, "h200")[1])
+    assert "off at worst" in checked(ratio(products, "h200")[1])
     assert checked(ratio(products, "h200", **{"l2.size": "30m"})[1]) == "never"
 
 

@@ -42,6 +42,7 @@ def test_the_totals_have_no_kernel_and_the_groups_add_up_to_them(run):
     totals = rows[rows.kernel.isna()].pivot(index="metric", columns="arch", values="mean")
     assert set(totals.index) == {
         "gpu_time",
+        "baseline_step_time",
         "step_time",
         "graph_step_time",
         "measured_gpu_time",

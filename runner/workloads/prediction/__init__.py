@@ -55,10 +55,14 @@ def _recorded(options: Options, job: runner.Job) -> Path:
             )
         return options.stored or Path()
 
+    def say(doing: str) -> None:
+        print(f"== {doing}", flush=True)  # tells the two runs apart in job.log
+        job.progress(0, 1, doing)
+
     def record(folder: Path) -> None:
         from runner.prediction.record import record
 
-        record(app.command, folder, options.range, lambda doing: job.progress(0, 1, doing))
+        record(app.command, folder, options.range, say)
 
     folder = app.recorded(record)
     made = time.strftime("%Y-%m-%d %H:%M", time.localtime((folder / INDEX_NAME).stat().st_mtime))
@@ -73,6 +77,7 @@ def _record_rows(result: "Prediction", job: runner.Job) -> None:
     record("gpu_time", result.gpu_time, kernel=None)
     record("step_time", result.predicted.step_time / 1e3, kernel=None)
     record("graph_step_time", result.as_graph.step_time / 1e3, kernel=None)
+    record("baseline_step_time", result.baseline.step_time / 1e3, kernel=None)
     record("measured_gpu_time", result.measured_gpu_time, kernel=None)
     record("measured_step_time", result.measured.step_time / 1e3, kernel=None)
     for number, scale in enumerate(result.scales):

@@ -30,9 +30,9 @@ class Options:
         # Now, since the identity of a job hashes the whole folder, and a wrong one may be huge.
         if self.trace is not None and not (self.trace / INDEX_NAME).is_file():
             raise InputError(
-                f"workload.trace: {self.trace} is not a recording, as it has no {INDEX_NAME}. A trace "
-                "without measured times is for workload=simulation. To make a recording: "
-                "python -m runner predict --save FOLDER -- PROGRAM"
+                f"workload.trace: {self.trace} is not a recording, which is a folder with a {INDEX_NAME}. "
+                "Make one with `python -m runner predict --save FOLDER -- PROGRAM`. What `trace` writes has "
+                "no measured times, and is for workload=simulation."
             )
 
     @property
