@@ -23,6 +23,7 @@ jobs: 1
 fail_fast: false
 dry_run: false
 wait: true
+redo_stale: false
 
 hydra:
   output_subdir: null

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from runner.plugins.job import Job
     from runner.plugins.registry import ConfigGroup, Settings, register
     from runner.results.store import load
-    from runner.units import InputPath, Size
+    from runner.units import InputPath, Size, WritablePath
 
 # Imported on first use, so that a DeviceBuffer does not pay for Hydra or pandas.
 _HOMES = {
@@ -26,6 +26,7 @@ _HOMES = {
     "Job": "runner.plugins.job",
     "Settings": "runner.plugins.registry",
     "Size": "runner.units",
+    "WritablePath": "runner.units",
     "load": "runner.results.store",
     "register": "runner.plugins.registry",
 }
@@ -38,6 +39,7 @@ __all__ = [
     "Job",
     "Settings",
     "Size",
+    "WritablePath",
     "load",
     "register",
 ]

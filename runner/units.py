@@ -71,3 +71,7 @@ class Size(int):
 
 class InputPath(PosixPath):
     """An option that names an existing file or folder. Its content is part of the job's identity."""
+
+
+class WritablePath(PosixPath):
+    """One of a workload's `inputs` that its jobs may write to, so that a change is no error."""

@@ -38,6 +38,7 @@ Workloads: prediction, simulation, calibration, vmm, allocator, graph, and yours
   iters=100          timed, after warmup=10              timeout=21600  seconds for one job
   preset=NAME        named values for the keys above     cluster=NAME   slurm_gpu or slurm_cpu
   arch=auto          simulated GPU; arch.l2.size=25m     dry_run=true   list the jobs and stop
+  redo_stale=true    on resuming, also run again the jobs whose code has changed
 
   list [WORKLOAD]    workloads, options and studies      doctor         what this machine can run
   report RUN         a summary and report.html           compare A B    slower, faster or the same?

@@ -21,9 +21,11 @@ from runner.errors import InputError
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.results import classic_csv
 from runner.results.answer import Answer
+from runner.results.display import counted
 from runner.results.status import Status, add_command, readable_statuses
 from runner.results.store import write_merged
 from runner.results.terminal import Terminal
+from runner.sweep.attempts import DISCARDED_LOG
 from runner.sweep.execute import execute, open_run
 from runner.sweep.keeper import stored_status
 from runner.sweep.overrides import override
@@ -75,9 +77,10 @@ def _run(terminal: Terminal, plan: Plan, run: Run, arguments: list[str]) -> int:
         raise InputError(
             f"Cannot write to output={run.folder}: {error.strerror}. Name another folder."
         ) from None
-    missing = [spec for spec in plan.jobs if not spec.is_settled_by(stored_status(run.folder, spec))]
+    missing, stale = _missing_and_stale(plan, run.folder)
     if len(missing) < len(plan.jobs):
         terminal.say(f"Resuming: {len(plan.jobs) - len(missing)} of {len(plan.jobs)} jobs are already done.")
+    _warn_of_stale(terminal, stale)
     _catch_up_csv(terminal, plan, run)
     if len(missing) > 1:  # now, since a killed process cannot say it later
         terminal.say(f"Running {len(missing)} jobs. If they are cut short, resume with:\n  {resume}")
@@ -97,7 +100,9 @@ def _run(terminal: Terminal, plan: Plan, run: Run, arguments: list[str]) -> int:
 
     jobs = [] if stopped_by else _statuses_if_any_answers(plan, run)
     answered = {status.job_id for status in jobs if status.answer}
-    tabled = [] if stopped_by else [spec for spec in plan.jobs if spec.id not in answered]
+    outdated = {spec.id for spec in missing if not (stopped_by or _has_own_rows(run, spec))}
+    left_out = answered | outdated
+    tabled = [] if stopped_by else [spec for spec in plan.jobs if spec.id not in left_out]
     merged = _merge_and_show(terminal, run, tabled)
     not_run = len(missing) - len(progress.ended_ids)
     _list_failures(terminal, run, progress)
@@ -110,6 +115,35 @@ def _run(terminal: Terminal, plan: Plan, run: Run, arguments: list[str]) -> int:
         terminal.say(f"Resume with:\n  {resume}")
     Answer(jobs).show(terminal)
     return 0 if is_complete else 128 + stopped_by if stopped_by else 1
+
+
+def _missing_and_stale(plan: Plan, folder: Path) -> tuple[list[JobSpec], list[tuple[JobSpec, list[str]]]]:
+    """The jobs to run, and the finished ones whose code has changed, with what has."""
+    missing, stale = [], []
+    for spec in plan.jobs:
+        stored = stored_status(folder, spec)
+        if not (stored and spec.is_settled_by(stored)):
+            missing.append(spec)
+        elif changes := spec.changes_since(stored):
+            stale.append((spec, changes))
+    return missing, stale
+
+
+def _warn_of_stale(terminal: Terminal, stale: list[tuple[JobSpec, list[str]]]) -> None:
+    if stale:
+        changes = " and ".join(sorted({change for _, changes in stale for change in changes}))
+        terminal.items(
+            f"warning: {changes} changed after {counted(len(stale), 'job')} had finished. Stale:",
+            [describe(spec) for spec, _ in stale],
+            style="yellow",
+        )
+        terminal.say("Their rows are kept apart from new ones. To run them again, add redo_stale=true.\n")
+
+
+def _has_own_rows(run: Run, spec: JobSpec) -> bool:
+    """Not so if an attempt with other defaults has been kept."""
+    stored = stored_status(run.folder, spec)
+    return not stored or spec.is_configured_as(stored)
 
 
 def _statuses_if_any_answers(plan: Plan, run: Run) -> list[Status]:
@@ -129,16 +163,19 @@ def _catch_up_csv(terminal: Terminal, plan: Plan, run: Run) -> None:
     stored = [spec for spec in plan.jobs if (run.job_folder(spec) / "results.parquet").exists()]
     if not stored:
         return
-    if run.csv.exists() and run.csv.stat().st_size:
-        terminal.say(
-            f"The jobs that ran earlier are not appended to {run.csv} now. A new file would get them."
-        )
-        return
     lines: list[list[str]] = []
-    for spec in stored:
-        metrics = find_workload(spec.workload).api_metrics
-        lines += classic_csv.lines_of(run.job_folder(spec) / "results.parquet", metrics).values()
     try:
+        if run.csv.exists() and run.csv.stat().st_size:
+            for spec in stored:
+                classic_csv.append_owed(run.csv, run.job_folder(spec))
+            terminal.say(
+                f"The jobs that ran earlier are not appended to {run.csv} now. A new file would get them."
+            )
+            return
+        for spec in stored:
+            metrics = find_workload(spec.workload).api_metrics
+            lines += classic_csv.lines_of(run.job_folder(spec) / "results.parquet", metrics).values()
+            (run.job_folder(spec) / classic_csv.OWED).unlink(missing_ok=True)
         classic_csv.append(run.csv, lines)
     except OSError as error:
         raise InputError(f"Cannot write to csv={run.csv}: {error}. Name another file.") from None
@@ -162,7 +199,8 @@ def _list_failures(terminal: Terminal, run: Run, progress: SweepProgress) -> Non
     if progress.failures:
         terminal.say(f"\n{len(progress.failures)} job(s) failed:", "red")
     for spec, reason in progress.failures[:_FAILURES_LISTED]:
-        log = run.job_folder(spec) / "job.log"
+        log = run.job_folder(spec) / DISCARDED_LOG
+        log = log if log.exists() else log.with_name("job.log")
         terminal.say(f"  {describe(spec)}: {reason}" + (f"\n    log: {log}" if log.exists() else ""))
     if len(progress.failures) > _FAILURES_LISTED:
         terminal.say(
@@ -173,8 +211,10 @@ def _list_failures(terminal: Terminal, run: Run, progress: SweepProgress) -> Non
 def _list_jobs(terminal: Terminal, plan: Plan) -> None:
     output = plan.options.output
     for spec in plan.jobs:
-        done = output and spec.is_settled_by(stored_status(output, spec))
-        terminal.say(f"{spec.id}  {describe(spec)}{'  (done)' if done else ''}")
+        stored, state = stored_status(output, spec) if output else None, ""
+        if stored and spec.is_settled_by(stored):
+            state = "  (done), stale" if spec.changes_since(stored) else "  (done)"
+        terminal.say(f"{spec.id}  {describe(spec)}{state}")
     terminal.say(f"{len(plan.jobs)} job(s). This was a dry run: nothing was run.")
 
 

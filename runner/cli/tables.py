@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from runner.plugins.code import digest_of
 from runner.plugins.registry import WORKLOADS
 from runner.results.display import format_value, shorten
 from runner.results.parquet import read_parts
@@ -20,6 +21,7 @@ _COLUMNS = [
     "workload",
     "device",
     "gpu_name",
+    "code_digest",
     "case",
     "metric",
     "unit",
@@ -36,34 +38,36 @@ Cases = dict[str, dict[str, list[Row]]]  # by case, then by metric: one row for 
 
 
 def show_results(terminal: Terminal, results: Path, specs: Sequence[JobSpec]) -> None:
-    sections: dict[tuple[str, str], Cases] = defaultdict(dict)
+    sections: dict[tuple[str, str, str], Cases] = defaultdict(dict)
     lines, cut_short = 0, False
-    job_ids = {spec.id for spec in specs}
+    digests = {spec.id: digest_of(spec.code | spec.group_digests) for spec in specs}
     size_keys = {key for spec in specs for key in spec.size_keys}
     in_cases = {key for spec in specs for key in spec.columns.case}
     for part in read_parts(results, {*_COLUMNS, *in_cases}):
         if cut_short and not any(cases.keys() & part["case"].to_pylist() for cases in sections.values()):
             continue
         for row in part.to_pylist():
-            headline = WORKLOADS[row["workload"]].headline if row["job_id"] in job_ids else None
+            headline = WORKLOADS[row["workload"]].headline if row["job_id"] in digests else None
             if headline is None or (headline and row["metric"] not in headline):
                 continue
-            cases = sections[row["workload"], _device(row)]
+            code = row.get("code_digest") or "unrecorded"
+            stale = f" (stale code: {code})" * (code != digests[row["job_id"]])
+            cases = sections[row["workload"], _device(row), stale]
             if row["case"] not in cases and lines >= MAX_LINES:
                 cut_short = True
                 continue
             metrics = cases.setdefault(row["case"], {})
             lines += not metrics if headline else row["metric"] not in metrics
             metrics.setdefault(row["metric"], []).append(row)
-    for (workload, device), cases in sections.items():
+    for (workload, device, stale), cases in sections.items():
         if cases:
-            _show_section(terminal, workload, device, cases, size_keys)
+            _show_section(terminal, workload, device, stale, cases, size_keys)
     if cut_short:
         terminal.say("\nThere are more cases in the results and the report.")
 
 
 def _show_section(
-    terminal: Terminal, workload: str, device: str, cases: Cases, size_keys: Collection[str]
+    terminal: Terminal, workload: str, device: str, stale: str, cases: Cases, size_keys: Collection[str]
 ) -> None:
     keys = {key for case in cases for key in parse_case(case)}
     labels = {
@@ -72,7 +76,7 @@ def _show_section(
     first = next(iter(labels.values()))
     common = {k: v for k, v in first.items() if k != "size" and all(o.get(k) == v for o in labels.values())}
     own = {case: {k: v for k, v in label.items() if k not in common} for case, label in labels.items()}
-    terminal.say(f"\n{workload}{f' on {device}' if device else ''}  {_words(common)}".rstrip(), "bold")
+    terminal.say(f"\n{workload}{f' on {device}' if device else ''}{stale}  {_words(common)}".rstrip(), "bold")
     series = [rows for metrics in cases.values() for rows in metrics.values()]
     if headline := WORKLOADS[workload].headline:
         for alike in _with_alike_metrics(cases):

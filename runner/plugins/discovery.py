@@ -18,6 +18,7 @@ from runner.plugins.registry import WORKLOADS, Workload
 
 _BUILT_IN = [module.name for module in pkgutil.iter_modules(runner.workloads.__path__)]
 _problems: dict[str, str | None] = {}
+_files: dict[str, Path] = {}  # by workload
 
 
 def plugin_files() -> tuple[Path, ...]:
@@ -54,6 +55,10 @@ def find_workload(name: str) -> Workload:
     if name not in WORKLOADS and name not in (known := [workload.name for workload in all_workloads()]):
         raise InputError(" ".join([f"There is no workload {name!r}.", suggestion(name, known), *_broken()]))
     return WORKLOADS[name]
+
+
+def plugin_file_of(workload: str) -> Path | None:
+    return _files.get(workload)
 
 
 def _entry_points() -> dict[str, Callable[[], object]]:
@@ -93,4 +98,7 @@ def _import_file(file: Path) -> None:
     assert spec is not None
     sys.modules[name] = module_from_spec(spec)
     sys.path.append(str(file.parent))  # so that it can import the files beside it, as a script can
-    loader.exec_module(sys.modules[name])
+    before = set(WORKLOADS)
+    # From the source: cached bytecode misses an edit that keeps the size and the second.
+    exec(loader.source_to_code(file.read_bytes(), str(file)), vars(sys.modules[name]))
+    _files.update(dict.fromkeys(WORKLOADS.keys() - before, file))

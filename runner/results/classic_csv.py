@@ -2,14 +2,19 @@
 
 import codecs
 import fcntl
+import json
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 
 from runner.errors import InputError
+from runner.files import replacing
 from runner.results.parquet import read_table
 
 HEADER = "device,size_bytes,api,avg_us,p50_us,p95_us"
+OWED = ".owed_to_csv.json"
 
 
 def check(path: Path) -> None:
@@ -42,24 +47,61 @@ def lines_of(results: Path, api_metrics: Collection[str]) -> dict[tuple[str, str
 
 def append(path: Path, lines: Iterable[list[str]]) -> None:
     """All of the lines or none, with the header if the file is new. Safe beside other writers."""
+    with _locked(path) as file:
+        _write(file, _text(file, lines, path))
+
+
+def owe(path: Path, lines: list[list[str]], job: Path) -> None:
+    """Note in a job's folder what `append_owed` has to append, so that a kill in between loses nothing."""
+    if lines:
+        (job / OWED).write_text(json.dumps({"csv": str(path), "lines": lines}))
+
+
+def append_owed(path: Path, job: Path) -> None:
+    """Appends once, however often it is called or cut short."""
+    note = job / OWED
+    if not note.exists():
+        return
+    with _locked(path) as file, suppress(FileNotFoundError):  # another command was quicker
+        owed = json.loads(note.read_bytes())
+        if owed["csv"] != str(path):
+            return
+        tried = owed.get("text", "").encode()
+        if not tried or os.pread(file.fileno(), len(tried), owed["offset"]) != tried:
+            owed |= {"text": _text(file, owed["lines"], path), "offset": os.fstat(file.fileno()).st_size}
+            with replacing(note) as scratch:
+                scratch.write_text(json.dumps(owed))
+            _write(file, owed["text"])
+        note.unlink()
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[FileIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b", buffering=0) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        size = os.fstat(file.fileno()).st_size
-        start = os.pread(file.fileno(), 4096, 0).removeprefix(codecs.BOM_UTF8)
-        _check_header(start, path)
-        newline = "\r\n" if b"\r\n" in start else "\n"
-        text = "".join(",".join(line) + newline for line in lines)
-        if not start:
-            text = HEADER + newline + text
-        elif os.pread(file.fileno(), 1, size - 1) != b"\n":
-            text = newline + text
-        try:
-            if file.write(text.encode()) != len(text.encode()):
-                raise OSError("the disk is full")
-        except OSError:
-            file.truncate(size)
-            raise
+        yield file
+
+
+def _text(file: FileIO, lines: Iterable[list[str]], path: Path) -> str:
+    start = os.pread(file.fileno(), 4096, 0).removeprefix(codecs.BOM_UTF8)
+    _check_header(start, path)
+    newline = "\r\n" if b"\r\n" in start else "\n"
+    text = "".join(",".join(line) + newline for line in lines)
+    if not start:
+        return HEADER + newline + text
+    is_ended = os.pread(file.fileno(), 1, os.fstat(file.fileno()).st_size - 1) == b"\n"
+    return text if is_ended else newline + text
+
+
+def _write(file: FileIO, text: str) -> None:
+    size = os.fstat(file.fileno()).st_size
+    try:
+        if file.write(text.encode()) != len(text.encode()):
+            raise OSError("the disk is full")
+    except OSError:
+        file.truncate(size)
+        raise
 
 
 def _check_header(start: bytes, path: Path) -> None:

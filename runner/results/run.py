@@ -67,6 +67,14 @@ class Run:
         order = {job_id: place for place, job_id in enumerate(planned)}
         return Answer(sorted(self.statuses, key=lambda status: order.get(status.job_id, 0)))
 
+    @cached_property
+    def mixed_cases(self) -> list[str]:
+        """The cases that were measured by more than one version of the code."""
+        if "code_digest" not in self.rows or self.rows["code_digest"].nunique(dropna=False) < 2:
+            return []
+        cases = self.rows[["case", "code_digest"]].drop_duplicates()["case"]
+        return list(cases[cases.duplicated()].unique())
+
     def messages(self, kind: Literal["warnings", "skipped", "notes"]) -> list[str]:
         """Each distinct message once, the most common first."""
         counts = Counter(message for status in self.statuses for message in getattr(status, kind))
@@ -103,6 +111,11 @@ class Run:
         for name in ("gpu_name", "driver_version"):
             if name in self.rows and len(values := self.rows[name].dropna().unique()) > 1:
                 found.append(f"The jobs differ in {name}: {join_values(list(values))}.")
+        if self.mixed_cases:
+            found.append(
+                f"The jobs of {counted(len(self.mixed_cases), 'case')} differ in code or CUDA variables "
+                "(code_digest), and are not pooled. Resume with redo_stale=true to run the stale ones again."
+            )
         return found + self.messages("warnings")
 
 

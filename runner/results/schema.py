@@ -27,6 +27,7 @@ PROVENANCE_COLUMNS = {
     "driver_version": str,
     "hostname": str,
     "runner_version": str,
+    "code_digest": str,
     "started_at": str,
     "timer": str,
     "had_company": bool,

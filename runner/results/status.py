@@ -30,6 +30,7 @@ class Status:
     config: dict[str, Any] = field(default_factory=dict)  # every value that shaped the job, by override key
     size_keys: list[str] = field(default_factory=list)  # those of `config` that are bytes
     environment: dict[str, Any] = field(default_factory=dict)
+    code: dict[str, str] = field(default_factory=dict)  # the parts of the rows' `code_digest`
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1)

@@ -114,6 +114,8 @@ def _merged(files: list[Path]) -> Iterator[pa.Table]:
     }
     own = {field.name: field.type for field in fields.values() if field.name not in fixed}
     order = [*schema.LEADING_COLUMNS, *own, *schema.TRAILING_COLUMNS]
+    if jobs and not any(name == "code_digest" for _, name in fields):  # as the first release merged them
+        order.remove("code_digest")
     empty = pa.Table.from_batches([], stamped(pa.schema({name: (own | fixed)[name] for name in order})))
     yield empty
 

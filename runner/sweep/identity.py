@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum
 from functools import cache
 from pathlib import Path
@@ -38,20 +38,27 @@ def as_cell(value: Any) -> Scalar:
 def content_digest(path: Path) -> str:
     """Of a file's bytes, or of the names and bytes of the files in a folder, but hidden ones and runs."""
     try:
-        if path.is_file():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
         if not path.is_dir():
-            raise InputError(f"{path} is not a regular file or a folder. Save the input to a file first.")
+            return file_digest(path)
         digest = hashlib.sha256()
-        for folder, subfolders, names in os.walk(path):
-            subfolders[:] = sorted(name for name in subfolders if _holds_input(Path(folder, name)))
-            for member in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
-                if member.is_file():
-                    digest.update(bytes(member.relative_to(path)) + b"\0" + content_digest(member).encode())
+        for member in members(path):
+            digest.update(bytes(member.relative_to(path)) + b"\0" + content_digest(member).encode())
         return digest.hexdigest()
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
+
+
+def file_digest(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"{path} is not a regular file or a folder. Save the input to a file first.")
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def members(path: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = sorted(name for name in subfolders if _holds_input(Path(folder, name)))
+        yield from filter(Path.is_file, (Path(folder, name) for name in sorted(names) if name[0] != "."))
 
 
 def _holds_input(folder: Path) -> bool:

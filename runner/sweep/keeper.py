@@ -12,16 +12,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-import yaml
-
 from runner.config.options import build
 from runner.device import environment
 from runner.errors import InputError
-from runner.files import flush_to_disk
 from runner.plugins.discovery import find_workload
-from runner.results import classic_csv
 from runner.results.status import Status, read_status
-from runner.sweep import events, placement, processes
+from runner.sweep import attempts, events, placement, processes
+from runner.sweep.inputs import Watch
 from runner.sweep.leases import Lease, claim_job
 from runner.sweep.spec import JobSpec, Run
 from runner.sweep.worker import Assignment, work
@@ -50,10 +47,12 @@ def _run_once(run: Run, spec: JobSpec, pipe: int) -> Status:
         events.send(pipe, waiting=reason)
 
     claim_job(run.folder, spec.id, on_wait)
+    attempts.restore(run, spec)
     if (stored := stored_status(run.folder, spec)) and spec.is_settled_by(stored):
         return stored
     try:
         lease: Lease | InputError = _take_lease(run, spec, on_wait)
+        watch = Watch(spec.inputs, run.csv)
     except InputError as refusal:
         lease = refusal
 
@@ -67,10 +66,14 @@ def _run_once(run: Run, spec: JobSpec, pipe: int) -> Status:
         started_at, began = datetime.now(UTC).isoformat(timespec="microseconds"), time.monotonic()
         if isinstance(lease, Lease):
             status = _supervise(run, spec, lease, pipe, interrupts)
+            try:
+                watch.check_again()
+            except InputError as change:
+                status = _without_rows(run, spec, str(change))
         else:
             status = spec.new_status(str(lease))
         status.started_at, status.seconds = status.started_at or started_at, time.monotonic() - began
-        return _commit(run, spec, status)
+        return attempts.store(run, spec, status)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
@@ -106,9 +109,13 @@ def _supervise(run: Run, spec: JobSpec, lease: Lease, pipe: int, interrupts: set
         return Status.from_json(report, "the worker's report")
     if signal.sigtimedwait(interrupts, 0):  # the signal that killed the worker went to all of us
         raise _Interrupted
-    for unfinished in ("results.parquet", "samples.parquet"):
-        (staging / unfinished).unlink(missing_ok=True)
-    return spec.new_status(f"The job's process {ending}.")
+    return _without_rows(run, spec, f"The job's process {ending}.")
+
+
+def _without_rows(run: Run, spec: JobSpec, error: str) -> Status:
+    for name in ("results.parquet", "samples.parquet"):
+        (run.staging_folder(spec) / name).unlink(missing_ok=True)
+    return spec.new_status(error)
 
 
 def _wait(worker: int, timeout: float | None, interrupts: set[signal.Signals]) -> str:
@@ -121,54 +128,3 @@ def _wait(worker: int, timeout: float | None, interrupts: set[signal.Signals]) -
         if pid:
             return f"{processes.describe_exit(wait_status)} before the workload had finished"
     return f"ran past its timeout of {timeout:g} s and was stopped. Raise timeout if it needs longer"
-
-
-def _commit(run: Run, spec: JobSpec, status: Status) -> Status:
-    """Move the finished folder into jobs/ with one rename."""
-    staging, final = run.staging_folder(spec), run.job_folder(spec)
-    for messages in (status.errors, status.warnings, status.notes, status.skipped):
-        messages[:] = [message.replace(str(staging), str(final)) for message in messages]
-    for entry in status.answer:
-        entry["text"] = entry["text"].replace(str(staging), str(final))
-    try:
-        with (staging / "job.log").open("a", errors="backslashreplace") as log:
-            log.writelines(f"FAILED: {error}\n" for error in status.errors)
-        (staging / "config.yaml").write_text(
-            yaml.safe_dump(spec.config, sort_keys=False, default_flow_style=None)
-        )
-        (staging / "status.json").write_text(status.to_json())
-        for path in [*staging.iterdir(), staging]:
-            if path.is_file() or path == staging:
-                flush_to_disk(path)
-        lines = _new_csv_lines(run, spec)
-        _replace_folder(staging, final)
-    except OSError as error:
-        status.state = "failed"
-        status.errors.append(f"The job could not be stored in {run.folder}: {error.strerror}.")
-        return status
-    try:
-        if run.csv and lines:
-            classic_csv.append(run.csv, lines)
-    except (OSError, InputError) as error:
-        status.warnings.append(f"The job is stored, but was not appended to {run.csv}: {error}")
-    return status
-
-
-def _new_csv_lines(run: Run, spec: JobSpec) -> list[list[str]]:
-    """Leaves out what an earlier, partly failed attempt has appended."""
-    if not run.csv:
-        return []
-    metrics = find_workload(spec.workload).api_metrics
-    earlier = classic_csv.lines_of(run.job_folder(spec) / "results.parquet", metrics)
-    lines = classic_csv.lines_of(run.staging_folder(spec) / "results.parquet", metrics)
-    return [line for key, line in lines.items() if key not in earlier]
-
-
-def _replace_folder(staging: Path, final: Path) -> None:
-    discarded = staging.with_suffix(".old")
-    shutil.rmtree(discarded, ignore_errors=True)
-    with suppress(FileNotFoundError):
-        final.rename(discarded)
-    staging.rename(final)
-    flush_to_disk(final.parent)
-    shutil.rmtree(discarded, ignore_errors=True)

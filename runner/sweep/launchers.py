@@ -13,7 +13,9 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
+from runner.plugins.code import describe_code
 from runner.plugins.discovery import load_plugins
+from runner.plugins.registry import WORKLOADS
 from runner.results.status import Status
 from runner.sweep import processes
 from runner.sweep.events import Listener
@@ -34,6 +36,8 @@ class _TaskListener(Listener):
 def run_one(run: Run, spec: JobSpec) -> Status:
     """Run a job from a launcher's process, which may be new and on another machine."""
     broken = load_plugins(run.plugin_files)
+    for workload in WORKLOADS:
+        describe_code(workload)  # now, as it was imported: this process may serve jobs after an edit
     listener = _TaskListener()
     run_locally(run, [spec], listener)
     if listener.status.state == "failed":

@@ -77,7 +77,7 @@ def make_plan(lines: Sequence[str], multirun: bool = True, config_folders: Seque
         *resolver.notices,
         *(f"warning: {key} is set, but with these options no job uses it." for key in idle),
     ]
-    jobs = _numbered(resolved, points)
+    jobs = _numbered(resolved, points, options.redo_stale)
     return Plan(jobs, options, experiment.title, notices, root, composer)
 
 
@@ -164,7 +164,7 @@ def _shapes(key: str, job: Resolved) -> bool:
     return accepts(WORKLOADS[job.spec.workload], key) and key not in job.ignored
 
 
-def _numbered(resolved: list[Resolved], points: list[dict[str, Any]]) -> list[JobSpec]:
+def _numbered(resolved: list[Resolved], points: list[dict[str, Any]], redo_stale: bool) -> list[JobSpec]:
     """Collapse equal jobs, label them, and interleave their repeats so that drift hits all alike."""
     ordinals = {job.spec.device for job in resolved if isinstance(job.spec.device, int)}
     seen: dict[str, set[str]] = {}
@@ -179,7 +179,7 @@ def _numbered(resolved: list[Resolved], points: list[dict[str, Any]]) -> list[Jo
         if key not in unique or job.repeats > unique[key][0].repeats:
             unique[key] = job, _label(job, point, seen)
     return [
-        replace(job.spec, id=job_id(job.identity, repeat), repeat=repeat, label=label)
+        replace(job.spec, id=job_id(job.identity, repeat), repeat=repeat, label=label, redo_stale=redo_stale)
         for repeat in range(max(job.repeats for job in resolved))
         for job, label in unique.values()
         if repeat < job.repeats

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from runner.config import options as typed
 from runner.errors import InputError
+from runner.plugins.code import describe_code, digest_of
 from runner.plugins.discovery import all_workloads, find_workload
 from runner.plugins.registry import ConfigGroup, Settings, Workload
 from runner.results.recorder import JobColumns
@@ -14,9 +16,10 @@ from runner.results.schema import JOB_COLUMNS
 from runner.sweep import placement, shared_keys
 from runner.sweep.composer import Composer, interpolated, is_file_choice
 from runner.sweep.identity import as_cell, content_digest, normalised
+from runner.sweep.inputs import Input
 from runner.sweep.overrides import nested
 from runner.sweep.spec import JobSpec
-from runner.units import InputPath, Size
+from runner.units import InputPath, Size, WritablePath
 
 
 @dataclass
@@ -41,6 +44,7 @@ class _Description:
     case: dict[str, Any] = field(default_factory=dict)
     input_keys: set[str] = field(default_factory=set)
     size_keys: list[str] = field(default_factory=list)
+    group_digests: dict[str, str] = field(default_factory=dict)
 
     def add(self, key: str, value: Any, kind: type, at_default: bool = False) -> None:
         if key in self.ignored:
@@ -48,8 +52,7 @@ class _Description:
         self.config[key], self.types[key] = normalised(value), kind
         if isinstance(value, Size):
             self.size_keys.append(key)
-        items = value if isinstance(value, list | tuple) else [value]
-        if paths := [item for item in items if isinstance(item, InputPath)]:
+        if paths := _input_paths(value):
             self.input_keys.add(key)
             self.identity[key] = [content_digest(path) for path in paths]
             self.case[key] = ",".join(f"{path.name}@{content_digest(path)[:8]}" for path in paths)
@@ -73,7 +76,11 @@ class Resolver:
         self._here = here
         self._named_files: dict[str, dict[str, Any]] = {}
         self._preset_values: dict[tuple[str, str], dict[str, Any]] = {}
+        self._input = cache(Input.of)
+        self._code = cache(describe_code)
+        self._preset_digests: dict[tuple[str, str], str] = {}
         self.notices: dict[str, None] = {}
+        content_digest.cache_clear()  # an `Input` must be stamped before it is read
 
     def workload_of(self, point: Mapping[str, Any]) -> tuple[Workload, dict[str, Any]]:
         """The workload that a point chooses, and the options that its file in conf/workload/ sets."""
@@ -98,6 +105,8 @@ class Resolver:
         kind = None if device is None else "host" if device == "host" else "cuda"
         settings = Settings(device=kind, **shared)
 
+        named = {key: value for key, value in typed.leaves(options, "workload").items() if key not in ignored}
+        inputs = [self._input(path, False) for value in named.values() for path in _input_paths(value)]
         description = _describe(workload, options, kind, shared, pin, ignored)
         group_values = {
             key: self._group(key, group, options, values, description)
@@ -106,8 +115,13 @@ class Resolver:
         groups = {
             key: typed.build(workload.groups[key].schema, group_values[key], key) for key in group_values
         }
+        for key, built in groups.items():
+            values_in_group = typed.leaves(built, key).values()
+            inputs += [self._input(path, False) for value in values_in_group for path in _input_paths(value)]
         self._check(workload, options, replace(settings, groups=groups), device, pin)
         if workload.inputs and (paths := list(workload.inputs(options))):
+            fixed = (Path(path).absolute() for path in paths if not isinstance(path, WritablePath))
+            inputs += [self._input(path, True) for path in fixed]
             description.identity["inputs"] = [content_digest(Path(path).absolute()) for path in paths]
         spec = JobSpec(
             id="",
@@ -124,6 +138,9 @@ class Resolver:
             input_keys=frozenset(description.input_keys),
             size_keys=tuple(description.size_keys),
             columns=_columns(workload, description),
+            inputs=tuple(inputs),
+            code=self._code(workload.name),
+            group_digests=description.group_digests,
         )
         return Resolved(spec, description.identity, shared_keys.repeats(values), ignored)
 
@@ -162,6 +179,14 @@ class Resolver:
             self._preset_values[key, choice] = typed.leaves(
                 typed.build(group.schema, _section(preset, key), key), key
             )
+            self._preset_digests[key, choice] = digest_of(
+                {
+                    name: value
+                    for name, value in self._preset_values[key, choice].items()
+                    if not _input_paths(value)
+                }
+            )
+        description.group_digests[key] = self._preset_digests[key, choice]
         group_values = _section(interpolated(preset) | dict(values), key)
         description.add(
             key, InputPath(choice).expanduser().absolute() if is_file_choice(choice) else choice, str
@@ -207,6 +232,11 @@ def keys_of(workload: Workload) -> frozenset[str]:
 
 
 _keys: dict[str, frozenset[str]] = {}
+
+
+def _input_paths(value: Any) -> list[InputPath]:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [item for item in items if isinstance(item, InputPath)]
 
 
 def _section(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:

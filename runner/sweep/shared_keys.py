@@ -17,7 +17,7 @@ MAX_THREADS = 1024
 MAX_SAMPLES = 100_000_000
 _MAX_CPU = 1023  # what a cpu_set_t holds
 
-RUN_KEYS = ("output", "csv", "jobs", "fail_fast", "dry_run", "wait")
+RUN_KEYS = ("output", "csv", "jobs", "fail_fast", "dry_run", "wait", "redo_stale")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class RunOptions:
     fail_fast: bool
     dry_run: bool
     wait: bool
+    redo_stale: bool = False
 
 
 def run_options(values: Mapping[str, Any]) -> RunOptions:
@@ -41,6 +42,7 @@ def run_options(values: Mapping[str, Any]) -> RunOptions:
         fail_fast=convert(values["fail_fast"], bool, "fail_fast"),
         dry_run=convert(values["dry_run"], bool, "dry_run"),
         wait=convert(values["wait"], bool, "wait"),
+        redo_stale=convert(values.get("redo_stale", False), bool, "redo_stale"),
     )
 
 

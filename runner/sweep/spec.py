@@ -1,12 +1,13 @@
 """A validated job and its run, as plain data that can travel to another machine."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from runner.plugins.registry import Settings
 from runner.results.recorder import JobColumns
 from runner.results.status import Status
+from runner.sweep.inputs import Input
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,15 +26,28 @@ class JobSpec:
     input_keys: frozenset[str]  # those of `config` that are paths, and count only by their content
     size_keys: tuple[str, ...]
     columns: JobColumns
+    inputs: tuple[Input, ...] = ()
+    code: dict[str, str] = field(default_factory=dict)  # as `describe_code` gives it, when planned
+    group_digests: dict[str, str] = field(default_factory=dict)  # of files such as the arch's
+    redo_stale: bool = False
 
     def new_status(self, *errors: str) -> Status:
         status = Status(self.id, self.workload, self.label, self.repeat, errors=list(errors))
         return replace(status, config=self.config, size_keys=list(self.size_keys))
 
     def is_settled_by(self, status: Status | None) -> bool:
-        """Defaults are no part of the identity, so a stored job may have run with ones changed since."""
         if status is None or status.state == "failed":
             return False
+        return self.is_configured_as(status) and not (self.redo_stale and self.changes_since(status))
+
+    def changes_since(self, status: Status) -> list[str]:
+        """What makes a stored job stale. One from before code was recorded had another runner."""
+        if not status.code:
+            return ["the runner"]
+        return sorted({part for part, _ in (self.code | self.group_digests).items() ^ status.code.items()})
+
+    def is_configured_as(self, status: Status) -> bool:
+        """Defaults are no part of the identity, so a stored job may have run with ones changed since."""
         shared = (status.config.keys() & self.config.keys()) - self.input_keys - {"device"}
         return all(status.config[key] == self.config[key] for key in shared)
 

@@ -17,6 +17,7 @@ from functools import cache
 from runner.config.options import build
 from runner.device import Host, environment, open_device
 from runner.errors import InputError
+from runner.plugins.code import describe_code, digest_of
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.plugins.job import Job
 from runner.results.recorder import Recorder
@@ -94,6 +95,7 @@ def _run(assignment: Assignment, status: Status) -> None:
     logging.getLogger("runner").info("job %s: %s, repeat %d", spec.id, spec.label, spec.repeat)
     os.chdir(run.working_folder)
     workload = find_workload(spec.workload)
+    status.code = describe_code(spec.workload) | spec.group_digests  # a cluster's task may start days later
     options = build(workload.options, spec.options, "workload")
     groups = {key: build(group.schema, spec.groups[key], key) for key, group in workload.groups.items()}
     settings = replace(spec.settings, groups=groups, gpu=gpu)
@@ -124,6 +126,7 @@ def _run(assignment: Assignment, status: Status) -> None:
     if recorder:
         keys = ("hostname", "runner_version", *(("gpu_name", "driver_version") if device else ()))
         provenance = {key: status.environment.get(key) for key in keys}
+        provenance["code_digest"] = digest_of(status.code)
         recorder.write(
             folder,
             provenance | {"started_at": status.started_at, "had_company": assignment.lease.had_company()},

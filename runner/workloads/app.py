@@ -43,6 +43,15 @@ def parse_command(line: str) -> tuple[str, ...]:
     return tuple(words) if program == words[0] else ("env", *words)
 
 
+def _is_code(path: Path) -> bool:
+    """Any other file may be the program's output. Some file systems call every file executable."""
+    with suppress(OSError), path.open("rb") as file:
+        return path.suffix == ".py" or (
+            os.access(path, os.X_OK) and file.read(4).startswith((b"\x7fELF", b"#!"))
+        )
+    return False
+
+
 def recording_gpu(command_to_record: str) -> "GpuInfo":
     from runner.device import visible_gpus
 
@@ -73,7 +82,7 @@ class App:
         found = {Path(name).absolute() for name in names}
         for script in [path for path in found if path.suffix == ".py"]:
             found.update(filter(Path.is_file, script.parent.glob("*.py")))
-        return sorted(found)
+        return [path if _is_code(path) else runner.WritablePath(path) for path in sorted(found)]
 
     def cached(self) -> Path | None:
         home = self._home()

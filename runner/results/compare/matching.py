@@ -9,7 +9,7 @@ from functools import cache
 import pandas as pd
 
 from runner.errors import InputError, suggestion
-from runner.results.display import shorten
+from runner.results.display import counted, shorten
 from runner.results.run import Run, stacked
 from runner.results.schema import format_case, parse_case
 from runner.units import parse_size
@@ -39,6 +39,7 @@ def match(base: Run, new: Run, selection: Selection, statistic: str) -> Matched:
     if classic and statistic == "p99":
         raise InputError("A classic CSV has no p99. Use --statistic p50, p95 or mean.")
     _check(selection, base, new)
+    warnings: list[str] = []
 
     @cache
     def kept(key: str) -> bool:
@@ -46,7 +47,9 @@ def match(base: Run, new: Run, selection: Selection, statistic: str) -> Matched:
         return not ignored and (key in _CLASSIC_KEYS or not classic)
 
     def rows_of(run: Run) -> pd.DataFrame:
-        rows = _selected(run, selection)
+        rows = _of_latest_code(selected := _selected(run, selection), run)
+        if older := selected["job_id"][~selected.index.isin(rows.index)].nunique():
+            warnings.append(f"Left out of {run.path}: rows of {counted(older, 'job')} that ran older code.")
         if not classic:
             return rows
         # A run's other workloads have no lines in a classic CSV, and their cases would not survive `kept`.
@@ -67,7 +70,7 @@ def match(base: Run, new: Run, selection: Selection, statistic: str) -> Matched:
         new=after[shared_new],
         only_base=before.loc[~shared_base, KEY].drop_duplicates(),
         only_new=after.loc[~shared_new, KEY].drop_duplicates(),
-        warnings=[note] if classic else [],
+        warnings=[note, *warnings] if classic else warnings,
     )
 
 
@@ -98,6 +101,14 @@ def _selected(run: Run, selection: Selection) -> pd.DataFrame:
         elif not run.is_classic:
             rows = rows[:0]
     return rows
+
+
+def _of_latest_code(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
+    """Of each case, the rows with the digest of its last job. A run's rows are in the order of starting."""
+    if not run.mixed_cases:
+        return rows
+    digests = pd.Series(pd.factorize(rows["code_digest"])[0], rows.index)
+    return rows[digests == digests.groupby(rows["case"], observed=True).transform("last")]
 
 
 def _equal(column: "pd.Series[str]", text: str) -> "pd.Series[bool]":

@@ -9,7 +9,7 @@ from runner.results import schema
 from runner.results.run import Run, stacked
 
 # Rows that differ in any of these are never pooled, although they share a case.
-CONDITIONS = ("run", "gpu_name", "driver_version", "timer", "had_company")
+CONDITIONS = ("run", "gpu_name", "driver_version", "timer", "had_company", "code_digest")
 DESCRIPTION = ("metric", "unit", "better", "exact")
 STATISTICS = ("repeats", "samples", "p50", "p50_min", "p50_max", "mean", "p95", "p99")
 _NOT_CONFIG = {"job_id", "repeat", "run", "summary_row", "settings_row", *schema.TRAILING_COLUMNS}
@@ -40,6 +40,11 @@ def combine(runs: Mapping[str, Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
         named.append(run.rows.rename(columns=_RENAMED).assign(run=label, settings_row=jobs))
         settings.append(run.settings.reindex(job_ids))
     rows = stacked([frame for frame in named if len(frame)] or named[:1])
+    if mixed := [case for run in runs.values() for case in run.mixed_cases]:
+        digests = rows["code_digest"].astype(object).fillna("unrecorded")
+        rows["code_digest"] = digests.where(rows["case"].isin(mixed)).astype("category")
+    else:  # it would only repeat what tells the rows apart already
+        rows = rows.drop(columns="code_digest", errors="ignore")
     keys = [name for name in (*CONDITIONS, "case", "metric", "unit") if name in rows]
     devices = {label: re.sub(r"^cuda:\d+$", "cuda", label) for label in rows["device"].dropna().unique()}
     rows["device"] = rows["device"].map(devices).astype("category")

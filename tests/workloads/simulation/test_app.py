@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from runner import tracer
+from runner import WritablePath, tracer
 from runner.errors import InputError
 from runner.tracer.ncu import counters
 from runner.workloads.simulation.planning import choose_arch, input_files, needs_gpu
@@ -116,3 +116,11 @@ def test_a_trace_made_without_counts_is_not_taken_for_one_with_them(runs):
 def test_a_bad_command_is_explained(line, message):
     with pytest.raises(InputError, match=message):
         needs_gpu(options(app=line))
+
+
+def test_the_code_that_a_command_names_must_stay_and_its_other_files_may_be_written():
+    for name in ("main.py", "result"):
+        Path(name).write_text("old")
+        Path(name).chmod(0o755)
+    files = input_files(options(app="./app main.py --out=result"))
+    assert [file.name for file in files if isinstance(file, WritablePath)] == ["result"]

@@ -1,0 +1,102 @@
+"""What, besides its configuration, decides a job's figures: the code that runs, and some variables."""
+
+import ast
+import hashlib
+import inspect
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.util import find_spec
+from pathlib import Path
+
+import runner
+from runner.paths import PACKAGE
+from runner.plugins.discovery import plugin_file_of
+from runner.plugins.registry import WORKLOADS
+
+_EXTENSIONS = ("runner._engine", "runner._loop", "runner._memory")
+_SOURCES = (".py", ".cu", ".cpp", ".h")  # the tracer and the kernels are compiled on use
+_NOT_MEASURING = {"cli", "sweep", "report", "compare", "conf", "experiments", "__pycache__"}
+_MATTERING = ("CUDA_", "CUPY_", "PYTORCH_")
+# These say which GPU, or where files are.
+_INDIFFERENT = ("_VISIBLE_DEVICES", "_DEVICE_ORDER", "_PATH", "_HOME", "_ROOT", "_DIR", "_DIRECTORY")
+
+
+def describe_code(workload: str) -> dict[str, str]:
+    """A digest or a value for each part, under the name by which the user is told of a change."""
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(_MATTERING) and not name.endswith(_INDIFFERENT)
+    }
+    parts = {"the runner": _runner_digest(), **variables}
+    if files := _plugin_files(workload):
+        parts["the plugin"] = _combined(digest or _read(file) for file, digest in files.items())
+    return parts
+
+
+def digest_of(parts: Mapping[str, object]) -> str:
+    return _combined([json.dumps(parts, sort_keys=True, default=str)])
+
+
+@cache
+def _runner_digest() -> str:
+    files: list[str] = []
+    for folder, subfolders, names in os.walk(PACKAGE):
+        subfolders[:] = sorted(set(subfolders) - _NOT_MEASURING)
+        files += [f"{folder}/{name}" for name in sorted(names) if name.endswith(_SOURCES)]
+    files += [spec.origin for spec in map(find_spec, _EXTENSIONS) if spec and spec.origin]
+    return _combined([runner.__version__, *map(_read, files)])
+
+
+@cache
+def _plugin_files(workload: str) -> dict[Path, str | None]:
+    """Its files. One that is imported already has a digest, since editing it no longer has an effect."""
+    if first := plugin_file_of(workload):
+        root, package = first.parent, None
+    else:
+        function = WORKLOADS[workload].run
+        module = inspect.getmodule(inspect.unwrap(getattr(function, "func", function)))
+        if not (module and (name := getattr(module, "__file__", None))) or Path(name).is_relative_to(PACKAGE):
+            return {}
+        first, package = Path(name), module.__name__.partition(".")[0]
+        root = first.parents[module.__name__.count(".") + (first.stem == "__init__")]
+    files = [first]
+    for file in files:  # it grows
+        files += [found for found in dict.fromkeys(_imported(file, root, package)) if found not in files]
+    loaded = {inspect.getattr_static(module, "__file__", None) for module in list(sys.modules.values())}
+    return {file: _read(file) if str(file) in loaded else None for file in files}
+
+
+def _imported(file: Path, root: Path, package: str | None) -> Iterator[Path]:
+    """The files under `root`, and in `package` if there is one, that `file` imports at any point."""
+    try:
+        nodes = ast.walk(ast.parse(file.read_bytes() if file.suffix == ".py" else ""))
+    except (OSError, SyntaxError, ValueError):
+        return
+    for node in nodes:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        start: list[str] = []
+        if isinstance(node, ast.ImportFrom):
+            start += file.relative_to(root).parts[: -node.level] if node.level else ()
+            start += node.module.split(".") if node.module else ()
+        for words in ([*start, *alias.name.split(".")] for alias in node.names):
+            if words[0] != "runner" and package in (None, words[0]):
+                stems = (root.joinpath(*words[:count]) for count in range(1, len(words) + 1))
+                endings = (".py", "/__init__.py", *EXTENSION_SUFFIXES)
+                yield from filter(os.path.isfile, (Path(f"{stem}{end}") for stem in stems for end in endings))
+
+
+def _read(file: str | Path) -> str:
+    with suppress(OSError), open(file, "rb", buffering=0) as content:  # noqa: PTH123 - a Path costs more
+        return hashlib.sha256(content.read()).hexdigest()
+    return ""
+
+
+def _combined(digests: Iterable[str]) -> str:
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest()[:12]
