@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 _STATUSES = (
     "Exit status: 0 no regression found; 1 a regression; 2 bad input, or nothing matches; "
-    "3 too few repeats to judge."
+    "3 too few repeats to judge; 70 a fault in the runner."
 )
 _NARROW = 120
 _STYLES = {"slower": "bold red", "faster": "green", "changed": "yellow"}

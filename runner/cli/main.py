@@ -1,4 +1,4 @@
-"""Chooses the verb, and turns bad input into a message and status 2."""
+"""Chooses the verb, and turns what goes wrong into a message and an exit status."""
 
 import os
 import signal
@@ -6,6 +6,7 @@ import sys
 from importlib import import_module
 
 import runner
+from runner.cli.interrupts import interruptible
 from runner.errors import InputError, suggestion
 
 VERBS = {
@@ -46,12 +47,13 @@ Workloads: prediction, simulation, calibration, vmm, allocator, graph, and yours
   convert DIR        import another simulator's trace    vmm --help     the classic VMM flags
 
 Results go to outputs/<date>/<time>/results.parquet. Read them with pandas or runner.load(folder).
-Exit status: 0 success, 1 a job failed, 2 bad input and nothing was run."""
+Exit status: 0 success, 1 a job failed, 2 bad input and nothing was run, 70 a fault in the runner."""
 
 
 def main(arguments: list[str]) -> int:
     try:
-        status = _dispatch(arguments)
+        with interruptible():
+            status = _dispatch(arguments)
         sys.stdout.flush()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -61,13 +63,34 @@ def main(arguments: list[str]) -> int:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    except Exception as fault:
+        _report_fault(fault, arguments)
+        return os.EX_SOFTWARE
     return status
+
+
+def _report_fault(fault: Exception, arguments: list[str]) -> None:
+    import tempfile
+    import traceback
+
+    details = f"runner {runner.__version__} {arguments}\n{''.join(traceback.format_exception(fault))}"
+    try:
+        descriptor, path = tempfile.mkstemp(".log", "runner-fault-")
+        with os.fdopen(descriptor, "w", errors="backslashreplace") as file:
+            file.write(details)
+        details = f"The traceback is in {path}"
+    except OSError:
+        pass  # then it is printed
+    summary = f"{type(fault).__name__}: {fault}".splitlines()[0]
+    print(f"error: a fault in the runner or a plugin. {summary}\n{details}", file=sys.stderr)
 
 
 def _dispatch(arguments: list[str]) -> int:
     first = arguments[0] if arguments else ""
     if first in VERBS:
-        return int(import_module(f"runner.cli.{VERBS[first]}").main(arguments[1:]))
+        with interruptible():
+            verb = import_module(f"runner.cli.{VERBS[first]}")
+        return int(verb.main(arguments[1:]))
     if first == "help" or {"-h", "--help"} & set(arguments):
         print(HELP)
         return 0
@@ -78,6 +101,7 @@ def _dispatch(arguments: list[str]) -> int:
         raise InputError(
             f"{first} is not a verb. {suggestion(first, VERBS)} To run a workload: workload={first}"
         )
-    from runner.cli import sweep
+    with interruptible():
+        from runner.cli import sweep
 
     return sweep.main(arguments)

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 import yaml
 
+from runner.cli.interrupts import interruptible
 from runner.cli.progress import Machines, SweepProgress, describe
 from runner.cli.tables import show_results
 from runner.errors import InputError
@@ -53,9 +54,10 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
     flags = parser.parse_intermixed_args(arguments)
     terminal = Terminal()
-    for problem in load_plugins(lazily=True):
-        terminal.say(f"warning: {problem}", "yellow")
-    plan = make_plan(flags.overrides, flags.multirun, flags.config_dir)
+    with interruptible():
+        for problem in load_plugins(lazily=True):
+            terminal.say(f"warning: {problem}", "yellow")
+        plan = make_plan(flags.overrides, flags.multirun, flags.config_dir)
     if flags.cfg:
         _show_config(plan, flags.cfg)
         return 0

@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import time
+import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -39,6 +40,9 @@ def keep(run: Run, spec: JobSpec, pipe: int) -> None:
         return
     except (OSError, InputError) as error:
         status = spec.new_status(f"The job could not be run or stored: {error}")
+    except Exception as fault:
+        events.send(pipe, fault=f"{fault!r} in the keeper of job {spec.id}\n{traceback.format_exc()}")
+        return
     events.send(pipe, status=status.to_json())
 
 

@@ -36,6 +36,8 @@ class _Keeper:
         for event in map(json.loads, lines):
             if "status" in event:
                 self.status = Status.from_json(event["status"], "the keeper's report")
+            elif "fault" in event:
+                raise RuntimeError(event["fault"])
             elif "waiting" in event:
                 listener.waiting(self.spec, event["waiting"])
             else:
@@ -80,7 +82,8 @@ def _stop(keepers: list[_Keeper], listener: Listener) -> None:
         with suppress(ProcessLookupError):
             os.kill(keeper.pid, STOP)
     for keeper in keepers:
-        with suppress(ValueError):  # the signal may have cut a read short, in the middle of a line
+        # The signal may have cut a read short, in the middle of a line. And one fault is enough to report.
+        with suppress(ValueError, RuntimeError):
             while keeper.status is None and keeper.relay(listener):
                 pass
         keeper.reap()
