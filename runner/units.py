@@ -16,6 +16,16 @@ _SIZE = re.compile(
 )
 # 1,536 or 1,024k, but not 4096,512 or 1m,512.
 _MAYBE_GROUPED = re.compile(r"(?<!\d)\d{1,3},(?:0\d\d(?!\d)|\d{3}(?![\d.]|\s*[kmgt]))", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:[.,]\d{3})+")
+
+
+def refuse_thousands(text: str) -> None:
+    """For whole numbers, where `1.000` is as likely a thousand as one."""
+    if _THOUSANDS.fullmatch(text.strip()):
+        digits = re.sub("[.,]", "", text.strip())
+        raise InputError(
+            f"{text} may mean {digits}. Write a whole number, and leave out thousands separators."
+        )
 
 
 def parse_size(value: object) -> int:
@@ -24,6 +34,8 @@ def parse_size(value: object) -> int:
     match = _SIZE.fullmatch(text)
     if not match:
         raise InputError(f"{value!r} is not a size. Write bytes, or a number with k, m, g or t, as in 64m.")
+    if not match["prefix"]:
+        refuse_thousands(match["number"])
     exact = Fraction(match["number"].replace("_", "")) * (1 << _POWERS[match["prefix"] or ""])
     if exact < 0:
         raise InputError(f"{value} is negative, and a size cannot be.")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """After Ctrl-C the block ends in KeyboardInterrupt, even if a library swallowed or disguised the first."""
+    """After Ctrl-C the block ends in KeyboardInterrupt, even if a library hid the first."""
     if not callable(signal.getsignal(signal.SIGINT)) or threading.current_thread() != threading.main_thread():
         yield
         return

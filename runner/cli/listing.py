@@ -7,11 +7,12 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from runner.config.options import leaf_annotations, leaf_defaults
+from runner.config.yaml_files import read_yaml
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.plugins.registry import SHARED_KEYS, WORKLOADS, Workload
 from runner.results.terminal import Terminal
 from runner.sweep.composer import Composer
-from runner.sweep.experiment import read_yaml, shipped_experiments
+from runner.sweep.experiment import shipped_experiments
 from runner.sweep.overrides import as_typed
 from runner.units import Size, format_size
 

@@ -11,7 +11,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from runner.errors import InputError, suggestion
-from runner.units import InputPath, Size, parse_sizes
+from runner.units import InputPath, Size, parse_sizes, refuse_thousands
 
 T = TypeVar("T")
 
@@ -190,6 +190,8 @@ def _choose(value: object, choices: Mapping[str, T]) -> T:
 
 
 def _number(value: object, kind: type) -> int | float:
+    if kind is int and isinstance(value, str):
+        refuse_thousands(value)
     try:
         number = Decimal(str(value))
         if kind is float and math.isfinite(number):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.options import build, merged
+from runner.config.yaml_files import read_yaml, with_sections, with_types
 from runner.errors import InputError, suggestion
 from runner.paths import CONF
 from runner.simulator.arch import Arch
@@ -55,18 +56,13 @@ def load_arch(source: str | Path, overrides: Mapping[str, object] | None = None)
 
 
 def _read(source: str | Path, children: tuple[Path, ...]) -> dict[str, Any]:
-    import yaml
-
     path = CONF / "arch" / f"{source}.yaml" if source in PRESETS else Path(source)
     if not path.is_file():
         raise InputError(f"arch={source} is neither a preset nor a file. {suggestion(str(source), PRESETS)}")
     if path in children:
         raise InputError(f"{path} inherits from itself.")
-    try:
-        values = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"{path} cannot be read: {error}") from None
-    if not isinstance(values, dict) or not isinstance(parents := values.pop("defaults", []), list):
+    values = with_types(with_sections(read_yaml(path)))
+    if not isinstance(parents := values.pop("defaults", []), list):
         raise InputError(f"{path} must hold an arch's keys, and may start with `defaults: [h100, _self_]`.")
     inherited: dict[str, Any] = {}
     for parent in parents:

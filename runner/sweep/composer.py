@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from runner.config.options import merged
+from runner.config.yaml_files import read_yaml, with_sections, with_types
 from runner.errors import InputError, suggestion
 from runner.paths import CONF
 from runner.plugins.registry import WORKLOADS
-from runner.sweep.experiment import FastLoader, read_yaml
 from runner.sweep.overrides import flattened, nested
 
 if TYPE_CHECKING:
@@ -39,11 +39,14 @@ class Composer:
         from hydra._internal.utils import create_config_search_path
         from hydra.core.config_search_path import SearchPathQuery
 
+        from runner.sweep.hydra_files import reading_files
+
         with hydra_errors():
             search_path = create_config_search_path(f"file://{CONF}")
         for folder in self._folders:
             search_path.append("runner", f"file://{Path(folder).absolute()}", anchor=SearchPathQuery("main"))
-        return ConfigLoaderImpl(search_path)
+        with reading_files():
+            return ConfigLoaderImpl(search_path)
 
     def root(self, overrides: list[str]) -> "DictConfig":
         """config.yaml with Hydra's own settings and the cluster preset."""
@@ -100,19 +103,22 @@ class Composer:
         for base in bases if isinstance(bases, list) else [bases]:
             if base != "_self_":
                 inherited = merged(inherited, self._named(group, str(base)))
-        return merged(inherited, content)
+        return merged(inherited, with_sections(content))
 
     def _compose(self, name: str, overrides: list[str]) -> "DictConfig":
         from hydra.types import RunMode
 
-        with hydra_errors():
-            return self.loader.load_configuration(name, overrides, RunMode.RUN, from_shell=True)
+        from runner.sweep.hydra_files import reading_files
+
+        loader = self.loader
+        with hydra_errors(), reading_files():
+            return loader.load_configuration(name, overrides, RunMode.RUN, from_shell=True)
 
 
 def _shipped(name: str) -> dict[str, Any]:
     """Empty if conf/ has no such file, or if it is one that Hydra must judge."""
-    with suppress(OSError, ValueError, TypeError, yaml.YAMLError):
-        return dict(yaml.load((CONF / f"{name}.yaml").read_bytes(), FastLoader))
+    with suppress(ValueError):
+        return dict(with_types(read_yaml(CONF / f"{name}.yaml")))
     return {}
 
 

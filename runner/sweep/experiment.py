@@ -7,15 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from runner.config.yaml_files import read_yaml
 from runner.errors import InputError, suggestion
-from runner.files import as_text
 from runner.paths import EXPERIMENTS
 from runner.sweep.overrides import Axis, Grid, flattened
-
-MAX_YAML_BYTES = 1 << 20
-_MAX_YAML_VALUES = 1_000_000
 
 
 @dataclass
@@ -62,56 +57,6 @@ def load_experiment(name: str) -> Experiment:
 def _hydra_line(key: str, value: object) -> str:
     text = value if isinstance(value, str) and re.fullmatch(r"[\w.:/-]+", value) else json.dumps(value)
     return f"{key}={text}" if key.startswith("hydra/") else f"++{key}={text}"
-
-
-class _NoRepeats(yaml.constructor.SafeConstructor):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-class FastLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader), _NoRepeats):  # type: ignore[misc]
-    """For the files of conf/, with the types that Hydra gives them."""
-
-
-class _Loader(yaml.SafeLoader, _NoRepeats):
-    """Leaves scalars but null as they were typed: `010`, `1.10`, `no`."""
-
-
-for _tag in ("int", "float", "bool", "timestamp"):
-    for _loader in (_Loader, FastLoader) if _tag == "timestamp" else (_Loader,):
-        _loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
-
-
-def read_yaml(file: Path) -> dict[str, Any]:
-    try:
-        if file.stat().st_size > MAX_YAML_BYTES:
-            raise InputError(f"{file} is larger than the limit for a config file, 1 MiB.")
-        with file.open("rb") as raw:
-            content = yaml.load(as_text(raw, sample=MAX_YAML_BYTES).read(), _Loader)
-    except (OSError, yaml.YAMLError, RecursionError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        raise InputError(f"{file}{f', line {mark.line + 1}' if mark else ''}: {problem}") from None
-    if not isinstance(content, dict):
-        raise InputError(f"{file} must hold `key: value` lines.")
-    _refuse_alias_blowup(content, file)
-    return content
-
-
-def _refuse_alias_blowup(content: object, file: Path) -> None:
-    pending = [content]
-    for _ in range(_MAX_YAML_VALUES):
-        if not pending:
-            return
-        if isinstance(node := pending.pop(), dict | list):
-            pending.extend(node.values() if isinstance(node, dict) else node)
-        if len(pending) > _MAX_YAML_VALUES:
-            break
-    raise InputError(f"{file}: its aliases expand to more than {_MAX_YAML_VALUES:,} values.")
 
 
 def _grid(content: Mapping[str, Any], place: str) -> Grid:

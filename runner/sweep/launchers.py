@@ -5,6 +5,7 @@ import pickle
 import signal
 import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,11 +71,13 @@ class _Task:
 
 def run_with_launcher(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> None:
     """The launcher blocks until all tasks have ended, so it gets a process, and this one reports."""
-    with tempfile.TemporaryDirectory(prefix=".launch-", dir=run.folder, ignore_cleanup_errors=True) as name:
-        folder = Path(name)
+    with ExitStack() as scratch:
+        folder = _scratch_folder(scratch, run.folder)
+        # Submitit would expand a % in the path. Its launcher that comes here runs on this machine.
+        own_folder = _scratch_folder(scratch, None) if "%" in str(folder) else folder
         for index, spec in enumerate(specs):
             (folder / f"{index}.job").write_bytes(pickle.dumps(spec))
-        launcher = processes.fork(lambda: _launch(run, len(specs), plan, folder), signal.SIGKILL)
+        launcher = processes.fork(lambda: _launch(run, len(specs), plan, folder, own_folder), signal.SIGKILL)
         ended = False
         try:
             while not ended:
@@ -90,8 +93,13 @@ def run_with_launcher(run: Run, specs: list[JobSpec], plan: Plan, listener: List
                 os.waitpid(launcher, 0)
 
 
-def _launch(run: Run, count: int, plan: Plan, folder: Path) -> None:
-    os.environ["RUNNER_LAUNCH_FOLDER"] = str(folder)  # spares the path Hydra's quoting rules
+def _scratch_folder(stack: ExitStack, parent: Path | None) -> Path:
+    made = tempfile.TemporaryDirectory(prefix=".launch-", dir=parent, ignore_cleanup_errors=True)
+    return Path(stack.enter_context(made))
+
+
+def _launch(run: Run, count: int, plan: Plan, folder: Path, own_folder: Path) -> None:
+    os.environ["RUNNER_LAUNCH_FOLDER"] = str(own_folder)  # spares the path Hydra's quoting rules
     # This process ends with no exit handlers, so joblib's tracker removes its semaphores, and would say so.
     filters = [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker:UserWarning"]
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))

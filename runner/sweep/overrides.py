@@ -11,14 +11,13 @@ from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Any
 
+from runner.config.yaml_files import GROUPED_NUMBER
 from runner.errors import InputError
 
 MAX_JOBS = 50_000
 _PATH_KEYS = ("output", "csv", "experiment")
 _WORD = re.compile(r"(?!(?:null|true|false)$)[\w./-]+", re.ASCII | re.IGNORECASE)
 _KEY = re.compile(r"\+{0,2}([A-Za-z_][\w/-]*(?:\.[\w-]+)*)")
-# 1,000 or 1,048,576: nobody starts a sweep's next value with a 0.
-_GROUPED_NUMBER = re.compile(r"(?<![\w.])[1-9]\d{0,2}(?:,\d{3})*,0\d\d(?!\d)")
 
 Axis = list[dict[str, Any]]  # the points of one axis; a zipped axis sets several keys at each
 
@@ -134,7 +133,7 @@ def _parse_grammar(key: str, text: str) -> list[Any]:
         if re.match(r"""[\[{'"]|\w+\(""", text):
             raise InputError(f"{key}={text} is malformed: {str(error).splitlines()[0]}") from None
         return [text]  # a path or a command with characters that the grammar does not have
-    if _GROUPED_NUMBER.search(text) and not re.search("['\"]", text):
+    if GROUPED_NUMBER.search(text) and not re.search("['\"]", text):
         raise InputError(f"{key}={text} would be read as several values. Leave out thousands separators.")
     if not parsed.is_sweep_override():
         return [_number_or_text(parsed.value(), text)]

@@ -1,5 +1,7 @@
 """From a command line's overrides to the list of jobs, all validated before the first starts."""
 
+import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +15,15 @@ from runner.plugins.registry import WORKLOADS, Workload
 from runner.sweep.composer import Composer, interpolated, is_file_choice, plain
 from runner.sweep.experiment import Experiment, load_experiment
 from runner.sweep.identity import job_id
-from runner.sweep.overrides import MAX_JOBS, Grid, as_typed, flattened, parse_overrides, too_many_jobs
+from runner.sweep.overrides import (
+    MAX_JOBS,
+    Grid,
+    as_typed,
+    flattened,
+    override,
+    parse_overrides,
+    too_many_jobs,
+)
 from runner.sweep.resolver import Resolved, Resolver, accepts, keys_of
 from runner.sweep.shared_keys import RUN_KEYS, RunOptions, repeats, run_options
 from runner.sweep.spec import JobSpec
@@ -23,6 +33,7 @@ if TYPE_CHECKING:
     from omegaconf import DictConfig
 
 _SINGLE_KEYS = (*RUN_KEYS, "experiment", "cluster")
+_REFERENCE = re.compile(r"(?<!\\)\$\{\s*([\w.]+)\s*\}")
 
 
 @dataclass(frozen=True)
@@ -40,18 +51,26 @@ class Plan:
 
 
 def make_plan(lines: Sequence[str], multirun: bool = True, config_folders: Sequence[Path] = ()) -> Plan:
-    given, for_hydra = parse_overrides(lines)
+    given, for_hydra = parse_overrides(map(_with_path_quoted, lines))
     single = _take_single_values(given)
     experiment = load_experiment(single["experiment"]) if single.get("experiment") else Experiment()
     single = {key: experiment.values.pop(key) for key in _SINGLE_KEYS if key in experiment.values} | single
     for key, values in given.items():
         if len(values) > 1 and not (multirun or experiment.folder):
-            raise InputError(f"{key} has {len(values)} values, which is a sweep: add -m. A list is [a,b].")
+            raise InputError(
+                f"{key} has {len(values)} values, which is a sweep: add -m. A list is [a,b], and "
+                f"one value with a comma is \"{key}='a,b'\"."
+            )
 
     composer = Composer(config_folders)
     cluster = [f"cluster={single['cluster']}"] if single.get("cluster") else []
     base, root = composer.base([*cluster, *experiment.for_hydra, *for_hydra])
-    options = run_options(interpolated(base | single))
+    of_run = {key: value for key, value in (base | single).items() if key in RUN_KEYS}
+    base = {
+        key: value for key, value in base.items() if not (key in of_run and _REFERENCE.search(str(value)))
+    }
+    refers_to_keys = any(_REFERENCE.search(str(value)) for value in of_run.values())
+    options = None if refers_to_keys else run_options(interpolated(base | single))
 
     command_line = Grid([[{key: value} for value in values] for key, values in given.items()])
     defaults = Grid([[{key: value}] for key, value in experiment.values.items()])
@@ -67,11 +86,12 @@ def make_plan(lines: Sequence[str], multirun: bool = True, config_folders: Seque
         _refuse_unused(experiment.values, everyone)
         for grid, workloads in zip(experiment.grids, chosen, strict=True):
             _refuse_unused(grid.keys(), workloads)
-    if options.csv and not any(workload.api_metrics for workload in everyone):
+    if of_run["csv"] and not any(workload.api_metrics for workload in everyone):
         raise InputError("csv is set, but no chosen workload writes the classic CSV. Remove it.")
 
     points = [point for grid in grids for point in grid.points()]
     resolved = [resolver.resolve(point) for point in points]
+    options = options or run_options(interpolated(_referred_to(of_run, resolved) | single | of_run))
     idle = [key for key in given if not any(_shapes(key, job) for job in resolved)]
     notices = [
         *resolver.notices,
@@ -99,15 +119,52 @@ def _take_single_values(given: dict[str, list[Any]]) -> dict[str, Any]:
     return {key: given.pop(key)[0] for key in _SINGLE_KEYS if key in given}
 
 
-def _anchored(grid: Grid, folder: Path | None) -> Grid:
-    """An experiment's relative input paths are taken from its own folder, where they exist there."""
-    if folder is None:
-        return grid
+def _with_path_quoted(line: str) -> str:
+    """A comma in the name of an existing file makes no sweep, unless each part is a file too."""
+    key, _, text = line.partition("=")
+
+    def exists(name: str) -> bool:
+        return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111 - they never raise
+
+    is_one = "," in text and exists(text) and not all(map(exists, text.split(",")))
+    return override(key, text) if is_one and _takes_path(key.lstrip("+"), text) else line
+
+
+def _referred_to(of_run: dict[str, Any], resolved: list[Resolved]) -> dict[str, Any]:
+    """The values that keys such as `csv=t${threads}.csv` name. All jobs must agree on them."""
+    found: dict[str, Any] = {}
+    for key, value in of_run.items():
+        for name in set(_REFERENCE.findall(str(value))) - set(_SINGLE_KEYS):
+            known = (job for job in resolved if name in job.values or name in job.spec.config)
+            values = [job.values.get(name, job.spec.config.get(name)) for job in known]
+            if len(set(map(str, values))) > 1:
+                raise InputError(
+                    f"{key}={value} depends on {name}, which differs between the jobs, but {key} applies to "
+                    f"the whole run. Leave ${{{name}}} out, or run a command for each value."
+                )
+            found |= {name: values[0]} if values else {}
+    return found
+
+
+def _takes_path(key: str, value: str) -> bool:
+    inputs, groups = _path_keys()
+    return key in inputs or (key in groups and is_file_choice(value))
+
+
+def _path_keys() -> tuple[set[str], set[str]]:
+    """The options that name input files, and the keys that choose a YAML file."""
     options = [
         pair for workload in all_workloads() for pair in leaf_annotations(workload.options, "workload")
     ]
     inputs = {key for key, annotation in options if _mentions(annotation, InputPath)}
-    groups = {"preset", "workload"}.union(*(workload.groups for workload in all_workloads()))
+    return inputs, {"preset", "workload"}.union(*(workload.groups for workload in all_workloads()))
+
+
+def _anchored(grid: Grid, folder: Path | None) -> Grid:
+    """An experiment's relative input paths are taken from its own folder, where they exist there."""
+    if folder is None:
+        return grid
+    inputs, groups = _path_keys()
 
     def anchor(key: str, value: Any) -> Any:
         if isinstance(value, list):

@@ -30,6 +30,7 @@ class Resolved:
     identity: dict[str, Any]
     repeats: int
     ignored: frozenset[str]
+    values: Mapping[str, Any]  # as configured
 
 
 @dataclass
@@ -142,7 +143,7 @@ class Resolver:
             code=self._code(workload.name),
             group_digests=description.group_digests,
         )
-        return Resolved(spec, description.identity, shared_keys.repeats(values), ignored)
+        return Resolved(spec, description.identity, shared_keys.repeats(values), ignored, values)
 
     def _layered(
         self, workload: Workload, from_file: dict[str, Any], point: Mapping[str, Any]

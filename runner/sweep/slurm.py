@@ -97,7 +97,9 @@ def _submit(executor: Any, task: _Task, batch: list[JobSpec]) -> list[Any]:
 
 
 def _executor(run: Run, config: DictConfig, threads: int) -> Any:
-    config.hydra.sweep.dir = str(run.folder).replace("${", r"\${")
+    # Submitit and Slurm would expand a % in the path, and every node must see the folder.
+    folder = next(place for place in (run.folder, *run.folder.parents) if "%" not in str(place))
+    config.hydra.sweep.dir = str(folder).replace("${", r"\${")
     with hydra_errors():
         settings: Any = OmegaConf.to_container(config.hydra.launcher, resolve=True)
     del settings["_target_"]

@@ -24,7 +24,7 @@ def swallowed():
 def in_the_keeper():
     runner.sweep.attempts.store = lambda *_: 1 / 0
 
-runner.register("mine", uses=[], check=lambda *_: {})(lambda options, job: None)
+runner.register("mine", uses=[], ignores=lambda _: {} or ())(lambda options, job: None)
 """
 
 
