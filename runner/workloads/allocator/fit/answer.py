@@ -25,7 +25,7 @@ def give_answer(job: "runner.Job", model: Model, trials: Sequence[Trial], limit:
         job.answer(
             "The recording ends in a failed request. The rest of the program is unknown, and may need more."
         )
-    job.answer(_need(first))
+    job.answer(_need(history, first))
     if advice := _advice(history, trials, limit):
         job.answer(advice)
     job.answer("Modelled on PyTorch 2.11's allocator. Each kind of setting has matched real runs on an H100.")
@@ -91,9 +91,10 @@ def _cause(history: History, trial: Trial, limit: Limit) -> str:
     return f"The cause is fragmentation: {' and '.join([f'only {format_size(live)} is live then', *parts])}."
 
 
-def _need(trial: Trial) -> str:
+def _need(history: History, trial: Trial) -> str:
     need = trial.need
-    sentence = f"The smallest safe capacity with {_named(trial)} is {_minimum(trial)}."
+    scope = "For the recorded part alone, the" if history.ends_in_failure else "The"
+    sentence = f"{scope} smallest safe capacity with {_named(trial)} is {_minimum(trial)}."
     if _at_least(need.lowest_fit) == _at_least(need.minimum):
         return sentence
     return f"{sentence} Some down to {_at_least(need.lowest_fit)} run by luck, and others between fail."
@@ -147,6 +148,11 @@ def _tabulate_holders(job: "runner.Job", history: History) -> None:
     for label, size, blocks in rows:
         cells = {"live": format_size(size), "share": f"{size / total:.0%}", "blocks": f"{blocks:,}"}
         job.tabulate(f"What holds the peak of {format_size(total)}", cells, row=label)
+    if total > 1.01 * history.peak_needed_bytes:
+        job.answer(
+            f"Only {format_size(history.peak_needed_bytes)} must fit at once. The peak also holds freed "
+            "blocks that another stream still uses, and PyTorch waits for those before it fails."
+        )
 
 
 def _subject(history: History) -> str:
