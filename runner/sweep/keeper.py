@@ -23,6 +23,7 @@ from runner.sweep.inputs import Watch
 from runner.sweep.leases import Lease, claim_job
 from runner.sweep.spec import JobSpec, Run
 from runner.sweep.worker import Assignment, work
+from runner.units import WritablePath
 
 STOP = signal.SIGRTMIN  # from the sweep, or from the kernel when the sweep has died
 _INTERRUPTS = (STOP, signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2)
@@ -72,6 +73,8 @@ def _run_once(run: Run, spec: JobSpec, pipe: int) -> Status:
             status = _supervise(run, spec, lease, pipe, interrupts)
             try:
                 watch.check_again()
+                if (staging / "results.parquet").exists():
+                    _check_writable_inputs(run, spec)
             except InputError as change:
                 status = _without_rows(run, spec, str(change))
         else:
@@ -114,6 +117,18 @@ def _supervise(run: Run, spec: JobSpec, lease: Lease, pipe: int, interrupts: set
     if signal.sigtimedwait(interrupts, 0):  # the signal that killed the worker went to all of us
         raise _Interrupted
     return _without_rows(run, spec, f"The job's process {ending}.")
+
+
+def _check_writable_inputs(run: Run, spec: JobSpec) -> None:
+    """By running, the workload may have learned that it only reads some of them."""
+    workload = find_workload(spec.workload)
+    if not (workload.inputs and spec.writable_inputs):
+        return
+    paths = workload.inputs(build(workload.options, spec.options, "workload"))
+    only_read = {Path(path).absolute() for path in paths if not isinstance(path, WritablePath)}
+    for one in spec.writable_inputs:
+        if one.path in only_read:
+            one.check(run.csv, None)
 
 
 def _without_rows(run: Run, spec: JobSpec, error: str) -> Status:

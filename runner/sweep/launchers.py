@@ -1,10 +1,12 @@
 """Running jobs through a Hydra launcher. Each task starts a keeper, so isolation is the same as locally."""
 
+import multiprocessing
 import os
 import pickle
 import signal
 import tempfile
 import time
+import traceback
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,7 +63,12 @@ class _Task:
         if (self.folder / "stop").exists():
             return
         spec = pickle.loads((self.folder / f"{config.job_index}.job").read_bytes())
-        status = run_one(self.run, spec)
+        try:
+            status = run_one(self.run, spec)
+        except Exception as fault:
+            (self.folder / "fault").write_text(f"{fault}\n{traceback.format_exc()}")
+            (self.folder / "stop").touch()
+            return
         if self.fail_fast and status.state == "failed":
             (self.folder / "stop").touch()
         scratch = self.folder / f"{config.job_index}.tmp"
@@ -87,6 +94,8 @@ def run_with_launcher(run: Run, specs: list[JobSpec], plan: Plan, listener: List
                     listener.ended(specs[int(file.stem)], Status.from_json(file.read_bytes(), file))
                     file.unlink()
                 listener.tick()
+            if (folder / "fault").exists():
+                raise RuntimeError((folder / "fault").read_text())
         finally:
             if not ended:
                 os.kill(launcher, signal.SIGKILL)
@@ -108,5 +117,10 @@ def _launch(run: Run, count: int, plan: Plan, folder: Path, own_folder: Path) ->
     task = _Task(run, folder, os.getpid(), plan.options.fail_fast)
     context = HydraContext(plan.composer.loader, Callbacks(config))
     launcher = Plugins.instance().instantiate_launcher(context, task, config)
-    for result in launcher.launch([[f"+job_index={index}"] for index in range(count)], 0):
-        _ = result.return_value  # raises what the task raised
+    try:
+        for result in launcher.launch([[f"+job_index={index}"] for index in range(count)], 0):
+            _ = result.return_value  # raises what the task raised
+    finally:
+        # One of joblib's that got no task would idle for minutes, holding the command's output open.
+        for process in multiprocessing.active_children():
+            process.terminate()

@@ -120,9 +120,11 @@ class Resolver:
             values_in_group = typed.leaves(built, key).values()
             inputs += [self._input(path, False) for value in values_in_group for path in _input_paths(value)]
         self._check(workload, options, replace(settings, groups=groups), device, pin)
+        writable: list[Input] = []
         if workload.inputs and (paths := list(workload.inputs(options))):
-            fixed = (Path(path).absolute() for path in paths if not isinstance(path, WritablePath))
-            inputs += [self._input(path, True) for path in fixed]
+            for path in paths:
+                kind_of_input = writable if isinstance(path, WritablePath) else inputs
+                kind_of_input.append(self._input(Path(path).absolute(), True))
             description.identity["inputs"] = [content_digest(Path(path).absolute()) for path in paths]
         spec = JobSpec(
             id="",
@@ -140,6 +142,7 @@ class Resolver:
             size_keys=tuple(description.size_keys),
             columns=_columns(workload, description),
             inputs=tuple(inputs),
+            writable_inputs=tuple(writable),
             code=self._code(workload.name),
             group_digests=description.group_digests,
         )

@@ -27,6 +27,7 @@ class JobSpec:
     size_keys: tuple[str, ...]
     columns: JobColumns
     inputs: tuple[Input, ...] = ()
+    writable_inputs: tuple[Input, ...] = ()
     code: dict[str, str] = field(default_factory=dict)  # as `describe_code` gives it, when planned
     group_digests: dict[str, str] = field(default_factory=dict)  # of files such as the arch's
     redo_stale: bool = False

@@ -44,7 +44,7 @@ def parse_command(line: str) -> tuple[str, ...]:
 
 
 def _is_code(path: Path) -> bool:
-    """Any other file may be the program's output. Some file systems call every file executable."""
+    """Some file systems call every file executable."""
     with suppress(OSError), path.open("rb") as file:
         return path.suffix == ".py" or (
             os.access(path, os.X_OK) and file.read(4).startswith((b"\x7fELF", b"#!"))
@@ -72,6 +72,14 @@ class App:
     settings: tuple[object, ...]  # what else makes one recording of it differ from another
 
     def files(self) -> list[Path]:
+        """Data may be the program's output, until a run has left it alone."""
+        only_read = (self.cached() and self._only_read(self._home())) or ()
+        return [
+            path if str(path) in only_read or _is_code(path) else runner.WritablePath(path)
+            for path in self._named_files()
+        ]
+
+    def _named_files(self) -> list[Path]:
         """What a recording depends on: the files that the command names, and a script's neighbours."""
         pieces = {piece for word in self.command for piece in (word, *re.split(r"[\s=]", word))}
         for flag, module in pairwise(self.command):
@@ -82,7 +90,7 @@ class App:
         found = {Path(name).absolute() for name in names}
         for script in [path for path in found if path.suffix == ".py"]:
             found.update(filter(Path.is_file, script.parent.glob("*.py")))
-        return [path if _is_code(path) else runner.WritablePath(path) for path in sorted(found)]
+        return sorted(found)
 
     def cached(self) -> Path | None:
         home = self._home()
@@ -100,6 +108,7 @@ class App:
             if not self.cached():
                 before = self._stamps()
                 (home / "inputs.json").unlink(missing_ok=True)
+                (home / "only_read.json").unlink(missing_ok=True)
                 shutil.rmtree(home / "trace", ignore_errors=True)
                 record(home / "trace")
                 self._remember_inputs(home, before)
@@ -120,11 +129,22 @@ class App:
         code = {
             name: stamp for name, stamp in before.items() if name.endswith(".py") or os.access(name, os.X_OK)
         }
-        with replacing(home / "inputs.json") as scratch:
-            scratch.write_text(json.dumps(self._stamps() | code))
+        now, earlier = self._stamps(), self._only_read(home)
+        only_read = [
+            name for name in (before if earlier is None else earlier) if now.get(name) == before.get(name)
+        ]
+        for name, content in (("only_read.json", only_read), ("inputs.json", now | code)):
+            with replacing(home / name) as scratch:
+                scratch.write_text(json.dumps(content))
+
+    @staticmethod
+    def _only_read(home: Path) -> list[str] | None:
+        with suppress(OSError, ValueError):
+            return list(json.loads((home / "only_read.json").read_bytes()))
+        return None
 
     def _stamps(self) -> dict[str, list[int]]:
-        return {str(path): [path.stat().st_size, path.stat().st_mtime_ns] for path in self.files()}
+        return {str(path): [path.stat().st_size, path.stat().st_mtime_ns] for path in self._named_files()}
 
     def _home(self) -> Path:
         key = repr((runner.__version__, str(Path.cwd()), self.command, *self.settings))

@@ -88,7 +88,11 @@ def test_a_job_whose_input_changes_fails_and_has_no_rows(rewrite, in_folder):
     assert runner.load("run").empty
 
 
-@pytest.mark.parametrize(("kind", "status"), [("Path", 1), ("runner.WritablePath", 0)])
+@pytest.mark.parametrize(
+    ("kind", "status"),
+    [("Path", 1), ("runner.WritablePath", 0), ("(runner.WritablePath if orders('result')[1:] else Path)", 1)],
+    ids=["read", "written", "found to be only read"],
+)
 def test_only_an_input_that_is_declared_writable_may_be_written(kind, status):
     declared = SOURCE.replace("uses=[]", f"uses=[], inputs=lambda options: [{kind}('result')]")
     Path("plugin.py").write_text(declared + "    Path('result').write_text(job.id)\n")

@@ -93,3 +93,8 @@ def test_the_gpu_preset_asks_for_a_gpu_and_never_falls_back_to_the_host(tmp_path
 def test_a_refused_submission_is_explained(tmp_path):
     printed = run_runner("cluster=slurm_cpu", "hydra.launcher.partition=nowhere", cwd=tmp_path, status=2)
     assert "nvalid partition" in printed
+
+
+def test_a_percent_sign_in_the_output_is_not_expanded(tmp_path):
+    run_runner("sizes=1m", "iters=2", "cluster=slurm_cpu", "output=run_%j", cwd=tmp_path)
+    assert len(runner.load(tmp_path / "run_%j")) == 9

@@ -118,9 +118,15 @@ def test_a_bad_command_is_explained(line, message):
         needs_gpu(options(app=line))
 
 
-def test_the_code_that_a_command_names_must_stay_and_its_other_files_may_be_written():
-    for name in ("main.py", "result"):
+def test_a_data_file_may_be_written_until_a_run_has_left_it_alone():
+    for name in ("main.py", "data", "result"):
         Path(name).write_text("old")
-        Path(name).chmod(0o755)
-    files = input_files(options(app="./app main.py --out=result"))
-    assert [file.name for file in files if isinstance(file, WritablePath)] == ["result"]
+    Path("data").chmod(0o755)
+    app = "./app main.py data --out=result"
+
+    def writable():
+        return [file.name for file in input_files(options(app=app)) if isinstance(file, WritablePath)]
+
+    assert writable() == ["data", "result"]
+    simulate(app=app, validate=True)
+    assert writable() == ["result"]
