@@ -2,7 +2,7 @@
 
     python experiments/prediction/compare.py FOLDER
 
-FOLDER holds a recording from an H100 for each program of models.py, under its name.
+FOLDER holds recordings from an H100 of the programs of models.py, each under its name.
 measured/ has the real times.
 """
 
@@ -43,7 +43,7 @@ def against_the_h200(folder):
     )
     print("| program | real H100, µs | real H200, µs | predicted | same as the H100 | roofline |")
     errors, steps = [], []
-    for name in (name for name in h200 if (folder / name).is_dir()):
+    for name in (name for name in h200 if (folder / name / "recording.json").exists()):
         result, real = predicted(folder / name, "h200"), h200[name]["gpu_time"]
         guesses = (result.gpu_time, result.measured_gpu_time, by_roofline(result))
         errors.append([guess / real - 1 for guess in guesses])
