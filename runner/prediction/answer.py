@@ -59,7 +59,10 @@ def checked(result: Prediction) -> str:
     for check in json.loads(CHECKS.read_bytes()):
         is_pair = check["from"] == source and result.source == load_arch(source)
         if is_pair and result.target == load_arch(check["to"]):
-            return f"GPU time of {check['against']}: {check['worst_error']:.0%} off at worst"
+            unchecked = (
+                "; the modelled share never" if result.share(lambda one: one.method == "modelled") else ""
+            )
+            return f"GPU time of {check['against']}: {check['worst_error']:.1%} off at worst{unchecked}"
     return "never"
 
 

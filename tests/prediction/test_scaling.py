@@ -80,6 +80,7 @@ def test_a_missing_type_is_priced_as_plain_arithmetic_and_too_little_memory_is_n
 
 def test_a_changed_preset_no_longer_counts_as_checked(products):
     assert "off at worst" in checked(ratio(products, "h200")[1])
+    assert checked(ratio(products, "a100_pcie_40gb")[1]).endswith("the modelled share never")
     assert checked(ratio(products, "h200", **{"l2.size": "30m"})[1]) == "never"
 
 
