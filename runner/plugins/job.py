@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner.errors import InputError
-from runner.results.recorder import FROM_UNIT, NUMBERS, Recorder
+from runner.results.schema import FROM_UNIT, NUMBERS
 from runner.results.status import Status
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from runner.device import Device, Gpu, GpuInfo
+    from runner.results.recorder import Recorder
     from runner.timing import CallProgram, Timings
 
 _log = logging.getLogger("runner")
@@ -41,7 +42,7 @@ class Job:
         self,
         settings: Settings,
         status: Status,
-        recorder: Recorder,
+        recorder: "Recorder",
         folder: Path,
         device: "Device | None",
         cpus: Sequence[int],

@@ -27,10 +27,8 @@ from runner.results.parquet import (
     in_groups,
     stamped,
 )
-from runner.results.schema import Scalar
+from runner.results.schema import FROM_UNIT, NUMBERS, Scalar
 
-FROM_UNIT = "from the unit"  # the default of `better` and `timer`
-NUMBERS = (int, float)
 _SAMPLES_PER_GROUP = 1 << 18
 _PERCENTS = (0, 50, 95, 99, 100)
 _TIMED_UNITS = ("us", "B/s", "1/s")

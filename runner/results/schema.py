@@ -8,6 +8,8 @@ from functools import lru_cache
 from runner.errors import InputError
 
 FORMAT_VERSION = 1
+FROM_UNIT = "from the unit"  # the default of `better` and `timer`
+NUMBERS = (int, float)
 
 Scalar = bool | int | float | str | None
 
