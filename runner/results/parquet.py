@@ -49,6 +49,11 @@ def stamped(layout: pa.Schema, extra: Mapping[bytes, str] | None = None) -> pa.S
     return layout.with_metadata({VERSION_KEY: str(FORMAT_VERSION), b"pandas": pandas_note, **(extra or {})})
 
 
+def summary_writer(path: Path, layout: pa.Schema) -> pq.ParquetWriter:
+    """Each column's minimum and maximum would take a third of the time, and nothing here reads them."""
+    return pq.ParquetWriter(path, layout, write_statistics=False, write_batch_size=ROWS_PER_GROUP)
+
+
 def arrow_array(cells: Sequence[Any], kind: type, codes: ArrayLike) -> pa.Array:
     """`cells[code]` for each code. `pa.array` would import pandas, which takes longer than a small job."""
     places = np.asarray(codes)

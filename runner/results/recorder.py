@@ -26,6 +26,7 @@ from runner.results.parquet import (
     arrow_numbers,
     in_groups,
     stamped,
+    summary_writer,
 )
 from runner.results.schema import FROM_UNIT, NUMBERS, Scalar
 
@@ -122,7 +123,7 @@ class Recorder:
         own = {name: _common_type([case.get(name) for case in self._cases]) for name in added}
         types = {**schema.LEADING_COLUMNS, **own, **self._job.types, **schema.TRAILING_COLUMNS}
         layout = stamped(pa.schema({name: ARROW_TYPES[kind] for name, kind in types.items()}))
-        with pq.ParquetWriter(path, layout) as writer:
+        with summary_writer(path, layout) as writer:
             for start in range(0, len(self), ROWS_PER_GROUP):
                 rows = np.arange(start, min(start + ROWS_PER_GROUP, len(self)))
                 varying = self._statistics(rows) | {

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from runner.errors import InputError
 from runner.files import locked, replacing
@@ -24,6 +23,7 @@ from runner.results.parquet import (
     read_parts,
     read_table,
     stamped,
+    summary_writer,
 )
 from runner.results.status import job_folders
 
@@ -71,7 +71,7 @@ def write_merged(run: Path) -> None:
             return
         tables = _merged(files)
         layout = stamped(next(tables).schema, {_SOURCES_KEY: fingerprint})
-        with replacing(run / "results.parquet") as scratch, pq.ParquetWriter(scratch, layout) as writer:
+        with replacing(run / "results.parquet") as scratch, summary_writer(scratch, layout) as writer:
             for table in tables:
                 writer.write_table(table)
 
