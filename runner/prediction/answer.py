@@ -56,9 +56,10 @@ def checked(result: Prediction) -> str:
     if result.target == result.source:
         return "the recording GPU"
     source = nearest_preset(result.recording.timeline.gpu)
+    if result.source != load_arch(source):
+        return "never"
     for check in json.loads(CHECKS.read_bytes()):
-        is_pair = check["from"] == source and result.source == load_arch(source)
-        if is_pair and result.target == load_arch(check["to"]):
+        if check["from"] == source and result.target == load_arch(check["to"]):
             unchecked = (
                 "; the modelled share never" if result.share(lambda one: one.method == "modelled") else ""
             )

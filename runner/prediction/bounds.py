@@ -19,8 +19,9 @@ def _slowdowns(arch: Arch) -> Needs:
 
 def throttled(microseconds: float, needs: Needs, arch: Arch) -> float:
     """The clock falls with the load, and the time follows the clock as far as the load sets it."""
-    loads = {unit: min(1, needs.get(unit, 0) / microseconds) for unit in _slowdowns(arch)}
-    return microseconds * max(1 + loads[unit] ** 2 * (most - 1) for unit, most in _slowdowns(arch).items())
+    slowdowns = _slowdowns(arch)
+    loads = {unit: min(1, needs.get(unit, 0) / microseconds) for unit in slowdowns}
+    return microseconds * max(1 + loads[unit] ** 2 * (most - 1) for unit, most in slowdowns.items())
 
 
 def least_time(measured: float, needs: Needs, target_needs: Needs) -> float:
@@ -36,7 +37,8 @@ def sustained(needs: Needs, arch: Arch) -> Needs:
     """Without the traffic on the chip, which depends on tiles that the target will not use."""
     kept = {unit: time for unit, time in needs.items() if unit not in (units.L2, units.SHARED)}
     kept[units.TENSOR] = kept.get(units.TENSOR, 0) / _BEST_EFFICIENCY
-    return {unit: time * _slowdowns(arch).get(unit, 1) for unit, time in kept.items()}
+    slowdowns = _slowdowns(arch)
+    return {unit: time * slowdowns.get(unit, 1) for unit, time in kept.items()}
 
 
 def modelled(microseconds: float, needs: Needs, target_needs: Needs, clock_ratio: float) -> float:

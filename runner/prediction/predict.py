@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from runner.prediction.cards import recording_arch
 from runner.prediction.recording import Recording
@@ -16,7 +17,7 @@ _LINK_EFFICIENCY = 0.8  # what PCIe's packets leave of the rate at the pins
 
 @dataclass(frozen=True)
 class Prediction:
-    """Times are microseconds."""
+    """Its own times are microseconds, and those of its schedules nanoseconds."""
 
     recording: Recording
     source: Arch
@@ -31,7 +32,7 @@ class Prediction:
     def measured_gpu_time(self) -> float:
         return sum(scale.group.nanoseconds for scale in self.scales) / 1e3
 
-    @property
+    @cached_property
     def gpu_time(self) -> float:
         return sum(scale.microseconds for scale in self.scales)
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import runner
+from runner.prediction.recording import INDEX_NAME, open_recording, save
 from runner.simulator import Arch
 from runner.workloads.prediction import planning
-from runner.workloads.prediction.options import INDEX_NAME, Options
+from runner.workloads.prediction.options import Options
 
 if TYPE_CHECKING:
     from runner.prediction.predict import Prediction
@@ -30,7 +31,6 @@ def prediction(options: Options, job: runner.Job) -> None:
     """Measure a program on this GPU, and predict it on another."""
     from runner.prediction import answer, caveats, timeline_views
     from runner.prediction.predict import predict
-    from runner.prediction.recording import open_recording, save
 
     recording = open_recording(_recorded(options, job))
     if options.save and not planning.is_saved(options.save, recording.folder):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from runner import InputError, InputPath
 from runner.paths import EXPERIMENTS
+from runner.prediction.recording import INDEX_NAME
 from runner.workloads.app import App, parse_command
 
-INDEX_NAME = "recording.json"
 SHIPPED = EXPERIMENTS / "prediction" / "llama_1b_decode"
 
 

@@ -3,15 +3,13 @@
 import filecmp
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from runner import InputError, Settings
+from runner.prediction.recording import INDEX_NAME, open_recording
+from runner.prediction.timeline import Card
 from runner.simulator import choose_preset
 from runner.workloads.app import recording_gpu
-from runner.workloads.prediction.options import INDEX_NAME, Options
-
-if TYPE_CHECKING:
-    from runner.prediction.timeline import Card
+from runner.workloads.prediction.options import Options
 
 
 def choose_arch(options: Options) -> str:
@@ -46,7 +44,5 @@ def is_saved(folder: Path, recording: Path | None) -> bool:
 
 
 @lru_cache(maxsize=16)  # A sweep asks about the same recording for every job.
-def _card(folder: Path) -> "Card":
-    from runner.prediction.recording import open_recording
-
+def _card(folder: Path) -> Card:
     return open_recording(folder).timeline.gpu
