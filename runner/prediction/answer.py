@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, get_args
 
 from runner.paths import EXPERIMENTS
 from runner.prediction.cards import is_held_back, nearest_preset
-from runner.prediction.labels import label_kernels
 from runner.prediction.predict import Prediction
 from runner.prediction.scaling import Method, Scale
 from runner.results.display import counted, format_value
@@ -76,12 +75,8 @@ def _methods(result: Prediction) -> str:
 
 
 def _tabulate_kernels(result: Prediction, job: "Job") -> None:
-    by_name = defaultdict(list)
-    for scale in result.scales:
-        by_name[scale.group.kernel.name].append(scale)
-    names = sorted(by_name, key=lambda name: -_measured(by_name[name]))
-    labels = label_kernels(names)
-    rows = {labels[name]: by_name[name] for name in names[:_KERNELS_SHOWN]}
+    by_name, names = result.by_kernel, list(result.by_kernel)
+    rows = {result.labels[name]: by_name[name] for name in names[:_KERNELS_SHOWN]}
     if rest := names[_KERNELS_SHOWN:]:
         rows[f"({counted(len(rest), 'other')})"] = [scale for name in rest for scale in by_name[name]]
     for number, (label, scales) in enumerate(rows.items()):

@@ -1,10 +1,12 @@
 """A recording on a target GPU: each launch's duration, and the step that they make."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from runner.prediction.cards import recording_arch
+from runner.prediction.labels import label_kernels
 from runner.prediction.recording import Recording
 from runner.prediction.replay import Replayer, Schedule
 from runner.prediction.scaling import Scale, scale_groups
@@ -35,6 +37,18 @@ class Prediction:
     @cached_property
     def gpu_time(self) -> float:
         return sum(scale.microseconds for scale in self.scales)
+
+    @cached_property
+    def by_kernel(self) -> dict[str, list[Scale]]:
+        """By the kernel's full name, those that took the most time first."""
+        named = defaultdict(list)
+        for scale in self.scales:
+            named[scale.group.kernel.name].append(scale)
+        return dict(sorted(named.items(), key=lambda item: -sum(one.group.nanoseconds for one in item[1])))
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        return label_kernels(self.by_kernel)
 
     def share(self, wanted: Callable[[Scale], object]) -> float:
         return sum(scale.microseconds for scale in self.scales if wanted(scale)) / self.gpu_time

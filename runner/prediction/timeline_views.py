@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from runner.prediction.labels import label_kernels
 from runner.prediction.predict import Prediction
 from runner.prediction.replay import Schedule
 from runner.results.display import printable
@@ -23,9 +22,8 @@ _COLOURS = {"host": "C7", "kernel": "C0", "copy or memset": "C3"}
 def write_perfetto(result: Prediction, path: Path) -> None:
     """In Chrome's trace event format: a process for each schedule, and a thread for each stream."""
     timeline = result.recording.timeline
-    labels = label_kernels(kernel.name for kernel in timeline.kernels)
     names = [
-        labels[timeline.kernels[work.kernel].name] if work.kind == "kernel" else work.kind
+        result.labels[timeline.kernels[work.kernel].name] if work.kind == "kernel" else work.kind
         for work in timeline.work
     ]
     threads = {0: "host"} | {work.stream + 1: f"stream {work.stream}" for work in timeline.work}

@@ -1,5 +1,7 @@
 """Made-up kernels whose time on another GPU can be worked out on paper."""
 
+import json
+
 import pytest
 
 from runner.prediction import caveats
@@ -8,6 +10,7 @@ from runner.prediction.cards import recording_arch
 from runner.prediction.predict import predict
 from runner.prediction.samples import Request, Samples
 from runner.prediction.timeline import Card
+from runner.prediction.timeline_views import write_perfetto
 from runner.simulator import Simulator, load_arch
 from runner.simulator.footprint import find_footprint
 from runner.traces import Barrier, Kernel, KernelWriter, Launch
@@ -174,6 +177,15 @@ def test_a_clock_that_the_power_limit_lowered_carries_over_only_to_the_same_chip
     free, held = (make_recording(tmp_path / str(mhz), [launch], clock_mhz=mhz) for mhz in (1980, 990))
     assert ratio(held, "h200")[0] == pytest.approx(1, abs=0.01)
     assert ratio(held, "a100")[0] < 0.62 * ratio(free, "a100")[0]
+
+
+def test_perfetto_numbers_kernels_of_one_name_as_the_answer_does(tmp_path):
+    work = repeating("DFMA", 10)
+    launches = [(kernel("void add<1>()", 4), 2, work), (kernel("void add<2>()", 4), 3, work)]
+    _, result = ratio(make_recording(tmp_path, launches), "h100")
+    write_perfetto(result, tmp_path / "perfetto.json")
+    events = json.loads((tmp_path / "perfetto.json").read_bytes())["traceEvents"]
+    assert {(one["name"], one["dur"]) for one in events if one["ph"] == "X"} == {("add", 3), ("add #2", 2)}
 
 
 def test_a_card_with_no_preset_is_simulated_with_its_own_figures():
