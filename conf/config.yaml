@@ -15,6 +15,8 @@ warmup: 10
 pin: false
 
 # How jobs are run. None of these is part of a job's identity.
+iters_precision: 0.5%
+iters_seconds: 1
 repeats: 1
 timeout: 21600
 output: null

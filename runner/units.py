@@ -1,4 +1,4 @@
-"""Sizes in bytes as people type them, and the option types that mark sizes and input files."""
+"""Sizes, shares and units as people type them, and the option types that mark sizes and input files."""
 
 import re
 from fractions import Fraction
@@ -17,6 +17,31 @@ _SIZE = re.compile(
 # 1,536 or 1,024k, but not 4096,512 or 1m,512.
 _MAYBE_GROUPED = re.compile(r"(?<!\d)\d{1,3},(?:0\d\d(?!\d)|\d{3}(?![\d.]|\s*[kmgt]))", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:[.,]\d{3})+")
+_DECIMAL = {"": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15}
+_BYTES = _DECIMAL | {f"{prefix.upper()}i": float(1 << power) for prefix, power in _POWERS.items() if power}
+# What a unit is stored as, and how many of that it is.
+BASE_UNITS = {
+    **{
+        unit: ("us", scale)
+        for unit, scale in (("ns", 1e-3), ("µs", 1.0), ("μs", 1.0), ("ms", 1e3), ("s", 1e6))
+    },
+    **{f"{prefix}{base}": (base, scale) for base in ("B", "B/s") for prefix, scale in _BYTES.items()},
+    **{
+        f"{prefix}{unit}": (base, scale)
+        for unit, base in (("FLOP/s", "FLOP/s"), ("FLOPS", "FLOP/s"), ("Hz", "1/s"), ("/s", "1/s"))
+        for prefix, scale in _DECIMAL.items()
+    },
+    "%": ("ratio", 0.01),
+}
+
+
+def parse_share(text: str) -> float:
+    """0.05, from `5%`, `0.05` or `5`. Nobody means 500% by 5, so only a bare number below 1 is a fraction."""
+    match = re.fullmatch(r"\s*(\d{1,6}(?:\.\d*)?|\.\d+)\s*(%?)\s*", text)
+    if not match:
+        raise InputError(f"{text!r} is not a change. Write a percentage, as in 5%")
+    value = float(match[1])
+    return value / 100 if match[2] or value >= 1 else value
 
 
 def refuse_thousands(text: str) -> None:

@@ -1,9 +1,11 @@
 """Say which cases of NEW are slower or faster than in BASE."""
 
 import argparse
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from runner.errors import InputError
+from runner.units import parse_share
 
 if TYPE_CHECKING:
     from runner.results.compare import Comparison
@@ -64,12 +66,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _threshold(text: str) -> float:
-    match = re.fullmatch(r"\s*(\d{1,6}(?:\.\d*)?|\.\d+)\s*(%?)\s*", text)
-    if not match:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a change. Write a percentage, as in 5%")
-    value = float(match[1])
-    # Nobody means 500% by 5, so only a bare number below 1 is a fraction. The heading shows the reading.
-    return value / 100 if match[2] or value >= 1 else value
+    try:
+        return parse_share(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _pair(text: str) -> tuple[str, str]:

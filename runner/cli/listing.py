@@ -72,6 +72,8 @@ def _takes(annotation: Any) -> str:
         return " | ".join(dict.fromkeys(_takes(member) for member in members))
     if origin in (list, tuple):
         return f"[{_takes(members[0])}, ...]"
+    if origin is dict:
+        return "any .NAME=VALUE"
     if issubclass(annotation, Enum):
         return ", ".join(annotation.__members__)
     return "null" if annotation is NoneType else str(annotation.__name__).lower()

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from runner.config.yaml_files import with_types
 from runner.errors import InputError, suggestion
 from runner.units import InputPath, Size, parse_sizes, refuse_thousands
 
@@ -17,6 +18,7 @@ T = TypeVar("T")
 
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SCALARS = (bool, int, float, str, Size, InputPath, Path)
+_OPEN = dict[str, Any]
 _type_hints = cache(get_type_hints)
 
 
@@ -55,13 +57,21 @@ def leaves(instance: Any, prefix: str) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, key, *_ in _members(type(instance), prefix):
         value = getattr(instance, name)
-        found |= leaves(value, key) if is_dataclass(value) else {key: value}
+        if isinstance(value, dict):
+            found |= {_join(key, own): item for own, item in value.items()}
+        else:
+            found |= leaves(value, key) if is_dataclass(value) else {key: value}
     return found
 
 
 def leaf_annotations(schema: type, prefix: str) -> Iterator[tuple[str, Any]]:
     for _, key, annotation, _ in _members(schema, prefix):
         yield from leaf_annotations(annotation, key) if _is_schema(annotation) else [(key, annotation)]
+
+
+def open_sections(schema: type, prefix: str) -> tuple[str, ...]:
+    """The keys whose last word the user chooses, as `workload.args.*`."""
+    return tuple(f"{key}.*" for key, annotation in leaf_annotations(schema, prefix) if annotation == _OPEN)
 
 
 def leaf_defaults(schema: type, prefix: str) -> dict[str, Any]:
@@ -103,7 +113,7 @@ def check_schema(schema: type) -> None:
 def _is_supported(annotation: Any) -> bool:
     if get_origin(annotation) in (Union, UnionType, list, tuple):
         return all(member in (NoneType, ...) or _is_supported(member) for member in get_args(annotation))
-    return annotation in _SCALARS or get_origin(annotation) is Literal or _is_enum(annotation)
+    return annotation in (*_SCALARS, _OPEN) or get_origin(annotation) is Literal or _is_enum(annotation)
 
 
 def _build_section(schema: type, value: object, default: Any, key: str) -> Any:
@@ -130,6 +140,10 @@ def _convert(value: Any, annotation: Any) -> Any:
         return _convert_union(value, members)
     if origin is Literal:
         return _choose(value, {str(choice): choice for choice in members})
+    if annotation == _OPEN:
+        if not isinstance(value, Mapping) or any(isinstance(item, Mapping) for item in value.values()):
+            raise InputError("it is a group of keys, one level deep. Set each as .NAME=VALUE after it.")
+        return with_types(dict(value))
     if value is None:
         raise InputError("it needs a value.")
     if origin in (list, tuple):

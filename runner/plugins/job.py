@@ -1,6 +1,7 @@
 """The job as a workload sees it."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from runner.errors import InputError
 from runner.results.schema import FROM_UNIT, NUMBERS
 from runner.results.status import Status
+from runner.stopping import Goal
+from runner.units import BASE_UNITS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +36,7 @@ class Settings:
     iters: int | None = None
     warmup: int | None = None
     groups: Mapping[str, Any] = field(default_factory=dict)  # the built schema of each ConfigGroup
+    goal: Goal | None = None  # with iters=auto, when `iters` is the length of one round
 
 
 class Job:
@@ -58,6 +62,7 @@ class Job:
         self.warmup = settings.warmup or 0
         self.cpus = tuple(cpus)
         self.groups = settings.groups
+        self._goal = settings.goal
         self._device = device
         self._status = status
         self._recorder = recorder
@@ -103,7 +108,8 @@ class Job:
 
             parts = values if isinstance(values, list | tuple) and values else [values]
             timer = "native" if all(isinstance(part, NativeTimes) for part in parts) else timer
-        if not self._recorder.add(metric, values, unit, better, exact, timer, case):
+        unit, scale = BASE_UNITS.get(unit, (unit, 1.0))
+        if not self._recorder.add(metric, values, unit, better, exact, timer, case, scale):
             self.warn(f"{metric} was recorded with no samples, so it has no row.")
 
     def answer(self, text: str) -> None:
@@ -149,6 +155,24 @@ class Job:
 
     def progress(self, done: float, total: float, doing: str = "") -> None:
         self._on_progress(done / total if total else 1.0, doing)
+
+
+def run_rounds(workload: Callable[[Job], None], job: Job) -> None:
+    """Run the workload once. With iters=auto, run it again until the medians that it records are steady."""
+    began, status = time.monotonic(), job._status
+    workload(job)
+    first_answer = list(status.answer)
+    while job._goal and not status.errors:
+        series = [samples for samples in job._recorder.timed_series() if len(samples) >= job.iters]
+        if not series:
+            job.note(f"iters=auto stopped after {job.iters} iterations: no time is sampled in each of them.")
+            return
+        if ending := job._goal.ending(series, time.monotonic() - began):
+            job.note(ending)
+            return
+        for _ in range(max(min(map(len, series)) // job.iters // 8, 1)):  # a look sorts all the samples
+            workload(job)
+        status.answer[:] = first_answer
 
 
 def _add(messages: list[str], message: str) -> None:

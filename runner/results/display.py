@@ -35,8 +35,8 @@ def format_value(value: float, unit: str) -> str:
         return "{} {}".format(*_scaled(value, _TIME_STEPS))
     if unit == "B":
         return format_size(value)
-    if unit == "B/s":
-        return "{} {}B/s".format(*_scaled(value, _DECIMAL_STEPS))
+    if unit in ("B/s", "FLOP/s"):
+        return "{} {}".format(*_scaled(value, _DECIMAL_STEPS)) + unit
     if unit == "1/s":
         return "{}{}/s".format(*_scaled(value, _DECIMAL_STEPS))
     return f"{format_number(value)} cycles" if unit == "cycles" else format_number(value)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ from runner.results.schema import FROM_UNIT, NUMBERS, Scalar
 
 _SAMPLES_PER_GROUP = 1 << 18
 _PERCENTS = (0, 50, 95, 99, 100)
-_TIMED_UNITS = ("us", "B/s", "1/s")
+_TIMED_UNITS = ("us", "B/s", "1/s", "FLOP/s")
 
 Indices = NDArray[np.integer[Any]]
 Threads = list[list[NDArray[np.float64]]]  # each thread's samples, in the parts that were recorded
@@ -80,8 +80,11 @@ class Recorder:
         exact: bool,
         timer: str | None,
         case: Mapping[str, Any],
+        scale: float = 1.0,
     ) -> bool:
-        """Returns whether there was any sample."""
+        """Returns whether there was any sample. Each of the values is `scale` of the unit."""
+        if scale != 1:
+            values = [samples * scale for samples in _by_thread(values, metric)]
         given = _meaning(metric, unit, better, bool(exact), timer)
         meaning = self._meanings.setdefault(given, len(self._meanings))
         is_plain = isinstance(values, NUMBERS) and math.isfinite(values)
@@ -112,6 +115,18 @@ class Recorder:
         for parts, samples in zip(threads, by_thread, strict=False):
             parts.append(samples)
         return True
+
+    def timed_series(self) -> list[list[float]]:
+        """The samples of each sampled time that has a better direction, in the order of their iterations."""
+        meanings, found = list(self._meanings), []
+        for row, threads in self._sampled.items():
+            meaning = meanings[self._meaning_of[row]]
+            if meaning.unit == "us" and meaning.better and not meaning.exact:
+                samples = np.concatenate(
+                    [part for parts in zip_longest(*threads, fillvalue=()) for part in parts]
+                )
+                found.append(samples[~np.isnan(samples)].tolist())
+        return found
 
     def write(self, folder: Path, provenance: Mapping[str, Scalar]) -> None:
         self._write_summary(folder / "results.parquet", {**self._job.values, **provenance})
@@ -216,11 +231,14 @@ def _meaning(metric: str, unit: str, better: str | None, exact: bool, timer: str
     if not (isinstance(metric, str) and metric):
         raise ValueError(f"a metric needs a name, not {metric!r}")
     if unit not in schema.UNITS:
-        raise ValueError(f"{metric} has the unit {unit!r}. Use one of {', '.join(schema.UNITS)}")
+        raise ValueError(
+            f"{metric} has the unit {unit!r}. Use one of {', '.join(schema.UNITS)}, "
+            "or a multiple such as ms or GB/s"
+        )
     if better not in (FROM_UNIT, "lower", "higher", None):
         raise ValueError(f"{metric} has better={better!r}. Use 'lower', 'higher' or None")
-    if timer not in (FROM_UNIT, "native", "python", None):
-        raise ValueError(f"{metric} has timer={timer!r}. Use 'native', 'python' or None")
+    if timer not in (FROM_UNIT, "native", "events", "python", None):
+        raise ValueError(f"{metric} has timer={timer!r}. Use 'native', 'events', 'python' or None")
     if timer == FROM_UNIT:
         timer = "python" if unit in _TIMED_UNITS else None
     return _Meaning(metric, unit, schema.UNITS[unit] if better == FROM_UNIT else better, exact, timer)

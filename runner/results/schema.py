@@ -45,6 +45,7 @@ UNITS = {
     "cycles": "lower",
     "B/s": "higher",
     "1/s": "higher",
+    "FLOP/s": "higher",
     "B": None,
     "count": None,
     "ratio": None,

@@ -64,7 +64,7 @@ class _Description:
         annotations = dict(typed.leaf_annotations(type(instance), prefix))
         for key, value in typed.leaves(instance, prefix).items():
             at_default = key in defaults and normalised(defaults[key]) == normalised(value)
-            self.add(key, value, typed.column_type(annotations[key]), at_default)
+            self.add(key, value, typed.column_type(annotations.get(key, type(value))), at_default)
 
 
 class Resolver:
@@ -99,12 +99,13 @@ class Resolver:
         option_values = _section(values, "workload")
         options = typed.build(workload.options, option_values, "workload")
         ignored = frozenset(workload.ignores(options))
+        ignored |= shared_keys.idle_goals(values)
         used = shared_keys.keys_used(workload) - ignored
         shared = shared_keys.shared_values(used, values)
         device = self._device(workload, options, values) if "device" in used else None
         pin = shared_keys.parse_pin(values["pin"]) if "pin" in used else False
         kind = None if device is None else "host" if device == "host" else "cuda"
-        settings = Settings(device=kind, **shared)
+        settings = Settings(device=kind, **shared | shared_keys.sampling(shared, values))
 
         named = {key: value for key, value in typed.leaves(options, "workload").items() if key not in ignored}
         inputs = [self._input(path, False) for value in named.values() for path in _input_paths(value)]
@@ -218,7 +219,7 @@ class Resolver:
 
 def accepts(workload: Workload, key: str) -> bool:
     """Whether setting `key` means anything to the workload."""
-    return key in keys_of(workload)
+    return key in keys_of(workload) or key.rpartition(".")[0] + ".*" in keys_of(workload)
 
 
 def keys_of(workload: Workload) -> frozenset[str]:
@@ -229,6 +230,7 @@ def keys_of(workload: Workload) -> frozenset[str]:
         leaves = [
             key for prefix, schema in schemas.items() for key, _ in typed.leaf_annotations(schema, prefix)
         ]
+        leaves += typed.open_sections(workload.options, "workload")
         _keys[workload.name] = frozenset(
             [*shared_keys.keys_used(workload), *schemas, *leaves, "preset", "repeats", "timeout"]
         )
@@ -261,7 +263,7 @@ def _describe(
     if device:
         description.add("device", device, str)
     for key, value in shared.items():
-        description.add(key, value, int if isinstance(value, int) else str)
+        description.add(key, value, int if isinstance(value, int) or key == "iters" else str)
     if pin:
         description.add("pin", "true" if pin is True else pin, str)
     description.add_options(options, "workload", typed.leaf_defaults(workload.options, "workload"))
@@ -272,6 +274,8 @@ def _columns(workload: Workload, description: _Description) -> JobColumns:
     cells = {key: as_cell(value) for key, value in description.config.items()}
     # A row names its own size, so that `sizes=[1m,2m]` and `sizes=1m,2m` give the same cases.
     sizes = cells.pop("sizes", None)
+    if cells.get("iters") == "auto":  # the column holds numbers
+        cells["iters"] = None
     case = {
         key: value for key, value in description.case.items() if key not in {"sizes", *workload.selectors}
     }

@@ -10,11 +10,14 @@ from typing import Any, Literal
 from runner.config.options import convert
 from runner.errors import InputError
 from runner.plugins.registry import Workload
+from runner.stopping import Goal
 from runner.sweep.overrides import MAX_JOBS
-from runner.units import parse_sizes
+from runner.units import parse_share, parse_sizes
 
 MAX_THREADS = 1024
 MAX_SAMPLES = 100_000_000
+AUTO_ROUND = 100  # the iterations that a workload sees with iters=auto
+_ITERS_GOAL = ("iters_precision", "iters_seconds")
 _MAX_CPU = 1023  # what a cpu_set_t holds
 
 RUN_KEYS = ("output", "csv", "jobs", "fail_fast", "dry_run", "wait", "redo_stale")
@@ -48,7 +51,7 @@ def run_options(values: Mapping[str, Any]) -> RunOptions:
 
 def keys_used(workload: Workload) -> set[str]:
     """Pinning is for timed loops, so it comes with `iters`."""
-    return {*workload.uses, *(["pin"] if "iters" in workload.uses else [])}
+    return {*workload.uses, *(["pin", *_ITERS_GOAL] if "iters" in workload.uses else [])}
 
 
 def shared_values(used: Collection[str], values: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,17 +62,38 @@ def shared_values(used: Collection[str], values: Mapping[str, Any]) -> dict[str,
         "granularity": lambda: convert(
             values["granularity"], Literal["recommended", "minimum"], "granularity"
         ),
-        "iters": lambda: _integer(values, "iters", 1, MAX_SAMPLES),
+        "iters": lambda: "auto" if values["iters"] == "auto" else _integer(values, "iters", 1, MAX_SAMPLES),
         "warmup": lambda: _integer(values, "warmup", 0, MAX_SAMPLES),
     }
     shared: dict[str, Any] = {key: read() for key, read in readers.items() if key in used}
-    samples = shared.get("iters", 1) * shared.get("threads", 1) * len(shared.get("sizes", [0]))
+    iters = AUTO_ROUND if shared.get("iters") == "auto" else shared.get("iters", 1)
+    samples = iters * shared.get("threads", 1) * len(shared.get("sizes", [0]))
     if samples > MAX_SAMPLES:
         raise InputError(
             f"iters times threads times sizes is {samples:,} samples of each metric, and the limit is "
             f"{MAX_SAMPLES:,}. Lower iters, and use repeats for more evidence."
         )
     return shared
+
+
+def sampling(shared: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that stand for `iters=auto`."""
+    return {"iters": AUTO_ROUND, "goal": goal("iters", values)} if shared.get("iters") == "auto" else {}
+
+
+def idle_goals(values: Mapping[str, Any]) -> set[str]:
+    return set() if values["iters"] == "auto" else set(_ITERS_GOAL)
+
+
+def goal(key: str, values: Mapping[str, Any]) -> Goal:
+    precision, seconds = f"{key}_precision", f"{key}_seconds"
+    try:
+        share = parse_share(str(values[precision]))
+    except InputError as error:
+        raise InputError(f"{precision}: {error}") from None
+    if (limit := convert(values[seconds], float, seconds)) <= 0:
+        raise InputError(f"{seconds}={values[seconds]} must be above 0.")
+    return Goal(share, limit)
 
 
 def repeats(values: Mapping[str, Any]) -> int:

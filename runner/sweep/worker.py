@@ -12,14 +12,14 @@ import traceback
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 
 from runner.config.options import build
 from runner.device import Host, environment, open_device
 from runner.errors import InputError
 from runner.plugins.code import describe_code, digest_of
 from runner.plugins.discovery import find_workload, load_plugins
-from runner.plugins.job import Job
+from runner.plugins.job import Job, run_rounds
 from runner.results.recorder import Recorder
 from runner.results.status import Status
 from runner.sweep import events, placement, shared_keys
@@ -115,7 +115,8 @@ def _run(assignment: Assignment, status: Status) -> None:
         labels["device"] = device.label
     recorder = Recorder(replace(spec.columns, values={**spec.columns.values, **labels}))  # type: ignore[dict-item]
     folder = run.staging_folder(spec)
-    workload.run(options, Job(settings, status, recorder, folder, device, cpus, _Progress(assignment)))
+    job = Job(settings, status, recorder, folder, device, cpus, _Progress(assignment))
+    run_rounds(partial(workload.run, options), job)
     if device:
         device.synchronize()  # a kernel's fault shows only now
 
