@@ -1,4 +1,4 @@
-# The A100 with 80 GB. Not validated on hardware. Sources:
+# The A100 PCIe with 80 GB, and the base of data-centre Ampere. Not validated on hardware. Sources:
 #   [accel]  Accel-Sim's tested configuration SM80_A100 (github.com/accel-sim/gpgpu-sim_distribution)
 #   [cuda]   NVIDIA's cuda_occupancy.h, for compute capability 8.0
 #   [sheet]  NVIDIA's data sheet
@@ -14,7 +14,7 @@ sm:
 pipelines:
   integer_multiply: {latency: 4}   # [accel]
   fp16: {interval: 1}              # [guess]
-  tensor: {latency: 17, fma_per_cycle: 256, warpgroup_fma_per_cycle: 256}  # latency [accel], rates [guess]
+  tensor: {latency: 17, fma_per_cycle: 256, warpgroup_fma_per_cycle: 256}  # latency [accel], rates [sheet] 312 TFLOP/s in FP16
 shared:
   carve_outs: 0 8 16 32 64 100 132 164  # [cuda]
   reserved_per_block: 1k           # [guess]

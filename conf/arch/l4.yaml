@@ -1,17 +1,16 @@
 # Not validated on hardware. Sources:
-#   [sheet]  NVIDIA's stated figures for the card
-#   [guess]  no source: an estimate in line with the other presets
-defaults: [rtx3070, _self_]
+#   [sheet]  NVIDIA's data sheet or architecture whitepaper; tensor figures are dense, with FP32 sums
+#   [query]  the driver's attributes, as owners of the card have published them
+#   [guess]  no source: an estimate
+defaults: [l40s, _self_]
 name: L4
-compute_capability: 89
-clock_mhz: 2040                    # [sheet] 30.3 TFLOP/s in FP32, 121 in FP16
+clock_mhz: 2040                    # [query]; [sheet] 30.3 TFLOP/s in FP32, 121 in FP16, 60 in TF32, 242 in FP8
 sm:
-  count: 58                        # [sheet]
-  max_blocks: 24                   # [sheet]
+  count: 58                        # [query]
   gpcs: 5                          # [guess]
 l2:
   size: 48m                        # [sheet]
-  slices: 24                       # [guess]
+  slices: 24                       # [guess] two for each channel, as on the RTX 3070
 dram:
   channels: 12                     # [sheet] 192 bits of GDDR6
   gb_per_second: 300               # [sheet]

@@ -1,5 +1,5 @@
-# Not validated on hardware. Sources:
-#   [accel]  Accel-Sim's tested configuration SM7_QV100 (github.com/accel-sim/gpgpu-sim_distribution)
+# The V100's chip as the Quadro GV100 has it, and the base of Volta. Not validated on hardware. Sources:
+#   [accel]  Accel-Sim's tested configuration SM7_GV100 (github.com/accel-sim/gpgpu-sim_distribution)
 #   [cuda]   NVIDIA's cuda_occupancy.h, for compute capability 7.0
 #   [sheet]  NVIDIA's data sheet
 #   [guess]  no source: an estimate in line with the other presets
@@ -39,7 +39,7 @@ pipelines:
   uniform: {latency: 4, interval: 2}           # [guess] the card has no uniform unit
   system: {latency: 24, interval: 4}           # [guess]
   load_store: {latency: 8, interval: 4}        # [guess]
-  tensor: {latency: 10, fma_per_cycle: 128, warpgroup_fma_per_cycle: 128, warpgroup_latency: 60}  # [guess]
+  tensor: {latency: 10, fma_per_cycle: 128, warpgroup_fma_per_cycle: 128, warpgroup_latency: 60}  # latencies [guess], rates [sheet]
 shared:
   carve_outs: 0 8 16 32 64 96      # [accel]
   headroom: false                  # [accel]

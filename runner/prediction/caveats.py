@@ -7,6 +7,7 @@ from runner.prediction.groups import Group, is_collective, unmatched_groups
 from runner.prediction.predict import Prediction
 from runner.simulator import load_arch
 from runner.traces import short_name
+from runner.traces.opcodes import MATRIX_BITS
 from runner.units import format_size
 
 _WORTH_SAYING = 0.02
@@ -62,9 +63,7 @@ def _about_the_target(result: Prediction) -> Iterator[str]:
             "much of that was an allocator's cache."
         )
     for kind in sorted({kind for scale in result.scales for kind in scale.missing_types}):
-        instead = (
-            "FP16" if kind in ("FP8", "INT8") and target.compute_capability >= 70 else "plain arithmetic"
-        )
+        instead = "FP16" if MATRIX_BITS[kind] < 16 and target.compute_capability >= 70 else "plain arithmetic"
         yield (
             f"The {target.name} has no tensor cores for {kind}. Those products are priced as {instead}, "
             "and the program may need changes to run there at all."

@@ -31,6 +31,10 @@ def _unknown_or_up_to(high: float) -> Any:
     return field(default=0, metadata={"range": (0, high)})
 
 
+def _rate(default: float) -> Any:
+    return field(default=default, metadata={"range": (0.001, 1000)})
+
+
 def _cycles(low: int = 0) -> Any:
     return _between(low, 1_000_000)
 
@@ -70,11 +74,24 @@ class Pipeline:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TensorRates:
+    """Multiply-adds of each type for one of FP16 or BF16 with FP32 sums. The defaults are the H100's."""
+
+    tf32: float = _rate(0.5)
+    fp8: float = _rate(2)
+    int8: float = _rate(2)
+    fp4: float = _rate(4)
+    fp64: float = _rate(1 / 16)  # of warpgroup_fma_per_cycle
+    fp16_sums: float = _rate(1)  # a further factor for FP16 sums, which GeForce cards do at twice the rate
+
+
+@dataclass(frozen=True, kw_only=True)
 class Tensor:
     latency: int = _cycles(1)  # beyond the cycles for which the instruction holds the unit
     fma_per_cycle: float = _between(1, 1 << 20)  # 16-bit, on one sub-core, for mma.sync
-    warpgroup_fma_per_cycle: float = _between(1, 1 << 20)  # the same for wgmma
+    warpgroup_fma_per_cycle: float = _between(1, 1 << 20)  # the same for wgmma and tcgen05
     warpgroup_latency: int = _cycles(1)
+    rates: TensorRates = TensorRates()
 
 
 @dataclass(frozen=True, kw_only=True)

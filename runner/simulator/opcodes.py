@@ -1,12 +1,22 @@
 """How long an instruction holds its unit, and when its result is ready."""
 
 import math
-import re
 from typing import NamedTuple
 
-from runner.simulator.arch import Arch, Pipeline
+from runner.simulator.arch import Arch, Pipeline, TensorRates
 from runner.traces.model import Space
-from runner.traces.opcodes import KINDS, Action, Unit, kind_of
+from runner.traces.opcodes import (
+    KINDS,
+    MATRIX_BITS,
+    Action,
+    Unit,
+    is_tcgen05_product,
+    kind_of,
+    matrix_shape,
+    matrix_type,
+    tcgen05_depth,
+    works_on_pairs,
+)
 
 
 class Cost(NamedTuple):
@@ -23,10 +33,8 @@ _ACTIONS_BY_SUFFIX = {
     ("MEMBAR", "CTA"): Action.SHUFFLE,  # it only waits for the pipeline ahead of it
     ("ATOMS", "POPC"): Action.STORE,  # lanes on one address are counted, and added at once
 }
-# The time of one multiply-add relative to 16-bit floats, by the opcode's first letter.
-_MATRIX_WEIGHTS = {"B": 1 / 16, "D": 16, "H": 1, "I": 0.5, "Q": 0.5}
-_MATRIX_SHAPE = re.compile(r"(\d{1,3})x(\d{1,3})x(\d{1,3})|(16|8)(8)(\d{1,3})")
 _WARPS_IN_GROUP = 4
+_SM_ROWS, _MOST_COLUMNS = 128, 256  # of a tcgen05 product; fewer rows take as long
 
 
 def is_known(opcode: str) -> bool:
@@ -37,7 +45,7 @@ def cost_of(opcode: str, arch: Arch) -> Cost:
     name, *suffixes = opcode.split(".")
     unit, action, space, *_ = kind_of(name)
     if unit == Unit.TENSOR:
-        return _matrix_cost(name, suffixes, action, arch)
+        return _matrix_cost(opcode, action, arch)
     for suffix in suffixes:
         action = _ACTIONS_BY_SUFFIX.get((name, suffix), action)
     if unit == Unit.NONE:
@@ -47,28 +55,47 @@ def cost_of(opcode: str, arch: Arch) -> Cost:
     if unit == Unit.LOAD_STORE:
         on_chip = action == Action.SHUFFLE or space == Space.SHARED
         return Cost(unit, action, arch.shared.latency if on_chip else arch.l1.latency, pipeline.interval)
-    passes = 2 if name == "IMAD" and ("WIDE" in suffixes or "HI" in suffixes) else 1
+    is_wide = name == "IMAD" and ("WIDE" in suffixes or "HI" in suffixes)
+    passes = 2 if is_wide or (works_on_pairs(opcode) and unit != Unit.UNIFORM) else 1
     return Cost(unit, action, pipeline.latency, pipeline.interval * passes)
 
 
 def matrix_fmas(opcode: str) -> float:
-    """The multiply-adds that one warp does for a matrix instruction."""
-    name, *suffixes = opcode.split(".")
-    shape = next(filter(None, map(_MATRIX_SHAPE.fullmatch, suffixes)), None)
-    work = math.prod(int(extent) for extent in shape.groups() if extent) if shape else 16 * 8 * 16
-    return work / _WARPS_IN_GROUP if kind_of(name).action == Action.WARPGROUP_MATRIX else work
+    """The multiply-adds for which one warp's matrix instruction takes up the tensor cores."""
+    shape = matrix_shape(opcode)
+    if is_tcgen05_product(opcode):
+        _, columns, depth = shape or (0, _MOST_COLUMNS, tcgen05_depth(opcode))
+        return _SM_ROWS * _sms(opcode) * columns * depth
+    work = math.prod(shape or (16, 8, 16))
+    return work / _WARPS_IN_GROUP if kind_of(opcode).action == Action.WARPGROUP_MATRIX else work
 
 
-def _matrix_cost(name: str, suffixes: list[str], action: Action, arch: Arch) -> Cost:
-    work = matrix_fmas(".".join([name, *suffixes]))
-    weight = _MATRIX_WEIGHTS[name[0]] * (2 if "TF32" in suffixes else 1) / (2 if "SP" in suffixes else 1)
+def tensor_cores(opcode: str, arch: Arch) -> int:
+    """How many sub-cores work on one warp's matrix instruction."""
+    return arch.sm.sub_cores * _sms(opcode) if is_tcgen05_product(opcode) else 1
+
+
+def _sms(opcode: str) -> int:
+    return 2 if ".2CTA" in opcode else 1
+
+
+def _matrix_cost(opcode: str, action: Action, arch: Arch) -> Cost:
     tensor = arch.pipelines.tensor
+    work = matrix_fmas(opcode) / _relative_rate(opcode, tensor.rates) / tensor_cores(opcode, arch)
     if action == Action.WARPGROUP_MATRIX:
-        cycles = work * weight / tensor.warpgroup_fma_per_cycle
+        cycles = work / tensor.warpgroup_fma_per_cycle
         return Cost(Unit.TENSOR, action, tensor.warpgroup_latency, _whole_cycles(cycles))
-    rate = tensor.warpgroup_fma_per_cycle if name == "DMMA" else tensor.fma_per_cycle
-    interval = _whole_cycles(work * weight / rate)
+    rate = tensor.warpgroup_fma_per_cycle if opcode.startswith("DMMA") else tensor.fma_per_cycle
+    interval = _whole_cycles(work / rate)
     return Cost(Unit.TENSOR, action, interval + tensor.latency, interval)
+
+
+def _relative_rate(opcode: str, rates: TensorRates) -> float:
+    by_type = {"TF32": rates.tf32, "FP8": rates.fp8, "FP4": rates.fp4, "FP64": rates.fp64}
+    by_type |= {kind: rates.int8 * 8 / MATRIX_BITS[kind] for kind in ("INT8", "INT4", "B1")}
+    suffixes = opcode.split(".")
+    sums = rates.fp16_sums if "F16" in suffixes and "F32" not in suffixes else 1
+    return by_type.get(matrix_type(opcode), 1) * sums * (2 if "SP" in suffixes else 1)
 
 
 def _whole_cycles(cycles: float) -> int:

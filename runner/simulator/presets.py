@@ -11,37 +11,53 @@ from runner.errors import InputError, suggestion
 from runner.paths import CONF
 from runner.simulator.arch import Arch
 
-# Each preset's compute capability. Of two with the same one, the first is the usual choice.
-_GENERAL = {"titanx": 61, "v100": 70, "a100": 80, "rtx3070": 86, "h100": 90, "h200": 90}
-# These stand only for the card whose name matches.
-_PARTICULAR = {
-    "p100_pcie": (60, r"P100.PCI[Ee]"),
-    "v100_pcie": (70, r"V100.PCI[Ee]"),
+# Each preset's compute capability, and the driver's name for that card. The first of each is the base.
+_CARDS = {
+    "titanx": (61, r"TITAN X \(Pascal"),
+    "gtx1080": (61, r"GTX ?1080"),
+    "p100_pcie": (60, r"P100.PCIE.16"),
+    "v100": (70, r"\bGV100"),
+    "v100_pcie": (70, r"V100.PCIE"),
     "t4": (75, r"\bT4\b"),
-    "a100_pcie_40gb": (80, r"A100.PCI[Ee].40 ?GB"),
+    "a100": (80, r"A100.80 ?GB.PCIE"),
+    "a100_pcie_40gb": (80, r"A100.PCIE.40 ?GB"),
+    "rtx3070": (86, r"RTX ?3070"),
+    "rtx3090": (86, r"RTX ?3090"),
+    "rtx4090": (89, r"RTX ?4090"),
+    "l40s": (89, r"\bL40S"),
     "l4": (89, r"\bL4\b"),
+    "h100": (90, r"H100 (80GB HBM3|SXM)"),
+    "h100_pcie": (90, r"H100.PCIE"),
+    "h200": (90, r"H200"),
     "b200": (100, r"\bB200\b"),
+    "rtx5090": (120, r"RTX ?5090"),
 }
-PRESETS = _GENERAL | {name: capability for name, (capability, _) in _PARTICULAR.items()}
+PRESETS = {name: capability for name, (capability, _) in _CARDS.items()}
+_BASES = {capability: name for name, capability in reversed(PRESETS.items())}
+_OLDEST_BASE = 60  # the P100's SM is unlike those before it, which the TITAN X's continues
+
+
+def is_named(preset: str, gpu_name: str) -> bool:
+    return bool(re.search(_CARDS[preset][1], gpu_name, re.IGNORECASE))
 
 
 def choose_preset(
     compute_capability: int | None, gpu_name: str | None = None, sm_count: int | None = None
 ) -> str:
-    """The preset in the GPU's name, else the nearest in compute capability or in SMs, else the H100."""
-    for preset, (_, pattern) in _PARTICULAR.items():
-        if re.search(pattern, gpu_name or ""):
-            return preset
-    squeezed = (gpu_name or "").lower().replace(" ", "")
-    for preset, capability in _GENERAL.items():
-        if preset in squeezed and compute_capability in (None, 0, capability):
+    """The preset of that name, else the base nearest in compute capability or in SMs, else the H100."""
+    for preset, capability in PRESETS.items():
+        if compute_capability in (None, 0, capability) and is_named(preset, gpu_name or ""):
             return preset
     if not compute_capability and sm_count:
-        return min(_GENERAL, key=lambda preset: abs(load_arch(preset).sm.count - sm_count))
+        return min(_BASES.values(), key=lambda preset: abs(load_arch(preset).sm.count - sm_count))
     if not compute_capability:
         return "h100"
+    if compute_capability < _OLDEST_BASE:
+        return "titanx"
     generation = compute_capability // 10
-    return min(_GENERAL, key=lambda p: (PRESETS[p] // 10 != generation, abs(PRESETS[p] - compute_capability)))
+    return _BASES[
+        min(_BASES, key=lambda base: (base // 10 != generation, abs(base - compute_capability), base))
+    ]
 
 
 def load_arch(source: str | Path, overrides: Mapping[str, object] | None = None) -> Arch:

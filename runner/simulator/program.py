@@ -159,8 +159,9 @@ def _fit_to_record(instruction: Instruction, cost: Cost, arch: Arch) -> Cost:
             return Cost(Unit.LOAD_STORE, action, arch.l1.latency, arch.pipelines.load_store.interval)
         case Record.BARRIER if cost.action != Action.BARRIER_ARRIVE:
             return Cost(Unit.NONE, Action.BARRIER)
-        case Record.MEMORY_BARRIER:
-            return Cost(Unit.NONE, Action.MEMORY_BARRIER, arch.shared.latency)
+        case Record.MEMORY_BARRIER:  # tcgen05's arrives once the last product before it has the tensor cores
+            unit = Unit.TENSOR if instruction.opcode.startswith("UTCBAR") else Unit.NONE
+            return Cost(unit, Action.MEMORY_BARRIER, arch.shared.latency)
         case Record.BULK_COPY:
             return Cost(Unit.NONE, Action.BULK_COPY)
     if cost.action == Action.WARPGROUP_MATRIX:  # it cannot outrun its operands in shared memory

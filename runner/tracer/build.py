@@ -31,6 +31,7 @@ def recorder_library(capabilities: Sequence[int], report: Report) -> Path:
         *(compiler, *_LIBRARY_FLAGS, *includes, SOURCES / "recorder.cpp", sanitizer.library, "-ldl"),
         *("-Xlinker", "-rpath", "-Xlinker", sanitizer.library.parent),
         *(["-DHAS_TENSOR_HOOK"] if sanitizer.hooks_tensor_copies else []),
+        *(["-DFOR_BLACKWELL"] if max(capabilities) >= 100 else []),
     ]
     patches: Command = [
         *(nvcc, "-std=c++17", "-ccbin", compiler, "-allow-unsupported-compiler", *includes),

@@ -1,4 +1,4 @@
-"""What is known of each SASS opcode, from Pascal to Hopper."""
+"""What is known of each SASS opcode, from Pascal to Blackwell."""
 
 import re
 from collections.abc import Iterator
@@ -9,31 +9,35 @@ from runner.traces.model import Space
 
 # A row gives the unit, action, memory space and control flow, or `-` for the default, and then traits:
 #   no_result      the first operand is read, not written
-#   result_second  the result may follow a predicate that is also written
+#   result_second  the result may follow predicates that are also written
 #   hooked         the tracer's hooks fire for it, so one that raised no event never ran
 #   may_hook       they fire for some of its suffixes only
 _TABLE = """
-integer - - -: BFE BFI BMSK CS2R CSET CSETP F2FP F2IP FCMP FMNMX FSEL FSET FSETP I2FP I2I I2IP IABS IADD IADD3
-    IADD32I ICMP IMNMX ISCADD ISCADD32I ISET ISETP LEA LEPC LOP LOP32I MOV MOV32I P2R PLOP3 PRMT PSET PSETP
-    R2P SEL SGXT SHF SHL SHR VABSDIFF VABSDIFF4 VADD VIADDMNMX VIMNMX VIMNMX3 VMNMX VOTE VSET VSETP VSHL VSHR
-    XMAD
-integer - - - result_second: LOP3
+integer - - -: BFE BFI BMSK CS2R CSET CSETP F2FP F2IP FCMP FMNMX FMNMX3 FSEL FSET FSETP I2FP I2I I2IP IABS
+    IADD IADD3 IADD32I ICMP ISCADD ISCADD32I ISET ISETP LEA LEPC LOP LOP32I MOV MOV32I P2R PLOP3 PRMT PSET
+    PSETP R2P SEL SGXT SHF SHL SHR VABSDIFF VABSDIFF4 VADD VIADDMNMX VIMNMX VIMNMX3 VMNMX VOTE VSET VSETP VSHL
+    VSHR XMAD
+integer - - - result_second: IMNMX LOP3
 integer_multiply - - -: IDP IDP4A IMAD IMAD32I IMADSP IMUL IMUL32I VIADD VMAD
 fp16 - - -: HADD2 HADD2_32I HFMA2 HFMA2_32I HMNMX2 HMUL2 HMUL2_32I HSET2 HSETP2 VHMNMX
-fp32 - - -: FADD FADD32I FFMA FFMA32I FMUL FMUL32I FSWZADD RRO
+fp32 - - -: FADD FADD2 FADD32I FFMA FFMA2 FFMA32I FHADD FHFMA FMUL FMUL2 FMUL32I FSWZADD RRO
 fp64 - - -: DADD DFMA DMNMX DMUL DSET DSETP
-special - - -: BREV F2F F2I FCHK FLO FRND I2F MUFU POPC REDUX
+special - - -: BREV CREDUX F2F F2I FCHK FLO FRND I2F MUFU POPC REDUX
 special - - - result_second: MATCH
-uniform - - -: R2UR UBMSK UBREV UCLEA UF2FP UFLO UIADD3 UIMAD UISETP ULDC ULEA ULEPC ULOP ULOP32I UMOV UP2UR
-    UPLOP3 UPOPC UPRMT UPSETP UR2UP USEL USGXT USHF USHL USHR VOTEU
-uniform - - - result_second: ULOP3
-system - - -: B2R GETLMEMBASE S2R S2UR
-system - - - no_result: R2B
-system - constant -: LDC
-tensor - - -: BMMA DMMA HMMA IMMA QMMA
+uniform - - -: CS2UR R2UR UBMSK UBREV UCLEA UF2F UF2FP UF2I UF2IP UFADD UFFMA UFLO UFMNMX UFMUL UFRND UFSEL
+    UFSET UFSETP UI2F UI2FP UI2I UI2IP UIABS UIADD3 UIMAD UISETP ULDC ULEA ULEPC ULOP ULOP32I UMOV UP2UR
+    UPLOP3 UPOPC UPRMT UPSETP UR2UP USEL USGXT USHF USHL USHR UVIADD UVIMNMX VOTEU
+uniform - - - result_second: UIMNMX ULOP3
+system - - -: B2R GETLMEMBASE LDT LDTM S2R S2UR
+system - - - result_second: UTCATOMSWS
+system - - - no_result: R2B STT STTM UGETNEXTWORKID UMEMSETS UREDGR USTGR UTCCP UTCSHIFT
+system - constant -: LDC LDCU
+tensor - - -: BMMA DMMA HMMA IMMA OMMA QMMA
+tensor warpgroup_matrix - - no_result: UTCHMMA UTCIMMA UTCOMMA UTCQMMA
 tensor warpgroup_matrix - - may_hook: BGMMA HGMMA IGMMA QGMMA
 load_store load generic - hooked: LD
 load_store load global - hooked result_second: LDG
+load_store load global -: LDGMC
 load_store load local - hooked: LDL
 load_store load shared - hooked: LDS LDSM
 load_store load texture -: SULD TEX TEXS TLD TLD4 TLD4S TLDS TXD
@@ -71,15 +75,21 @@ load_store fence - -: MEMBAR
 - - - open_region no_result: BSSY
 - - - - result_second: ELECT
 - - - - may_hook: SYNCS
-- - - - may_hook no_result: UBLKCP UTMALDG
-- - - - no_result: ARRIVES BREAK CCTL NANOSLEEP UBLKPF UBLKRED UTMACCTL UTMAPF UTMAREDG UTMASTG WARPGROUP
-    YIELD
-- - - -: ACQBULK BMOV BPT CCTLL CCTLT CGAERRBAR ENDCOLLECTIVE ERRBAR FENCE NOP PBK PCNT PEXIT PMTRIG PREEXIT
-    PRET QSPC RPCMOV SETCTAID SETLMEMBASE SSY UCGABAR_GET UCGABAR_SET USETMAXREG USETSHMSZ VOTE_VTG
-    WARPGROUPSET
+- - - - may_hook no_result: UBLKCP UTCBAR UTMALDG
+- - - - no_result: ARRIVES BREAK CCTL NANOSLEEP UBLKPF UBLKRED UTMACCTL UTMAPF UTMAREDG UTMASTG UVIRTCOUNT
+    WARPGROUP YIELD
+- - - -: ACQBULK ACQSHMINIT BMOV BPT CCTLL CCTLT CGAERRBAR ENDCOLLECTIVE ERRBAR FENCE NOP PBK PCNT PEXIT
+    PMTRIG PREEXIT PRET QSPC RPCMOV SETCTAID SETLMEMBASE SSY UCGABAR_GET UCGABAR_SET USETMAXREG USETSHMSZ
+    VOTE_VTG WARPGROUPSET
 """
 _BITS = re.compile(r"[USF]?(8|16|32|64|128|256)(?:x([248]))?|BF(16)(?:x([248]))?")
 _MATRIX_ROW_BYTES = 16
+_MATRIX_SHAPE = re.compile(r"(\d{1,3})x(\d{1,3})x(\d{1,3})|(16|8)(8)(\d{1,3})")
+_MATRIX_TYPES = {"B": "B1", "D": "FP64", "H": "FP16", "I": "INT8", "O": "FP4", "Q": "FP8"}  # by first letter
+_MATRIX_TYPES_BY_SUFFIX = {"BF16": "BF16", "TF32": "TF32", "S4": "INT4", "U4": "INT4"}
+_PAIRS = re.compile(r"F(ADD|FMA|MUL)2\b|U?(IADD3?|IMNMX|ISETP|MOV|SEL)\b.*\.[US]?64\b")
+MATRIX_BITS = {"B1": 1, "INT4": 4, "INT8": 8}
+MATRIX_BITS |= {"FP4": 4, "FP8": 8, "FP16": 16, "BF16": 16, "TF32": 32, "FP64": 64}
 
 
 class Unit(IntEnum):
@@ -175,3 +185,30 @@ def width_of(opcode: str, default: int = 4) -> int:
         if match := _BITS.fullmatch(suffix):
             return int(match[1] or match[3]) // 8 * int(match[2] or match[4] or 1)
     return default
+
+
+def works_on_pairs(opcode: str) -> bool:
+    """Blackwell's arithmetic on two floats or a 64-bit integer, which takes pairs of registers."""
+    return bool(_PAIRS.match(opcode))
+
+
+def is_tcgen05_product(opcode: str) -> bool:
+    """One thread issues it for all the tensor cores of an SM, or with `2CTA` of two SMs."""
+    return opcode.startswith("UTC") and kind_of(opcode).unit == Unit.TENSOR
+
+
+def tcgen05_depth(opcode: str) -> int:
+    """K of a dense product, which is always 32 bytes."""
+    return 256 // MATRIX_BITS[matrix_type(opcode)]
+
+
+def matrix_type(opcode: str) -> str:
+    """Of a matrix instruction's factors: a key of `MATRIX_BITS`."""
+    named = filter(None, map(_MATRIX_TYPES_BY_SUFFIX.get, opcode.split(".")))
+    return next(named, _MATRIX_TYPES[opcode.removeprefix("UTC")[0]])
+
+
+def matrix_shape(opcode: str) -> tuple[int, ...] | None:
+    """M, N and K, if a suffix gives them."""
+    shape = next(filter(None, map(_MATRIX_SHAPE.fullmatch, opcode.split("."))), None)
+    return tuple(int(extent) for extent in shape.groups() if extent) if shape else None

@@ -182,3 +182,31 @@ def test_the_four_warps_of_a_group_meet_before_their_products():
         work(warp, 50 if warp.index in (3, 7) else 0)
 
     assert run(program, block=256, arch={"sm.sub_cores": 8})["cycles"] == 100 + BARRIER_LATENCY + 50
+
+
+@pytest.mark.parametrize(
+    ("opcode", "cycles"),
+    [
+        ("UTCHMMA.128x256x16", 128),
+        ("UTCHMMA.64x128x16", 64),  # half of the rows are idle
+        ("UTCHMMA.2CTA.256x256x16", 128),
+        ("UTCHMMA.SP.128x256x32", 128),
+        ("UTCQMMA", 128),  # of unknown shape
+    ],
+)
+def test_a_warp_that_waits_for_tcgen05_products_waits_until_the_last_has_begun(opcode, cycles):
+    def total(products):
+        def program(warp):
+            if warp.index:
+                warp.op("BAR.SYNC")
+                return warp.op("SYNCS", event=MemoryBarrier(BarrierAction.WAIT, 0, count=1))
+            warp.op("SYNCS", event=MemoryBarrier(BarrierAction.INITIALISE, 0, count=1))
+            warp.op("BAR.SYNC")
+            for _ in range(products):
+                warp.op(opcode)
+            return warp.op("UTCBAR", event=MemoryBarrier(BarrierAction.ARRIVE, 0, count=1))
+
+        return run(program, block=64, arch={"pipelines.tensor.warpgroup_fma_per_cycle": 1024})["cycles"]
+
+    assert total(8) - total(2) == 6 * cycles
+    assert cycles < total(2) < 2 * cycles + 2 * BARRIER_LATENCY

@@ -13,7 +13,7 @@ from runner.tracer.sass.disassembly import parse_listing
 from runner.traces import Kernel
 
 BASE_PC = 0x7F0000001200
-_GLOBAL, _MARK, _EXIT = 0, 4, 5
+_GLOBAL, _MARK, EXIT, MEMORY_BARRIER = 0, 4, 5, 7
 _INLINE_SHAPE = 0xFFFFFFFF
 
 
@@ -35,6 +35,13 @@ def listing(lines):
 
 def code_of(lines):
     return Code([parse_listing(listing(lines))["toy"]])
+
+
+def stored_event(index, base, kind, lanes, words):
+    instruction = (BASE_PC // 16 + index) % 2**25
+    return struct.pack(
+        f"<IIQHHI{len(words)}Q", instruction, _INLINE_SHAPE, base, kind, len(words), lanes, *words
+    )
 
 
 # A statement's `test` or `trips` is a function of the thread's number and of the enclosing loops' rounds.
@@ -91,7 +98,7 @@ class ToyGpu:
                 self.steps.append([])
                 self.events.append([])
                 if alive := run(2 ** min(32, threads - first) - 1, ()):
-                    self._issue(leave, alive, alive, _EXIT)
+                    self._issue(leave, alive, alive, EXIT)
 
     def counts(self):
         indices = range(self._size)
@@ -128,11 +135,7 @@ class ToyGpu:
         if kind is not None and guarded:
             base, *others = addresses or [0]
             words = [(address - base) % 2**63 for address in others]
-            instruction = (BASE_PC // 16 + index) % 2**25
-            layout = f"<IIQHHI{len(words)}Q"
-            self.events[-1].append(
-                struct.pack(layout, instruction, _INLINE_SHAPE, base, kind, len(words), guarded, *words)
-            )
+            self.events[-1].append(stored_event(index, base, kind, guarded, words))
 
     def _compile(self, statements, depth):
         """Returns a function that runs the statements with some lanes, and returns those still alive."""
@@ -174,7 +177,7 @@ class ToyGpu:
 
         def run(mask, rounds):
             leaving = self._where(statement.test, mask, rounds)
-            self._issue(index, mask, leaving, _EXIT)
+            self._issue(index, mask, leaving, EXIT)
             return mask & ~leaving
 
         return run

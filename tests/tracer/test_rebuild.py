@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,20 @@ from hypothesis import strategies as st
 from runner.errors import InputError
 from runner.tracer.build import rebuilder_library
 from runner.tracer.rebuild.rebuilder import Rebuilder
-from runner.traces import KernelFile
-from support.toy_gpu import Add, Call, Exit, If, Load, Loop, ToyGpu
+from runner.traces import ALL_LANES, BarrierAction, KernelFile, MemoryBarrier
+from support.toy_gpu import (
+    EXIT,
+    MEMORY_BARRIER,
+    Add,
+    Call,
+    Exit,
+    If,
+    Load,
+    Loop,
+    ToyGpu,
+    code_of,
+    stored_event,
+)
 
 
 @pytest.fixture(scope="module")
@@ -202,3 +215,24 @@ def test_a_damaged_event_file_is_refused_or_gives_a_readable_kernel(rebuilder, p
     else:
         assert not cut
         assert len(warps) == 2
+
+
+def test_a_tcgen05_commit_is_one_arrival_in_each_block_that_it_names(rebuilder, tmp_path):
+    gpu = ToyGpu([], blocks=2)
+    gpu.kernel = replace(gpu.kernel, cluster=(2, 1, 1))
+    gpu.code = code_of(["SYNCS.EXCH.64 URZ, [UR6], UR4", "UTCBAR.2CTA.MULTICAST [UR4], URZ, UR6", "EXIT"])
+    initialise, arrive, barrier, one_arrival = 1, 2, 0x408, 1 << 28
+    for rank, events in enumerate(gpu.events):
+        both = [barrier | target << 24 | one_arrival for target in range(2)]
+        events[:] = [
+            stored_event(0, rank, MEMORY_BARRIER, ALL_LANES, [initialise, barrier | rank << 24]),
+            stored_event(1, 2 + rank, MEMORY_BARRIER, ALL_LANES, [arrive, *both]),
+            stored_event(2, 4 + rank, EXIT, ALL_LANES, []),
+        ]
+    rebuilder.rebuild(gpu.source(tmp_path), tmp_path / "kernel", None, may_defer=False)
+    for block in KernelFile(tmp_path / "kernel").blocks():
+        assert [step.event for step in block.warps[0]] == [
+            MemoryBarrier(BarrierAction.INITIALISE, barrier, count=2),
+            MemoryBarrier(BarrierAction.ARRIVE, barrier, count=1, targets=0b11),
+            None,
+        ]

@@ -211,7 +211,7 @@ def _with_sightings(code: Code, sightings: NDArray[np.void]) -> tuple[list[Instr
 def _record_of(instruction: Instruction, kind: int) -> Record:
     if kind <= _Kind.REMOTE_SHARED and instruction.space != Space.NONE:
         return Record.ACCESS
-    if kind == _Kind.MEMORY_BARRIER and instruction.opcode.startswith(("SYNCS", "ARRIVES")):
+    if kind == _Kind.MEMORY_BARRIER and instruction.opcode.startswith(("SYNCS", "ARRIVES", "UTCBAR")):
         return Record.MEMORY_BARRIER
     if kind in (_Kind.BULK_COPY, _Kind.TENSOR_COPY):
         return Record.BULK_COPY

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from runner.tracer.sass.disassembly import INSTRUCTION_BYTES, Function, Line
 from runner.tracer.sass.graphs import post_dominators
 from runner.tracer.sass.operands import conditions, describe
+from runner.tracer.sass.tcgen05 import with_shapes
 from runner.traces import Instruction, Space
 from runner.traces.opcodes import Flow
 
@@ -50,9 +51,8 @@ class Code:
     def __init__(self, functions: Sequence[Function]) -> None:
         self.functions = functions
         self.lines = [line for function in functions for line in function.lines]
-        self.instructions = [
-            describe(line, index * INSTRUCTION_BYTES) for index, line in enumerate(self.lines)
-        ]
+        described = [describe(line, index * INSTRUCTION_BYTES) for index, line in enumerate(self.lines)]
+        self.instructions = list(with_shapes(self.lines, described))
         self.starts = [0]
         for function in functions[:-1]:
             self.starts.append(self.starts[-1] + len(function.lines))

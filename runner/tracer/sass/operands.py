@@ -1,16 +1,28 @@
 """A machine instruction as the trace format describes it: the registers it reads and writes, and more."""
 
+import math
 import re
+from itertools import takewhile
 
 from runner.tracer.sass.disassembly import Line
 from runner.traces import Instruction, Space
-from runner.traces.opcodes import Action, Unit, width_of
+from runner.traces.opcodes import (
+    MATRIX_BITS,
+    Action,
+    Unit,
+    matrix_shape,
+    matrix_type,
+    width_of,
+    works_on_pairs,
+)
 
-_REGISTER = re.compile(r"(?<![\w.])(U?[RP])(\d+)(\.64)?")
+_REGISTER = re.compile(r"(?<![\w.])(U?[RP])(\d+)(\.64|(?:\.reuse)?\.F32x2)?")
 _PREDICATE = re.compile(r"!?U?P[0-7T]")
 _CONSTANT = re.compile(r"\bc\[(0x[0-9a-f]+)\]\[(?:U?R\w+\+?)?(-?0x[0-9a-f]+)?\]")
 _NUMBER = re.compile(r"(?:0x[0-9a-f]+|g?[sS][bB]\d)")
-_MATRIX_SHAPE = re.compile(r"(16|8)(8)(4|8|16|32|64|128|256)")
+_DESCRIPTOR = re.compile(r"\bg?desc\[$")
+_TENSOR_MEMORY_SPANS = {"16dp128bit": 2, "16dp256bit": 4}  # for each repeat
+_WIDEST_OPERAND = 16  # bytes. An access of 256 bits names two
 _TYPE_BITS = re.compile(r"(?:[USF]|BF)(\d+)")
 
 
@@ -49,8 +61,12 @@ def _written_operands(line: Line) -> int:
         return 0
     if line.name in ("VOTE", "VOTEU"):
         return len(operands) - 1
-    if _PREDICATE.fullmatch(operands[0]) and line.kind.result_second:
-        return 2
+    if line.kind.result_second:
+        predicates = len(list(takewhile(_PREDICATE.fullmatch, operands)))
+        if line.kind.space and width_of(line.opcode) > _WIDEST_OPERAND:
+            return predicates + 2
+        if predicates:
+            return predicates + 1
     count, limit = 1, 2 if _PREDICATE.fullmatch(operands[0]) else 3
     while count < min(limit, len(operands)) and _PREDICATE.fullmatch(operands[count]):
         count += 1
@@ -61,22 +77,27 @@ def _spans(line: Line, written: int) -> dict[int, int]:
     """How many registers each operand covers, by its place, where the opcode says so."""
     name, *suffixes = line.opcode.split(".")
     values = [place for place, operand in enumerate(line.operands) if "[" not in operand]
-    if line.kind.unit == Unit.FP64 or (name == "CS2R" and "32" not in suffixes):
+    if line.kind.unit == Unit.FP64 or (name in ("CS2R", "CS2UR") and "32" not in suffixes):
         return dict.fromkeys(values, 2)
+    if works_on_pairs(line.opcode):  # A source of floats says itself whether it is a pair.
+        return dict.fromkeys(range(written) if line.kind.unit == Unit.FP32 else values, 2)
+    if name in ("LDTM", "STTM"):
+        repeats = [int(suffix[1:]) for suffix in suffixes if re.fullmatch(r"x\d+", suffix)]
+        spans = [_TENSOR_MEMORY_SPANS.get(suffix, 1) for suffix in suffixes]
+        return dict.fromkeys(values, math.prod(repeats + spans))
     if "WIDE" in suffixes:
         return {0: 2, written + 2: 2}
     if name in ("LDSM", "STSM"):
         return dict.fromkeys(values, int(suffixes[-1]) if suffixes[-1] in ("2", "4") else 1)
-    if line.kind.space or name in ("ULDC", "LDCU", "SYNCS", "STAS"):
-        return dict.fromkeys(values, max(1, width_of(line.opcode) // 4))
-    if name in ("F2F", "F2I", "I2F", "FRND"):
-        return dict(zip((0, written), _conversion_spans(name, suffixes), strict=True))
-    if line.kind.action == Action.WARPGROUP_MATRIX:
-        columns = int(suffixes[0].split("x")[1]) if suffixes and suffixes[0].count("x") == 2 else 8
-        accumulator = columns // (4 if suffixes[1:2] == ["F16"] else 2)
-        return {place: accumulator if line.operands[place] == line.operands[0] else 4 for place in values}
-    if name in ("HMMA", "IMMA", "DMMA") and suffixes and (shape := _MATRIX_SHAPE.fullmatch(suffixes[0])):
-        return _matrix_spans(name, suffixes, *map(int, shape.groups()))
+    if line.kind.space or name in ("ULDC", "SYNCS", "STAS"):
+        return dict.fromkeys(values, max(1, min(width_of(line.opcode), _WIDEST_OPERAND) // 4))
+    if (conversion := name.removeprefix("U")) in ("F2F", "F2I", "I2F", "FRND"):
+        return dict(zip((0, written), _conversion_spans(conversion, suffixes), strict=True))
+    if line.kind.unit == Unit.TENSOR and written and (shape := matrix_shape(line.opcode)):
+        result, a, b = _matrix_spans(line, *shape)
+        if line.kind.action == Action.WARPGROUP_MATRIX:
+            return {place: result // 4 if line.operands[place] == line.operands[0] else 4 for place in values}
+        return dict(enumerate((result, a, b, result)))
     return {}
 
 
@@ -89,11 +110,12 @@ def _conversion_spans(name: str, suffixes: list[str]) -> tuple[int, int]:
     return {"F2I": (integer, floating), "I2F": (floating, integer)}.get(name, (floating, floating))
 
 
-def _matrix_spans(name: str, suffixes: list[str], m: int, n: int, k: int) -> dict[int, int]:
-    input_bits = 64 if name == "DMMA" else 8 if name == "IMMA" else 32 if "TF32" in suffixes else 16
-    result_bits = 64 if name == "DMMA" else 16 if suffixes[1:2] == ["F16"] else 32
-    bits = (m * n * result_bits, m * k * input_bits, k * n * input_bits, m * n * result_bits)
-    return {place: max(1, total // 32**2) for place, total in enumerate(bits)}
+def _matrix_spans(line: Line, m: int, n: int, k: int) -> list[int]:
+    """Of the sums and the two factors, spread over one warp. A sparse first factor has half its elements."""
+    suffixes, input_bits = line.opcode.split("."), MATRIX_BITS[matrix_type(line.opcode)]
+    sum_bits = 64 if line.name == "DMMA" else 16 if "F16" in suffixes and "F32" not in suffixes else 32
+    bits = (m * n * sum_bits, m * k * input_bits // (2 if "SP" in suffixes else 1), k * n * input_bits)
+    return [max(1, total // 32**2) for total in bits]
 
 
 def _registers(operand: str, span: int) -> list[str]:
@@ -102,9 +124,8 @@ def _registers(operand: str, span: int) -> list[str]:
     names = []
     for match in _REGISTER.finditer(operand):
         kind, first, is_pair = match[1], int(match[2]), match[3]
-        count = (
-            1 if kind.endswith("P") else 2 if is_pair or operand[: match.start()].endswith("desc[") else span
-        )
+        is_pair = is_pair or _DESCRIPTOR.search(operand[: match.start()])
+        count = 1 if kind.endswith("P") else 2 if is_pair else span
         names += [f"{kind}{number}" for number in range(first, min(first + count, 255))]
     return names
 

@@ -15,7 +15,7 @@ enum Kind : uint32_t {
     kMark,           // none: it only shows where the warp is
     kExit,           // dynamic shared bytes
     kBarrier,        // id, threads
-    kMemoryBarrier,  // action | phase parity << 8, then for each lane address | data << 28
+    kMemoryBarrier,  // action | phase parity << 8, then for each lane or block address | data << 28
     kBulkCopy,       // BulkAction, shared address, barrier, multicast, global address, bytes
     kTensorCopy,     // BulkAction, shared address, barrier, multicast, load mode, 5 coordinates, the map
     kWarpgroup,      // shared bytes of A and of B

@@ -209,6 +209,19 @@ PATCH on_copy_barrier(void* data, uint64_t pc, uint32_t address) {
     return send_memory_barrier(data, pc, address, kCopyArrival, 0);
 }
 
+// tcgen05.commit: one arrival, in each block that it names.
+PATCH on_tensor_barrier(void* data, uint64_t pc, uint32_t address, uint32_t is_multicast, uint32_t mask) {
+    if (!is_recorded(data)) return SANITIZER_PATCH_SUCCESS;
+    uint32_t ranks = is_multicast ? mask & 0xFFFF : 1U << (address >> kRankShift & 15);
+    const uint64_t arrival = address % (1U << kRankShift) | 1ULL << kBarrierAddressBits;
+    Writer writer(data, pc);
+    writer.reserve(1 + __popc(ranks));
+    put_arguments(writer, kMemoryBarrier, SANITIZER_CUDA_BARRIER_ARRIVE);
+    for (uint32_t word = kHeaderWords + 1; writer.rank == 0 && ranks; ranks &= ranks - 1)
+        writer.put(word++, arrival | (__ffs(ranks) - 1) << kRankShift);
+    return writer.done();
+}
+
 PATCH on_bulk_load(void* data, uint64_t pc, uint64_t source, uint32_t destination, uint32_t barrier,
                    uint32_t mask_and_size, uint32_t is_multicast) {
     const uint32_t multicast = is_multicast ? mask_and_size >> 16 : 0;

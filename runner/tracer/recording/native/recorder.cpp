@@ -50,6 +50,9 @@ constexpr std::pair<Sanitizer_InstructionId, const char*> kHooks[] = {
 #ifdef HAS_TENSOR_HOOK
     {SANITIZER_INSTRUCTION_TMA_LOAD, "on_tensor_load"},
 #endif
+#ifdef FOR_BLACKWELL
+    {SANITIZER_INSTRUCTION_TENSOR_CORE_BARRIER, "on_tensor_barrier"},
+#endif
 };
 
 struct Context {
