@@ -18,6 +18,8 @@ _PACKERS: dict[bytes, tuple[str, Any]] = {b"\x1f\x8b": ("gzip", gzip.open), b"\x
 _ANY_TEXT: dict[str, Any] = {"cp_isolation": ["utf_8", "utf_16", "cp1252"], "steps": 1, "chunk_size": 1}
 # A table starts with plain letters, so in UTF-16 without the mark one of its first two bytes is 0.
 _UNMARKED_TABLE: dict[str, Any] = {"cp_isolation": ["utf_16_le", "utf_16_be"]}
+_MIB = 1 << 20
+_BATCH_CHARACTERS = 1 << 16
 
 
 @contextmanager
@@ -46,6 +48,32 @@ def as_text(file: IO[bytes], *, table: bool = False, sample: int = 1 << 16) -> I
     file.seek(0)
     encoding = found.encoding if found else "utf_8"
     return io.TextIOWrapper(file, "utf_8_sig" if encoding == "utf_8" else encoding, "replace")
+
+
+def check_extent(file: IO[bytes], max_bytes: int, max_lines: int) -> None:
+    """Raise ValueError for text past either limit. Counting is a hundred times faster than parsing."""
+    file.seek(0)
+    lines = 0
+    while chunk := file.read(_MIB):
+        ends = chunk.count(b"\n") or chunk.count(b"\r")
+        if not ends and len(chunk) == _MIB:
+            raise ValueError(f"line {lines + 1} is over a MiB long, so this is no table or list")
+        if (lines := lines + ends) > max_lines:
+            raise ValueError(f"it is past the limit of {max_lines:,} lines")
+        if file.tell() > max_bytes:
+            raise ValueError(f"it is past the limit of {max_bytes // _MIB:,} MiB of text")
+
+
+def line_batches(file: IO[str], longest: int) -> Iterator[list[str]]:
+    """Lines without their ends. Raises ValueError, after those before it, at one that is too long."""
+    while text := file.read(min(longest, _BATCH_CHARACTERS)):
+        *lines, last = text.split("\n")
+        yield lines
+        if last:
+            last = (last + file.readline(longest + 1)).removesuffix("\n")
+            if len(last) > longest:
+                raise ValueError(f"the next line is past the limit of {longest:,} characters")
+            yield [last]
 
 
 @contextmanager

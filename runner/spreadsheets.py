@@ -5,14 +5,18 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, NamedTuple
+
+from runner.files import line_batches
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
 _LONGEST_LINE = 1 << 16
 _LINES_AT_ONCE = 20_000
+_CHARACTERS_AT_ONCE = 1 << 21
 _SPARE_COLUMNS = 200
+_SPARE_BLANK_ROWS = 1 << 20  # a whole sheet
 # pandas would end a cell at a NUL, and so turn damage into a smaller number.
 _INVISIBLE = str.maketrans("\0", "\ufffd", "\ufeff\u200b\x1a")
 _SPACING = re.compile(r"[\s'\u2019_]")
@@ -51,7 +55,7 @@ def read_table(file: IO[str], needed: Sequence[str], optional: Sequence[str] = (
                 if twice := [name for name in (*needed, *optional) if names.count(name) > 1]:
                     raise ValueError(f"line {number}: two columns are named {twice[0]}. Keep one")
                 header = column_names(_cells([line], delimiter, len(names))[0])
-                return Table(delimiter, header, _rows(lines, number, delimiter, len(header)))
+                return Table(delimiter, header, _rows(file, number, delimiter, len(header)))
             nearest = min(nearest, (number, missing), key=lambda candidate: len(candidate[1]))
     raise NoHeader(*nearest, start)
 
@@ -81,9 +85,26 @@ def was_rounded(number: Decimal) -> bool:
     return int(number.as_tuple().exponent) > 0
 
 
-def _rows(lines: Iterator[str], line: int, delimiter: str, width: int) -> Iterator[tuple[int, list[str]]]:
-    """`line` is the number of the one before `lines`."""
-    while batch := list(islice(lines, _LINES_AT_ONCE)):
+def _batches(file: IO[str], line: int) -> Iterator[list[str]]:
+    batch: list[str] = []
+    size = 0
+    try:
+        for text in chain.from_iterable(line_batches(file, _LONGEST_LINE)):
+            batch.append(text + "\n")
+            line, size = line + 1, size + len(text)
+            if len(batch) >= _LINES_AT_ONCE or size >= _CHARACTERS_AT_ONCE:
+                yield batch
+                batch, size = [], 0
+    except ValueError as error:
+        raise ValueError(f"line {line}: {error}") from None
+    if batch:
+        yield batch
+
+
+def _rows(file: IO[str], line: int, delimiter: str, width: int) -> Iterator[tuple[int, list[str]]]:
+    """`line` is the number of the last one read."""
+    blanks_left = _SPARE_BLANK_ROWS
+    for batch in _batches(file, line):
         try:
             rows = _cells(batch, delimiter, width)
         except ValueError as error:
@@ -92,7 +113,12 @@ def _rows(lines: Iterator[str], line: int, delimiter: str, width: int) -> Iterat
             content = "".join(cells)
             line += 1 + content.count("\n")
             if content.strip():
+                blanks_left += 1
                 yield line, cells
+            elif (blanks_left := blanks_left - 1) < 0:
+                raise ValueError(
+                    f"line {line}: it has over {_SPARE_BLANK_ROWS:,} more blank rows than others"
+                )
 
 
 def _cells(lines: list[str], delimiter: str, width: int) -> list[list[str]]:

@@ -1,12 +1,14 @@
 import gzip
 import io
 import lzma
+from contextlib import nullcontext
+from itertools import takewhile
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.files import as_text, unpacked
+from runner.files import as_text, line_batches, unpacked
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -40,3 +42,13 @@ def test_compression_is_told_by_content(tmp_path, pack):
     (tmp_path / "file").write_bytes(pack(b"content"))
     with unpacked(tmp_path / "file") as file:
         assert file.read() == b"content"
+
+
+@given(st.text("a\n", max_size=30), st.integers(1, 8))
+def test_lines_come_whole_until_one_is_too_long(text, longest):
+    expected, found = text.splitlines(), []
+    short = list(takewhile(lambda line: len(line) <= longest, expected))
+    with nullcontext() if short == expected else pytest.raises(ValueError, match="past the limit"):
+        for batch in line_batches(io.StringIO(text), longest):
+            found += batch
+    assert found == short

@@ -36,6 +36,16 @@ def test_a_long_table_is_read_in_pieces(monkeypatch):
     ]
 
 
+def test_a_table_has_limits(monkeypatch):
+    assert rows_of("a,b\n1," + "2" * 65534)[0][1][1] == "2" * 65534
+    with pytest.raises(ValueError, match="line 2: the next line is past the limit of 65,536 characters"):
+        rows_of("a,b\n1,2\n1," + "2" * 65535)
+    monkeypatch.setattr(spreadsheets, "_SPARE_BLANK_ROWS", 2)
+    assert len(rows_of("a,b\n" + "1,2\n\n" * 9)) == 9
+    with pytest.raises(ValueError, match="line 4: it has over 2 more blank rows"):
+        rows_of("a,b\n\n,\n\n1,2")
+
+
 def test_damage_inside_a_number_does_not_shorten_it():
     ((_, (_, size)),) = rows_of("a,b\n1,10\x0048\n")
     assert whole_number(size) is None

@@ -1,10 +1,15 @@
 """What the readers of other simulators' traces share."""
 
+import io
+import pickle
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
-from typing import IO, NamedTuple
+from typing import IO, Generic, NamedTuple, Self, TypeVar
+
+import zstandard
 
 from runner.files import as_text, unpacked
 from runner.traces import fields, opcodes
@@ -13,8 +18,11 @@ from runner.traces.model import Command, Dim3, Instruction, Kernel, Launch, Reco
 # Called with a number of blocks that have just been converted.
 Progress = Callable[[int], object]
 
+MAX_STATIC_INSTRUCTIONS = 500_000
+ZERO_REGISTERS = {"R255", "RZ", "URZ", "UR63", "UR255", "PT", "P7", "UPT", "UP7"}
+
 _WINDOW_BYTES = 2**24
-_ZERO_REGISTERS = {"R255", "RZ", "URZ", "UR63", "PT", "P7", "UPT", "UP7"}
+_Item = TypeVar("_Item")
 
 
 class ForeignKernel(NamedTuple):
@@ -30,10 +38,12 @@ class ForeignTrace:
     commands: list[Command] = field(default_factory=list)
     kernels: dict[int, ForeignKernel] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    _highest_id: int = 0
 
     def add_launch(self, wanted_id: int, stream: int, kernel: ForeignKernel) -> None:
         """Ids repeat where a file is launched twice, or where several contexts were recorded."""
-        free_id = max(self.kernels) + 1 if wanted_id in self.kernels else wanted_id
+        free_id = self._highest_id + 1 if wanted_id in self.kernels else wanted_id
+        self._highest_id = max(self._highest_id, free_id)
         self.commands.append(Launch(free_id, kernel.header.name, stream))
         self.kernels[free_id] = kernel
 
@@ -74,22 +84,50 @@ class StaticTable:
         width: int,
         space: Space = Space.GENERIC,
         immediates: tuple[int, ...] = (),
+        record: Record | None = None,
     ) -> int:
         """`width` is 0 without addresses. The opcode overrules `width` and `space` where it can."""
         instruction = Instruction(
             pc,
             opcode,
-            tuple(name for name in destinations if name not in _ZERO_REGISTERS),
-            tuple(name for name in sources if name not in _ZERO_REGISTERS),
+            tuple(name for name in destinations if name not in ZERO_REGISTERS),
+            tuple(name for name in sources if name not in ZERO_REGISTERS),
             opcodes.space_of(opcode) or (space if width else Space.NONE),
             opcodes.width_of(opcode, width) if width else 0,
-            Record.ACCESS if width else Record.NONE,
+            record or (Record.ACCESS if width else Record.NONE),
             immediates=immediates,
         )
         if instruction not in self._indices:
+            if len(self._indices) >= MAX_STATIC_INSTRUCTIONS:
+                raise ValueError(f"the kernel has over {MAX_STATIC_INSTRUCTIONS:,} different instructions")
             self.instructions.append(fields.instruction_from(instruction))
             self._indices[instruction] = len(self._indices)
         return self._indices[instruction]
+
+
+class Shelf(Generic[_Item]):
+    """Keeps finished blocks in a scratch file until their turn comes."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._places: dict[Dim3, tuple[int, int]] = {}
+        self._compressor, self._decompressor = zstandard.ZstdCompressor(1), zstandard.ZstdDecompressor()
+
+    def put(self, position: Dim3, item: _Item) -> None:
+        start = self._file.seek(0, io.SEEK_END)
+        self._places[position] = start, self._file.write(self._compressor.compress(pickle.dumps(item)))
+
+    def get(self, position: Dim3) -> _Item:
+        start, size = self._places[position]
+        self._file.seek(start)
+        item: _Item = pickle.loads(self._decompressor.decompress(self._file.read(size)))
+        return item
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
 
 
 def linear_id(position: Dim3, grid: Dim3) -> int:

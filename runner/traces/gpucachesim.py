@@ -1,6 +1,5 @@
 """GPUcachesim's trace folders: commands.json, and a msgpack array of records for each launch."""
 
-import tempfile
 from collections import Counter, defaultdict, namedtuple
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +16,7 @@ from runner.traces.foreign import (
     ForeignKernel,
     ForeignTrace,
     Progress,
+    Shelf,
     StaticTable,
     Windows,
     kernel_path,
@@ -131,25 +131,22 @@ def _records(source: Path) -> Iterator[tuple[Dim3, _Record]]:
 def _convert(source: Path, kernel: Kernel, windows: Windows, destination: Path, progress: Progress) -> None:
     """Older files are in order of execution, so blocks wait in a scratch file to be sorted."""
     encoder = _Encoder(kernel, windows)
-    places: list[tuple[int, int, int]] = []
-    with located(source), tempfile.TemporaryFile(dir=destination.parent) as finished:
+    with located(source), Shelf[bytes](destination.parent) as shelf:
         remaining = Counter(position for position, _ in _records(source))
         for number, (position, record) in enumerate(_records(source), 1):
             try:
-                order = linear_id(position, kernel.grid)
+                linear_id(position, kernel.grid)
                 encoder.add(position, record)
             except ValueError as error:
                 raise ValueError(f"record {number}: {error}") from None
             remaining[position] -= 1
             if not remaining[position]:
-                block = encode_block(position, encoder.blocks.pop(position))
-                places.append((order, finished.tell(), finished.write(block)))
+                shelf.put(position, encode_block(position, encoder.blocks.pop(position)))
                 progress(1)
         kernel = replace(kernel, memory_only=not encoder.saw_arithmetic)
         with KernelWriter(destination, kernel, encoder.table.instructions) as writer:
-            for _, offset, size in sorted(places):
-                finished.seek(offset)
-                writer.add_blocks(finished.read(size))
+            for position in sorted(remaining, key=lambda position: linear_id(position, kernel.grid)):
+                writer.add_blocks(shelf.get(position))
 
 
 class _Encoder:

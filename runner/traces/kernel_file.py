@@ -33,7 +33,7 @@ _END = msgpack.packb(END)
 class KernelWriter:
     """Writes one launch, in bounded memory. The file appears, whole, when the writer closes.
 
-    `instructions` may grow until then, and `totals.inferred_instructions` and
+    `instructions` may grow until then, and `notes`, `totals.inferred_instructions` and
     `totals.guessed_instructions` may be set.
     """
 
@@ -44,6 +44,7 @@ class KernelWriter:
         self.kernel = kernel
         self.instructions = instructions
         self.totals = Totals()
+        self.notes: list[str] = []
         self._compressor = zstandard.ZstdCompressor(level=level, write_checksum=True)
         self._pending: list[bytes] = []
         self._pending_bytes = 0
@@ -66,6 +67,8 @@ class KernelWriter:
         self._flush()
         table = self._compressor.compress(msgpack.packb(list(self.instructions)))
         header = {"format": FORMAT, "version": VERSION, **asdict(self.kernel), **asdict(self.totals)}
+        if self.notes:
+            header["notes"] = self.notes
         partial = self.path.with_name(self.path.name + ".partial")
         with self._chunks, partial.open("wb") as file:
             file.write(msgpack.packb(header | {"instructions": table}))
@@ -118,7 +121,7 @@ class KernelFile:
         self.origin = origin or path  # the file that the user knows: what this one was converted from
         with self._values() as (file, values), located(f"{path}: header"):
             _next_value(values.skip)
-            self.header, totals, self._table = _parse_header(os.pread(file, values.tell(), 0))
+            self.header, totals, self.notes, self._table = _parse_header(os.pread(file, values.tell(), 0))
             self._ends_well = os.pread(file, len(_END), max(os.fstat(file).st_size - len(_END), 0)) == _END
         self.totals: Totals = copy(totals)
 
@@ -178,13 +181,14 @@ def _next_value(read: Callable[[], Any]) -> Any:
 
 
 @lru_cache(maxsize=KERNELS_CACHED)
-def _parse_header(data: bytes) -> tuple[Kernel, Totals, object]:
+def _parse_header(data: bytes) -> tuple[Kernel, Totals, tuple[str, ...], object]:
     header = _next_value(_unpacker(BytesIO(data)).unpack)
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise ValueError("this is not a kernel file of this trace format")
     fields.check_version(header)
     kernel = fields.kernel_from(header)
-    return kernel, _totals_from(header, kernel), header.get("instructions")
+    notes = tuple(fields.text("a note", note) for note in fields.sequence("notes", header.get("notes", ())))
+    return kernel, _totals_from(header, kernel), notes, header.get("instructions")
 
 
 def _totals_from(header: dict[Any, Any], kernel: Kernel) -> Totals:

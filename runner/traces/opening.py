@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +10,17 @@ from pathlib import Path
 from runner.errors import InputError, located
 from runner.files import locked
 from runner.paths import cache_folder
-from runner.traces import accelsim, gpucachesim
+from runner.traces import accel_sim, gpucachesim
 from runner.traces.foreign import ForeignTrace, open_text
 from runner.traces.index import INDEX_NAME, Trace, check_commands, parse_index, read_json, write_index
+from runner.traces.kernel_file import KernelFile
 from runner.traces.model import Device, Launch
 
 # Called with the blocks converted so far, and those to convert in all.
 ConversionProgress = Callable[[int, int], object]
 
-INDEX_NAMES = (INDEX_NAME, accelsim.INDEX_NAME)
-_KERNEL_SUFFIXES = {".traceg", ".trace", ".msgpack"}
+INDEX_NAMES = (INDEX_NAME, accel_sim.INDEX_NAME)
+_KERNEL_SUFFIXES = {".traceg", ".tracez", ".trace", ".msgpack"}
 
 
 def open_trace(
@@ -36,7 +38,7 @@ def open_trace(
         home = cache_folder("converted") / _digest([str(index.resolve())])
         home.mkdir(exist_ok=True)
         sources = [index, index.with_name("allocations.json"), *(k.source for k in trace.kernels.values())]
-        folder = home / _digest(map(_stamp, [*sources, *sorted(Path(__file__).parent.glob("*.py"))]))
+        folder = home / _digest(map(_stamp, [*sources, *sorted(Path(__file__).parent.rglob("*.py"))]))
         with locked(home / "lock"):
             for stale in home.glob("*/"):
                 if stale != folder:
@@ -85,10 +87,17 @@ def find_index(path: Path) -> Path:
             return path
         if not path.is_dir():
             raise InputError(f"{path}: there is no such trace folder or index file")
-        for name in INDEX_NAMES:
-            if (path / name).is_file():
-                return path / name
-        nested = sorted(str(found.parent) for name in INDEX_NAMES for found in path.glob(f"*/{name}"))
+        if (path / INDEX_NAME).is_file():
+            return path / INDEX_NAME
+        if indexes := accel_sim.indexes_in(path):
+            if len(indexes) == 1 or indexes[0].name == accel_sim.INDEX_NAME:
+                return indexes[0]
+            raise InputError(
+                f"{path} has a list of kernels for each of {len(indexes)} CUDA contexts. "
+                f"Name one: {', '.join(map(str, indexes[:10]))}"
+            )
+        patterns = (INDEX_NAME, "kernelslist*")
+        nested = sorted({str(found.parent) for name in patterns for found in path.glob(f"*/{name}")})
     hint = f" Traces inside it: {', '.join(nested[:10])}" if nested else ""
     raise InputError(f"{path} is not a trace: it has neither {' nor '.join(INDEX_NAMES)}.{hint}")
 
@@ -99,7 +108,7 @@ def _read(index: Path) -> Trace | ForeignTrace:
             with open_text(index) as file:
                 is_json = file.read(256).lstrip().startswith(("{", "["))
         if not is_json:
-            trace = accelsim.read_index(index)
+            trace = accel_sim.read_index(index)
         elif isinstance(document := read_json(index), list):
             trace = gpucachesim.read_index(index, document)
         else:
@@ -127,7 +136,19 @@ def _convert(
         trace.kernels[launch.id].convert(folder / launch.file_name, advance)
     # These formats do not name the GPU; the newest machine code is the best evidence of it.
     capability = max(kernel.header.compute_capability for kernel in trace.kernels.values())
-    return write_index(folder, trace.commands, Device(compute_capability=capability), notes=trace.notes)
+    notes = [*trace.notes, *_kernel_notes(folder, filter(wanted, launches))]
+    return write_index(folder, trace.commands, Device(compute_capability=capability), notes=notes)
+
+
+def _kernel_notes(folder: Path, launches: Iterable[Launch]) -> list[str]:
+    """Each once, with the launches that it is about."""
+    about: defaultdict[str, list[str]] = defaultdict(list)
+    for launch in launches:
+        for note in KernelFile(folder / launch.file_name).notes:
+            about[note].append(str(launch.id))
+    return [
+        f"{note} (kernel_id {', '.join(ids[:10])}{', ...' * (len(ids) > 10)})." for note, ids in about.items()
+    ]
 
 
 def _stamp(path: Path) -> str:

@@ -241,6 +241,15 @@ def test_limits(read, monkeypatch):
         read(RMM)
 
 
+@pytest.mark.parametrize(
+    ("repeated", "message"),
+    [(b"\n", "11,000,000 lines"), (b"\r", "11,000,000 lines"), (b"a", "line 2 is over a MiB long")],
+)
+def test_a_log_that_unpacks_to_gigabytes_is_refused_early(read, repeated, message):
+    with pytest.raises(InputError, match=message):
+        read(gzip.compress(b"Action,Pointer,Size\n") + gzip.compress(repeated * (1 << 20)) * 4096)
+
+
 KEYS = st.sampled_from(["action", "addr", "size", "stream", "blocks", "state", "address", "device"])
 plain_data = st.recursive(
     st.none() | st.integers() | st.sampled_from(["alloc", "free_completed", "active_allocated", 1.5]),

@@ -139,7 +139,7 @@ def test_the_index_may_repeat_a_kernel_and_hold_other_calls(tmp_path):
         ("grid dim = (1,", "grid dim = (2,", "line 32: the file ends early, after 1 of the grid's 2 blocks"),
         ("#END_TB", "", "line 32: the file ends early"),
         ("-nregs = 16", "", "the header's -nregs is missing"),
-        ("tracer version = 4", "tracer version = 6", "Accel-Sim tracer version 6 is newer"),
+        ("tracer version = 4", "tracer version = 7", "Accel-Sim tracer version 7 is newer"),
         ("-kernel name", "kernel name", "this is not an Accel-Sim kernel file"),
     ],
 )

@@ -4,10 +4,13 @@ from pathlib import Path
 from typing import IO
 
 from runner.errors import InputError, located
-from runner.files import as_text, unpacked
+from runner.files import as_text, check_extent, unpacked
 from runner.memory.logs.model import AllocationLog, LogBuilder
 from runner.memory.logs.rmm import read_rmm_log
 from runner.memory.logs.snapshot import read_snapshot
+
+MAX_TEXT_BYTES = 1 << 30
+MAX_TEXT_LINES = 11_000_000
 
 _PICKLES = (b"\x80", b"(dp", b"}q")
 _ARCHIVES = {
@@ -42,6 +45,7 @@ def _read_file(file: IO[bytes], gpu: int | None) -> AllocationLog:
     for magic, kind in _ARCHIVES.items():
         if head.startswith(magic):
             raise ValueError(f"this is {kind}. Give a snapshot's pickle or a log's CSV, plain, gzip or xz")
+    check_extent(file, MAX_TEXT_BYTES, MAX_TEXT_LINES)
     return read_rmm_log(as_text(file, table=True))
 
 
