@@ -1,4 +1,4 @@
-"""Say which cases of NEW are slower or faster than in BASE."""
+"""Say which cases of NEW are slower or faster than in BASE, or with one value of a key than another."""
 
 import argparse
 from pathlib import Path
@@ -12,31 +12,37 @@ if TYPE_CHECKING:
 
 _STATUSES = (
     "Exit status: 0 no regression found; 1 a regression; 2 bad input, or nothing matches; "
-    "3 too few repeats to judge; 70 a fault in the runner."
+    "3 too little evidence to pass; 70 a fault in the runner."
 )
 _NARROW = 120
 _STYLES = {"slower": "bold red", "faster": "green", "changed": "yellow"}
 
 
 def main(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    parser = _parser()
+    options = parser.parse_intermixed_args(arguments)
+    if bool(options.new) == bool(options.by):
+        parser.error("give two runs, BASE and NEW, or one run and --by KEY")
+    paths = [options.base] if options.by else [options.base, options.new]
 
-    from runner.results.compare import Selection, compare
+    from runner.results.compare import Selection, compare, compare_by
     from runner.results.compare.tables import by_importance, readable
-    from runner.results.export import check_destinations, to_csv, to_markdown, write_text
+    from runner.results.export import as_markdown_text, check_destinations, to_csv, to_markdown, write_text
     from runner.results.run import open_run
     from runner.results.schema import STATISTIC_COLUMNS
 
-    check_destinations([options.csv, options.markdown], [options.base, options.new])
+    check_destinations([options.csv, options.markdown], paths)
     selection = Selection(options.metric, options.where, options.ignore)
     unneeded = STATISTIC_COLUMNS.keys() - {options.statistic, *dict(options.where)}
-    base, new = (open_run(path, unneeded) for path in (options.base, options.new))
-    result = compare(base, new, selection, options.statistic, options.threshold)
+    base, *new = (open_run(path, unneeded) for path in paths)
+    how = selection, options.statistic, options.threshold, options.strict
+    result = compare(base, new[0], *how) if new else compare_by(base, options.by, *how)
     _show(result, options)
     if options.csv:
         write_text(options.csv, to_csv(result.table.drop(columns="doubt")))
     if options.markdown:
-        write_text(options.markdown, to_markdown(readable(by_importance(result.table), {})))
+        table = to_markdown(readable(by_importance(result.table), {}))
+        write_text(options.markdown, f"{table}\n{as_markdown_text(result.conclusion)}\n")
     return result.status
 
 
@@ -44,7 +50,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m runner compare", description=__doc__, epilog=_STATUSES)
     add = parser.add_argument
     add("base", metavar="BASE", type=Path, help="a run's folder, its results.parquet, or a classic VMM CSV")
-    add("new", metavar="NEW", type=Path, help="the same, after the change")
+    add("new", metavar="NEW", type=Path, nargs="?", help="the same, after the change")
+    add("--by", metavar="KEY[=BASE,NEW]", help="compare two values of this key within one run, in pairs")
+    add("--strict", action="store_true", help="pass only if a regression is ruled out for every row")
     add(
         "--threshold",
         type=_threshold,
@@ -85,10 +93,10 @@ def _show(result: "Comparison", options: argparse.Namespace) -> None:
     from runner.results.terminal import Terminal
 
     terminal, table = Terminal(), result.table
-    threshold = verdicts.DEFAULT_THRESHOLD if options.threshold is None else options.threshold
-    terminal.say(f"BASE {options.base}\nNEW  {options.new}")
+    terminal.say("BASE {}\nNEW  {}".format(*result.sides))
     terminal.say(
-        f"Ratios are NEW / BASE of each process's {options.statistic}. Threshold {threshold * 100:g}%. "
+        f"Ratios are NEW / BASE of each process's {options.statistic}{', in pairs' * bool(options.by)}. "
+        f"Threshold {result.threshold * 100:g}%. "
         f"The intervals hold together with {1 - verdicts.FALSE_ALARM_RATE:.0%} confidence."
     )
     shown = tables.by_importance(table) if options.all else tables.most_important(table)
@@ -117,9 +125,5 @@ def _show(result: "Comparison", options: argparse.Namespace) -> None:
     terminal.say("\n" + ", ".join(f"{counts[name]:,} {name}" for name in verdicts.VERDICTS if name in counts))
     if resolution := tables.resolution(table):
         terminal.say(resolution)
-    if result.status == 1:
-        terminal.say("NEW has a regression.", "bold red")
-    if result.lack_of_evidence:
-        terminal.say(f"Too little evidence to pass. {result.lack_of_evidence}", "bold yellow")
-    if result.status == 0:
-        terminal.say("No regression found.", "bold green")
+    style = "red" if result.status == 1 else "green" if result.ruled_out and not result.status else "yellow"
+    terminal.say(result.conclusion, f"bold {style}")

@@ -30,7 +30,7 @@ def to_markdown(table: pd.DataFrame) -> str:
         return f"| {cells} |\n"
 
     rows = [tuple(table.columns), *table.itertuples(index=False, name=None)]
-    header, *body = (line(" | ".join(map(_literal, row))) for row in rows)
+    header, *body = (line(" | ".join(map(as_markdown_text, row))) for row in rows)
     return "".join([header, line(" | ".join(["---"] * len(table.columns))), *body])
 
 
@@ -67,5 +67,5 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def _literal(cell: object) -> str:
+def as_markdown_text(cell: object) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(printable(cell).split()))

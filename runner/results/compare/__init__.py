@@ -1,16 +1,18 @@
 """Comparing two runs, with the process as the unit of evidence. docs/compare.md gives the method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from runner.results.compare.matching import Selection, match
-from runner.results.compare.verdicts import MIN_REPEATS, judge
+from runner.results.compare import gate
+from runner.results.compare.matching import Matched, Selection, in_pairs, match
+from runner.results.compare.sides import split
+from runner.results.compare.verdicts import DEFAULT_THRESHOLD, MIN_REPEATS, judge
 from runner.results.display import counted
 from runner.results.run import Run, join_values
 from runner.results.schema import parse_case
 
-__all__ = ["Comparison", "Selection", "compare"]
+__all__ = ["Comparison", "Selection", "compare", "compare_by"]
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,38 @@ class Comparison:
     environment: dict[str, tuple[str, str]]  # what differs
     warnings: list[str]
     lack_of_evidence: str | None
+    threshold: float = DEFAULT_THRESHOLD
+    gaps: str = ""  # what NEW has not measured
+    strict: bool = False
+    sides: tuple[str, str] = ("BASE", "NEW")
+
+    @property
+    def ruled_out(self) -> bool:
+        """Whether it is shown that nothing is worse by more than the threshold."""
+        return not self.gaps and gate.not_ruled_out(gate.gated(self.table), self.threshold).empty
 
     @property
     def status(self) -> int:
         if (self.table["verdict"] == "slower").any():
             return 1
-        return 3 if self.lack_of_evidence else 0
+        return 3 if self.lack_of_evidence or (self.strict and not self.ruled_out) else 0
+
+    @property
+    def conclusion(self) -> str:
+        rows = gate.gated(self.table)
+        beyond, every = f"beyond {self.threshold * 100:g}%", counted(len(rows), "measurement")
+        if self.status == 1:
+            said = "NEW has a regression."
+        elif self.lack_of_evidence:
+            said = f"Too little evidence to pass. {self.lack_of_evidence}"
+        elif self.ruled_out:
+            said = f"No regression found. One {beyond} is ruled out, in {every}."
+        else:
+            doubtful = len(gate.not_ruled_out(rows, self.threshold))
+            hidden = f"a regression {beyond} is neither found nor ruled out in {doubtful:,} of {every}. "
+            said = f"Not shown: {hidden * (doubtful > 0)}{self.gaps}"
+            said = f"Too little evidence to pass. {said}" if self.strict else said
+        return f"{said.strip()} {gate.real_differences(rows, self.threshold)}".strip()
 
 
 def compare(
@@ -35,13 +63,38 @@ def compare(
     selection: Selection | None = None,
     statistic: str = "p50",
     threshold: float | None = None,
+    strict: bool = False,
 ) -> Comparison:
     """Raises InputError when nothing matches. `threshold` is a fraction: 0.05 is 5%."""
-    matched = match(base, new, selection or Selection(), statistic)
-    table = judge(matched.base, matched.new, threshold)
+    result = _judged(match(base, new, selection or Selection(), statistic), base, new, threshold, False)
+    same = ["BASE and NEW are the same run."] * (base.path.resolve() == new.path.resolve())
+    sides = str(base.path), str(new.path)
+    return replace(result, warnings=result.warnings + same, strict=strict, sides=sides)
+
+
+def compare_by(
+    run: Run,
+    by: str,
+    selection: Selection | None = None,
+    statistic: str = "p50",
+    threshold: float | None = None,
+    strict: bool = False,
+) -> Comparison:
+    """Two values of a key within one run, repeat by repeat. `by` is KEY or KEY=BASE,NEW."""
+    sides, keys = split(run, by)
+    (first, base), (second, new) = sides.items()
+    selection = selection or Selection()
+    matched = match(base, new, replace(selection, ignore=[*selection.ignore, *keys]), statistic)
+    return replace(
+        _judged(in_pairs(matched), base, new, threshold, True), strict=strict, sides=(first, second)
+    )
+
+
+def _judged(matched: Matched, base: Run, new: Run, threshold: float | None, paired: bool) -> Comparison:
+    table = judge(matched.base, matched.new, threshold, paired)
     doubts = [f"{name}: {doubt}" for name, run in (("BASE", base), ("NEW", new)) for doubt in _doubts(run)]
-    if base.path.resolve() == new.path.resolve():
-        doubts.append("BASE and NEW are the same run.")
+    gaps = [f"NEW lacks {counted(matched.lost, 'measurement')} of BASE."] * (matched.lost > 0)
+    gaps += ["NEW has failed or unfinished jobs."] * bool(new.failed or new.unfinished)
     return Comparison(
         table=table,
         only_base=matched.only_base,
@@ -49,6 +102,8 @@ def compare(
         environment=_differences(base, new) | _unnamed_differences(base, new),
         warnings=matched.warnings + doubts,
         lack_of_evidence=_lack_of_evidence(table, len(matched.only_base), new),
+        threshold=DEFAULT_THRESHOLD if threshold is None else threshold,
+        gaps=" ".join(gaps),
     )
 
 

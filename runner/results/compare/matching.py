@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -31,6 +31,7 @@ class Matched:
     new: pd.DataFrame
     only_base: pd.DataFrame
     only_new: pd.DataFrame
+    lost: int  # those only in BASE that have a better direction
     warnings: list[str]
 
 
@@ -47,7 +48,7 @@ def match(base: Run, new: Run, selection: Selection, statistic: str) -> Matched:
         return not ignored and (key in _CLASSIC_KEYS or not classic)
 
     def rows_of(run: Run) -> pd.DataFrame:
-        rows = _of_latest_code(selected := _selected(run, selection), run)
+        rows = of_latest_code(selected := _selected(run, selection), run)
         if older := selected["job_id"][~selected.index.isin(rows.index)].nunique():
             warnings.append(f"Left out of {run.path}: rows of {counted(older, 'job')} that ran older code.")
         if not classic:
@@ -70,7 +71,32 @@ def match(base: Run, new: Run, selection: Selection, statistic: str) -> Matched:
         new=after[shared_new],
         only_base=before.loc[~shared_base, KEY].drop_duplicates(),
         only_new=after.loc[~shared_new, KEY].drop_duplicates(),
+        lost=len(before.loc[~shared_base & before["better"].notna(), KEY].drop_duplicates()),
         warnings=[note, *warnings] if classic else warnings,
+    )
+
+
+def in_pairs(matched: Matched) -> Matched:
+    """Only the processes whose repeat has run on both sides, in the same order on each."""
+    keys = [*KEY, "repeat"]
+    base, new = (
+        side.astype(dict.fromkeys(KEY, object)).drop_duplicates(keys, keep="last").set_index(keys)
+        for side in (matched.base, matched.new)
+    )
+    both = base.index[base.index.isin(new.index)]
+    if both.empty:
+        raise InputError("Nothing matches: no repeat has run with both values.")
+    unpaired = len({*base.drop(both)["job_id"], *new.drop(both)["job_id"]})
+    warnings = [f"Left out: rows of {counted(unpaired, 'job')} with no partner in the same repeat."] * (
+        unpaired > 0
+    )
+    lost = {key[:2] for key in base.index[base["better"].notna()]} - {key[:2] for key in both}
+    return replace(
+        matched,
+        base=base.loc[both].reset_index(),
+        new=new.loc[both].reset_index(),
+        lost=matched.lost + len(lost),
+        warnings=matched.warnings + warnings,
     )
 
 
@@ -97,13 +123,13 @@ def _selected(run: Run, selection: Selection) -> pd.DataFrame:
         rows = rows[rows["metric"].isin([m for m in rows["metric"].unique() if _named(m, selection.metrics)])]
     for key, text in selection.where:
         if key in run.columns:
-            rows = rows[_equal(run.column(key, rows), text)]
+            rows = rows[equal(run.column(key, rows), text)]
         elif not run.is_classic:
             rows = rows[:0]
     return rows
 
 
-def _of_latest_code(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
+def of_latest_code(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
     """Of each case, the rows with the digest of its last job. A run's rows are in the order of starting."""
     if not run.mixed_cases:
         return rows
@@ -111,7 +137,7 @@ def _of_latest_code(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
     return rows[digests == digests.groupby(rows["case"], observed=True).transform("last")]
 
 
-def _equal(column: "pd.Series[str]", text: str) -> "pd.Series[bool]":
+def equal(column: "pd.Series[str]", text: str) -> "pd.Series[bool]":
     if text.lower() in ("null", "none") and column.isna().any():
         return column.isna()
     if pd.api.types.is_bool_dtype(column):
@@ -140,7 +166,7 @@ def _by_process(rows: pd.DataFrame, kept: Callable[[str], bool], statistic: str,
                 f"{run.path} has several values of {key} for one case, and they cannot be told apart here. "
                 f"Choose one, as in --where {key}={rest.get(key) or first[key]}."
             )
-    values = rows[["job_id", "metric", "unit", "better", "exact", "timer"]].assign(
+    values = rows.filter(["job_id", "repeat", "metric", "unit", "better", "exact", "timer"]).assign(
         case=pd.Categorical(list(shorter.values()))[places], value=rows[statistic]
     )
     groups = values.groupby([*KEY, "job_id"], sort=False, observed=True)

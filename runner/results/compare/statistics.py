@@ -23,6 +23,12 @@ def trimmed(values: "pd.Series[float]", group: "pd.Series[int]") -> pd.DataFrame
     return pd.DataFrame({"center": inner.mean(), "error": error, "kept": kept})
 
 
+def own_half_width(values: pd.DataFrame, alpha: float) -> "pd.Series[float]":
+    """Half of the two-sided interval for one center, such as that of the pairs' differences."""
+    width: pd.Series[float] = stdtrit(values["kept"] - 1, 1 - alpha / 2) * values["error"] ** 0.5
+    return width
+
+
 def half_width(base: pd.DataFrame, new: pd.DataFrame, alpha: float) -> "pd.Series[float]":
     """Half of Yuen's two-sided interval for the difference of centers. Untrimmed, that is Welch's."""
     error = base["error"] + new["error"]

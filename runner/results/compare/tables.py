@@ -77,7 +77,8 @@ def readable(table: pd.DataFrame, shared: dict[str, str]) -> pd.DataFrame:
 def _line(row: Any, shared: dict[str, str]) -> list[str]:
     values = [format_value(value, row.unit) for value in (row.base, row.new)]
     ratio = "" if math.isnan(row.ratio) else f"{row.ratio:.3f}"
-    interval = "" if math.isnan(row.low) else f"{row.low:.2f} to {row.high:.2f}"
+    digits = 3 if row.high - row.low < 0.05 else 2
+    interval = "" if math.isnan(row.low) else f"{row.low:.{digits}f} to {row.high:.{digits}f}"
     if row.exact:
         interval = "exact"
         if values[0] == values[1] and row.base != row.new:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from runner.results.compare.matching import KEY
-from runner.results.compare.statistics import half_width, trimmed
+from runner.results.compare.statistics import half_width, own_half_width, trimmed
 from runner.results.run import stacked
 
 MIN_REPEATS = 3
@@ -23,8 +23,13 @@ _COLUMNS = [
 ]
 
 
-def judge(base: pd.DataFrame, new: pd.DataFrame, threshold: float | None) -> pd.DataFrame:
-    """`doubt` marks the rows that prove nothing: `few` repeats, taken in `unlike` ways, or too `wide`."""
+def judge(
+    base: pd.DataFrame, new: pd.DataFrame, threshold: float | None, paired: bool = False
+) -> pd.DataFrame:
+    """`doubt` marks the rows that prove nothing: `few` repeats, taken in `unlike` ways, or too `wide`.
+
+    If `paired`, each row of `base` has its partner at the same place in `new`.
+    """
     rows = stacked([base.assign(is_new=False), new.assign(is_new=True)])
     rows["group"] = rows.groupby(KEY, sort=False, observed=True).ngroup()
     groups = rows.groupby("group")
@@ -44,10 +49,16 @@ def judge(base: pd.DataFrame, new: pd.DataFrame, threshold: float | None) -> pd.
 
     enough = np.minimum(before["repeats"], after["repeats"]) >= MIN_REPEATS
     tested = enough & ~table["exact"] & (table["unlike"] == "")
-    width = half_width(before, after, FALSE_ALARM_RATE / max(int(tested.sum()), 1))  # Bonferroni
+    alpha = FALSE_ALARM_RATE / max(int(tested.sum()), 1)  # Bonferroni
+    change, width = after["center"] - before["center"], half_width(before, after, alpha)
+    if paired:
+        first = rows[: len(base)]
+        pairs = trimmed(rows["scaled"][len(base) :].to_numpy() - first["scaled"], first["group"])
+        pairs["error"] = _with_tick(pairs["error"], before["value"], table)
+        change, width = pairs["center"], own_half_width(pairs, alpha)
     width = width.where(tested).mask(table["exact"], 0.0)
     for name, offset in (("ratio", 0.0), ("low", -width), ("high", width)):
-        table[name] = _ratio(after["center"] - before["center"] + offset, table)
+        table[name] = _ratio(change + offset, table)
     table.loc[table["unlike"] == "unit", "ratio"] = math.nan
 
     decisions: dict[tuple[str, str, str], int] = {}
@@ -63,10 +74,16 @@ def _side(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     side["constant"] = values.min() == values.max()
     typical = side["center"].mask(table["logged"], np.exp(side["center"].where(table["logged"], 0.0)))
     side["value"] = typical.mask(side["constant"], values.min())
-    # Equal times from every process show the clock's tick, not the absence of noise.
-    tick = _COARSE_TICK_US / side["value"].where(table["logged"], 1.0)
-    side["error"] = side["error"].mask((side["error"] < 1e-24) & (table["unit"] == "us"), tick**2 / 12)
+    side["error"] = _with_tick(side["error"], side["value"], table)
     return side
+
+
+def _with_tick(
+    error: "pd.Series[float]", value: "pd.Series[float]", table: pd.DataFrame
+) -> "pd.Series[float]":
+    """Equal times from every process show the clock's tick, not the absence of noise."""
+    tick = _COARSE_TICK_US / value.where(table["logged"], 1.0)
+    return error.mask((error < 1e-24) & (table["unit"] == "us"), tick**2 / 12)
 
 
 def _ratio(difference: "pd.Series[float]", table: pd.DataFrame) -> "pd.Series[float]":

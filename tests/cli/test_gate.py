@@ -1,0 +1,106 @@
+"""`compare --strict`, `--by`, and the last line."""
+
+import pandas as pd
+import pytest
+
+from runner.cli.compare import main
+from runner.errors import InputError
+from support.generated_runs import write_command, write_job, write_timings
+
+
+def ending(capsys, *arguments):
+    status = main([str(argument) for argument in arguments])
+    return status, " ".join(capsys.readouterr().out.split())
+
+
+@pytest.fixture
+def base(tmp_path):
+    return write_timings(tmp_path / "base", {1: 10, 2: 50}, noise=0.003)
+
+
+@pytest.mark.parametrize(
+    ("medians", "noise", "statuses", "words"),
+    [
+        ({1: 10, 2: 30}, 0.003, [0, 0], "One beyond 5% is ruled out, in 2 measurements."),
+        ({1: 10.35, 2: 50}, 0.003, [0, 0], "in 2 measurements. Really worse: call by 3."),
+        ({1: 10.5, 2: 50}, 0.003, [0, 3], "nor ruled out in 1 of 2 measurements. Really worse: call by "),
+        (
+            {1: 10, 2: 50},
+            0.1,
+            [0, 3],
+            "Not shown: a regression beyond 5% is neither found nor ruled out in 2",
+        ),
+        ({1: 10}, 0.003, [0, 3], "Not shown: NEW lacks 1 measurement of BASE."),
+        ({1: 12, 2: 50}, 0.003, [1, 1], "NEW has a regression. Really worse: call by "),
+    ],
+)
+def test_ruled_out_is_told_from_not_shown(base, capsys, tmp_path, medians, noise, statuses, words):
+    new = write_timings(tmp_path / "new", medians, noise=noise, seed=1)
+    for flags, expected in zip([[], ["--strict"]], statuses, strict=True):
+        status, text = ending(capsys, base, new, *flags, "--markdown", tmp_path / "summary.md")
+        assert status == expected and words.replace("call by", "call of size=1B by") in text
+        assert ("No regression found" in text) == (statuses[1] == 0)
+    assert words.partition("call")[0] in (tmp_path / "summary.md").read_text()
+
+
+def test_a_rate_regresses_downwards(capsys, tmp_path):
+    for name, rate in (("base", 100), ("lower", 95.2), ("higher", 104.9)):
+        for repeat in range(4):
+            write_job(tmp_path / name, [("rate", rate + repeat / 5, {"unit": "B/s"})], repeat=repeat)
+    assert ending(capsys, tmp_path / "base", tmp_path / "lower", "--strict")[0] == 3
+    assert ending(capsys, tmp_path / "base", tmp_path / "higher", "--strict")[0] == 0
+
+
+def drifting(run, factors, key="env.BUILD", repeats=6):
+    jobs = [
+        write_job(
+            run,
+            [("call", 10 * 1.2**repeat * factor * (1 + repeat * place / 1e4), {})],
+            repeat=repeat,
+            config={key: value},
+        )
+        for repeat in range(repeats)
+        for place, (value, factor) in enumerate(factors.items())
+    ]
+    write_command(run, jobs)
+    return run
+
+
+@pytest.mark.parametrize("key", ["env.BUILD", "workload.target"])
+def test_pairs_cancel_drift_and_the_first_value_is_the_base(capsys, tmp_path, key):
+    run = drifting(tmp_path / "run", {"old": 1, "new": 1.02}, key)
+    status, text = ending(capsys, run, "--by", key, "--threshold", "1%", "--csv", tmp_path / "out.csv")
+    (row,) = pd.read_csv(tmp_path / "out.csv").itertuples()
+    assert status == 1 and f"BASE {key}=old NEW {key}=new" in text and 1.019 < row.low < row.high < 1.021
+    assert ending(capsys, run, "--by", f"{key}=new,old", "--strict")[0] == 0
+
+
+def test_two_values_in_one_process_are_a_pair(capsys, tmp_path):
+    for repeat in range(3):
+        records = [("call", 10 * (1 + repeat) * block, {"block": block}) for block in (1, 2)]
+        write_job(tmp_path, records, repeat=repeat)
+    assert ending(capsys, tmp_path, "--by", "block")[0] == 1
+
+
+def test_only_its_own_failures_count_against_a_side(capsys, tmp_path):
+    run = drifting(tmp_path, {"a": 1, "b": 1, "c": 1})
+    write_job(run, [("call", 99, {})], repeat=6, config={"env.BUILD": "a"})
+    write_job(run, [], repeat=6, config={"env.BUILD": "c"}, state="failed")
+    status, text = ending(capsys, run, "--by", "env.BUILD=a,b", "--strict")
+    assert status == 0 and "1 job with no partner" in text
+    assert ending(capsys, run, "--by", "env.BUILD=a,c", "--strict")[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("by", "message"),
+    [
+        ("env.BUILD", "Choose two, as in --by env.BUILD=a,b"),
+        ("env.BUILD=a,a", "two values"),
+        ("env.BUILD=a,z", "two values"),
+        ("env.build", "no such column"),
+        ("device", "Sweep it"),
+    ],
+)
+def test_a_key_needs_two_values(capsys, tmp_path, by, message):
+    with pytest.raises(InputError, match=message):
+        ending(capsys, drifting(tmp_path, {"a": 1, "b": 1, "c": 1}, repeats=1), "--by", by)
