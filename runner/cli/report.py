@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from runner.results.report import Report
+    from runner.results.report.charts import Gallery
     from runner.results.run import Run
     from runner.results.terminal import Terminal
 
@@ -38,18 +39,35 @@ def main(arguments: list[str]) -> int:
     runs = list({run.path.resolve(): run for run in map(open_run, paths.values())}.values())
     check_destinations([options.output, options.csv, options.markdown], paths)
     terminal = Terminal()
+    history = _history(runs)
     for together in [runs] if options.output else [[run] for run in runs]:
-        report = Report(together)
+        report = Report(together, history if options.output else None)
         _show(report, terminal)
         page = options.output or _page_of(together[0])
         write_text(page, render(report))
         terminal.say(f"\nWrote {page}\n")
     if len(report.runs) < len(runs) and (options.csv or options.markdown):
-        report = Report(runs)
+        report = Report(runs, history)
+    if history and history.charts:
+        changes = [f"{chart.title}: {chart.finding}" for chart in history.charts if chart.finding]
+        terminal.items(f"Changes over {len(runs)} runs", changes or ["None."], _ROWS_SHOWN)
+        if not options.output:
+            terminal.say("--output FILE draws the history.")
     for path, make in ((options.csv, report.csv), (options.markdown, report.markdown)):
         if path:
             write_text(path, make())
     return 0
+
+
+def _history(runs: list["Run"]) -> "Gallery | None":
+    if len(runs) == 1:
+        return None
+    from runner.plugins.discovery import all_workloads, load_plugins
+    from runner.results.report.history import plan_history
+    from runner.results.report.summary import by_name
+
+    load_plugins()
+    return plan_history(by_name(runs), {workload.name: workload.headline for workload in all_workloads()})
 
 
 def _page_of(run: "Run") -> Path:

@@ -34,6 +34,7 @@ PROVENANCE_COLUMNS = {
     "timer": str,
     "had_company": bool,
 }
+TAGS = ("git_commit", "label")  # columns only of the jobs that have one
 LEADING_COLUMNS: dict[str, type] = {**JOB_COLUMNS, **SIZE_COLUMNS}
 TRAILING_COLUMNS: dict[str, type] = {**METRIC_COLUMNS, **STATISTIC_COLUMNS, **PROVENANCE_COLUMNS}
 SAMPLE_COLUMNS = ("job_id", "case", "metric", "thread", "iteration", "value")

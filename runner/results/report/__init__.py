@@ -32,8 +32,9 @@ class Section:
 
 
 class Report:
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run], history: Gallery | None = None) -> None:
         self.runs = runs
+        self.history = history
         rows, self._settings = combine(by_name(runs))
         self.summary = summarize(rows)
         size_keys = {key for run in runs for status in run.statuses for key in status.size_keys}
@@ -91,7 +92,11 @@ class Report:
             yield to_csv(rows[names], header=not start)
 
     def markdown(self) -> str:
-        blocks = []
+        changed = [chart for chart in self.history.charts if chart.finding] if self.history else []
+        changes = pd.DataFrame(
+            [(chart.title, chart.finding) for chart in changed], columns=["history", "change"]
+        )
+        blocks = [to_markdown(changes)] if changed else []
         for part in self.parts:
             table, _ = tables.details(part)
             names = pd.DataFrame({"workload": part.workload, **tables.settings(part)}, index=[0])

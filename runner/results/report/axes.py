@@ -14,7 +14,7 @@ from runner.results.report.summary import CONDITIONS, DESCRIPTION, STATISTICS, c
 from runner.units import format_size
 
 _IDENTIFIERS = ("id", "seed", "index", "allocation")
-_LAST = ("requested_bytes", "sizes", "iters", "warmup", "pin", *CONDITIONS, "case")
+_LAST = ("requested_bytes", "sizes", "iters", "warmup", "pin", "label", *CONDITIONS, "git_commit", "case")
 _PARAMETERS = re.compile(r"(?<=[\w>])\([^()]*\)$")
 _KEPT = ("run", "case", "timer", *DESCRIPTION, *STATISTICS)
 

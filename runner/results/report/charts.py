@@ -79,6 +79,14 @@ class Distributions(Chart):
     series: dict[str, list[Values]]
 
 
+@dataclass(kw_only=True)
+class History(Chart):
+    points: pd.DataFrame  # a row for each run, oldest first
+    names: list[str]
+    cuts: list[int]  # the runs at which a new level starts
+    levels: list[float]
+
+
 @dataclass
 class Gallery:
     """Charts that share a heading and a legend."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from runner.results.report.charts import (
     Bars,
     Chart,
     Distributions,
+    History,
     Lines,
     Parity,
     Shares,
@@ -37,12 +39,15 @@ def width_of(chart: Chart) -> str:
     """A `third`, a `half` or the `whole` of the page."""
     if isinstance(chart, Shares) or (isinstance(chart, Lines) and chart.is_overview):
         return "whole"
+    if isinstance(chart, History):
+        return "half"
     return "half" if isinstance(chart, Bars) and max(map(len, chart.categories)) > _SHORT_NAME else "third"
 
 
 def draw(chart: Chart, colors: Colors, name: str) -> str:
     drawers: dict[type[Chart], Callable[[Any, Colors], Figure]]
     drawers = {Lines: _lines, Bars: _bars, Shares: _shares, Parity: _parity, Distributions: _distributions}
+    drawers[History] = _history
     return render(lambda: drawers[type(chart)](chart, colors), name)
 
 
@@ -102,6 +107,25 @@ def _lines(chart: Lines, colors: Colors) -> Figure:
     plot.grid(axis="y")
     if chart.is_overview:
         _label_ends(plot, chart, colors)
+    return figure
+
+
+def _history(chart: History, _: Colors) -> Figure:
+    figure, plot = _canvas(_HALF, 2.5, 0.9, 0.5, 0.5)
+    points, x = chart.points, np.arange(len(chart.points))
+    plot.vlines(x, points["p50_min"], points["p50_max"], color=PALE, linewidth=1)
+    plot.plot(x, points["p50"], color=PALETTE[0], linewidth=1.2, marker="o", markersize=3.2, clip_on=False)
+    for cut, (old, new) in zip(chart.cuts, pairwise(chart.levels), strict=True):
+        color = PALETTE[1] if (new > old) == (chart.better == "lower") else PALETTE[2]
+        plot.axvline(cut - 0.5, color=color if chart.better else MUTED, linewidth=1.2, linestyle="--")
+    set_scale(plot, "y", points.to_numpy(float).ravel(), chart.unit, log=False)
+    ticks: list[int] = []
+    for place in [*reversed(chart.cuts), 0, len(x) - 1, *x]:  # as many as have room, the changes first
+        if all(abs(place - tick) >= (len(x) - 1) / 4.5 for tick in ticks):
+            ticks.append(place)
+    names = [chart.names[tick].rpartition(" on ") for tick in ticks]
+    plot.set_xticks(ticks, [f"{shorten(name, 14)}\n{day}" for name, _on, day in names])
+    plot.grid(axis="y")
     return figure
 
 

@@ -9,7 +9,7 @@ import jinja2
 
 from runner.results.answer import Picture
 from runner.results.display import counted, printable, shorten
-from runner.results.report import Report, tables
+from runner.results.report import MAX_CHARTS, Report, tables
 from runner.results.report.charts import Gallery
 from runner.results.report.drawing import Colors, draw, width_of
 from runner.results.run import Run, join_values
@@ -37,6 +37,7 @@ def render(report: Report) -> str:
         skipped=[message for run in report.runs for message in run.messages("skipped")],
         notes=[message for run in report.runs for message in run.messages("notes")],
         downloads=_downloads(report),
+        max_history=MAX_CHARTS,
         max_messages=_MAX_MESSAGES,
         max_median_rows=_MAX_MEDIAN_ROWS,
         max_detail_rows=MAX_TABLE_ROWS // max(len(report.sections), 1),

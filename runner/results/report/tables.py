@@ -13,7 +13,7 @@ from runner.results.schema import parse_case
 
 TIMER_NOTE = (
     f"{PYTHON_MARK.strip()} Timed through Python, which adds its own cost to each call. "
-    "The other times were taken natively."
+    "The other times were taken natively, or by the GPU's events."
 )
 _CELL_WIDTH = 9
 _MAX_DEPENDENT = 3
