@@ -1,15 +1,13 @@
 """What, besides its configuration, decides a job's figures: the code that runs, and some variables."""
 
-import ast
 import hashlib
 import inspect
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
-from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,6 +15,7 @@ import runner
 from runner.paths import PACKAGE
 from runner.plugins.discovery import plugin_file_of
 from runner.plugins.registry import WORKLOADS
+from runner.sources import with_imports
 
 _EXTENSIONS = ("runner._engine", "runner._loop", "runner._memory")
 _SOURCES = (".py", ".cu", ".cpp", ".h")  # the tracer and the kernels are compiled on use
@@ -65,31 +64,9 @@ def _plugin_files(workload: str) -> dict[Path, str | None]:
             return {}
         first, package = Path(name), module.__name__.partition(".")[0]
         root = first.parents[module.__name__.count(".") + (first.stem == "__init__")]
-    files = [first]
-    for file in files:  # it grows
-        files += [found for found in dict.fromkeys(_imported(file, root, package)) if found not in files]
+    files = with_imports(first, root, package)
     loaded = {inspect.getattr_static(module, "__file__", None) for module in list(sys.modules.values())}
     return {file: _read(file) if str(file) in loaded else None for file in files}
-
-
-def _imported(file: Path, root: Path, package: str | None) -> Iterator[Path]:
-    """The files under `root`, and in `package` if there is one, that `file` imports at any point."""
-    try:
-        nodes = ast.walk(ast.parse(file.read_bytes() if file.suffix == ".py" else ""))
-    except (OSError, SyntaxError, ValueError):
-        return
-    for node in nodes:
-        if not isinstance(node, ast.Import | ast.ImportFrom):
-            continue
-        start: list[str] = []
-        if isinstance(node, ast.ImportFrom):
-            start += file.relative_to(root).parts[: -node.level] if node.level else ()
-            start += node.module.split(".") if node.module else ()
-        for words in ([*start, *alias.name.split(".")] for alias in node.names):
-            if words[0] != "runner" and package in (None, words[0]):
-                stems = (root.joinpath(*words[:count]) for count in range(1, len(words) + 1))
-                endings = (".py", "/__init__.py", *EXTENSION_SUFFIXES)
-                yield from filter(os.path.isfile, (Path(f"{stem}{end}") for stem in stems for end in endings))
 
 
 def _read(file: str | Path) -> str:

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from runner.errors import InputError
-from runner.results.schema import FROM_UNIT, NUMBERS
+from runner.results.schema import FROM_UNIT, NUMBERS, format_case
 from runner.results.status import Status
 from runner.stopping import Goal
 from runner.units import BASE_UNITS
@@ -63,6 +63,7 @@ class Job:
         self.cpus = tuple(cpus)
         self.groups = settings.groups
         self._goal = settings.goal
+        self._needs_rounds = settings.goal is not None
         self._device = device
         self._status = status
         self._recorder = recorder
@@ -88,6 +89,57 @@ class Job:
         """Run a call program with the job's iterations, warm-up, threads and pinning."""
         return program.run(self.iters, self.warmup, self.threads, self.cpus)
 
+    def measure(
+        self,
+        run: Callable[..., object],
+        /,
+        *,
+        flops: float | None = None,
+        bytes: float | None = None,
+        dtype: object = None,
+        check: Callable[..., object] | None = None,
+        stream: object = None,
+        l2: Literal["cold", "warm"] = "cold",
+        launch: Literal["eager", "graph"] = "eager",
+        **case: Any,
+    ) -> float | None:
+        """Time a function, on a GPU by events, and record its rows. docs/callable.md explains the keywords.
+
+        Returns the median in microseconds, or None if the check has failed the job.
+        """
+        import numpy as np
+
+        from runner.device import Gpu
+        from runner.timing.measurement import Measurement, on_stream, passes, stream_handle
+
+        if l2 not in ("cold", "warm") or launch not in ("eager", "graph"):
+            raise ValueError(f"l2={l2!r} must be cold or warm, and launch={launch!r} eager or graph")
+        self._needs_rounds = False
+        which = f"{format_case({key: str(value) for key, value in case.items()})}: " if case else ""
+        handle, taken = (
+            stream_handle(stream),
+            Measurement(self.iters, self.warmup, self._goal, flops, bytes, dtype),
+        )
+        if check:
+            result = on_stream(run, handle)()
+            self.device.synchronize()
+            if not passes(check, result):
+                self.fail(f"{which}The check of the result failed, so it was not timed.")
+                return None
+            del result
+        if isinstance(self.device, Gpu) or (l2, launch) != ("cold", "eager"):
+            taken.on_gpu(run, self.gpu, handle, l2 == "cold", launch == "graph")
+            case |= {"l2": l2, "launch": launch}
+        else:
+            taken.on_host(run)
+        for row in taken.rows:
+            self.record(row.metric, row.values, unit=row.unit, better=row.better, timer=row.timer, **case)
+        for message in taken.notes:
+            self.note(message)
+        for message in taken.warnings:
+            self.warn(which + message)
+        return float(np.median(taken.rows[0].values))
+
     def record(
         self,
         metric: str,
@@ -109,7 +161,11 @@ class Job:
             parts = values if isinstance(values, list | tuple) and values else [values]
             timer = "native" if all(isinstance(part, NativeTimes) for part in parts) else timer
         unit, scale = BASE_UNITS.get(unit, (unit, 1.0))
-        if not self._recorder.add(metric, values, unit, better, exact, timer, case, scale):
+        if scale != 1:
+            from runner.results.recorder import scaled
+
+            values = scaled(values, metric, scale)
+        if not self._recorder.add(metric, values, unit, better, exact, timer, case):
             self.warn(f"{metric} was recorded with no samples, so it has no row.")
 
     def answer(self, text: str) -> None:
@@ -162,7 +218,7 @@ def run_rounds(workload: Callable[[Job], None], job: Job) -> None:
     began, status = time.monotonic(), job._status
     workload(job)
     first_answer = list(status.answer)
-    while job._goal and not status.errors:
+    while job._goal and job._needs_rounds and not status.errors:
         series = [samples for samples in job._recorder.timed_series() if len(samples) >= job.iters]
         if not series:
             job.note(f"iters=auto stopped after {job.iters} iterations: no time is sampled in each of them.")

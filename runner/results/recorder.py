@@ -80,11 +80,8 @@ class Recorder:
         exact: bool,
         timer: str | None,
         case: Mapping[str, Any],
-        scale: float = 1.0,
     ) -> bool:
-        """Returns whether there was any sample. Each of the values is `scale` of the unit."""
-        if scale != 1:
-            values = [samples * scale for samples in _by_thread(values, metric)]
+        """Returns whether there was any sample."""
         given = _meaning(metric, unit, better, bool(exact), timer)
         meaning = self._meanings.setdefault(given, len(self._meanings))
         is_plain = isinstance(values, NUMBERS) and math.isfinite(values)
@@ -137,6 +134,10 @@ class Recorder:
         added = dict.fromkeys(name for case in self._cases for name in case if name not in fixed)
         own = {name: _common_type([case.get(name) for case in self._cases]) for name in added}
         types = {**schema.LEADING_COLUMNS, **own, **self._job.types, **schema.TRAILING_COLUMNS}
+        # A workload's own column of such a name came first, and keeps it.
+        tags = [name for name in schema.TAGS if common.get(name) is not None and name not in own]
+        types |= dict.fromkeys(tags, str)
+        common = {name: value for name, value in common.items() if name not in own}
         layout = stamped(pa.schema({name: ARROW_TYPES[kind] for name, kind in types.items()}))
         with summary_writer(path, layout) as writer:
             for start in range(0, len(self), ROWS_PER_GROUP):
@@ -255,6 +256,10 @@ def _case_value(name: str, value: Any) -> Scalar:
     if not isinstance(value, bool | int | float | str):
         raise TypeError(f"{name}={value!r} cannot name a case. Use a number, text or a bool")
     return value
+
+
+def scaled(values: Any, metric: str, factor: float) -> list[NDArray[np.float64]]:
+    return [samples * factor for samples in _by_thread(values, metric)]
 
 
 def _by_thread(values: Any, metric: str) -> list[NDArray[np.float64]]:

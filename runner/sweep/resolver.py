@@ -127,6 +127,8 @@ class Resolver:
                 kind_of_input = writable if isinstance(path, WritablePath) else inputs
                 kind_of_input.append(self._input(Path(path).absolute(), True))
             description.identity["inputs"] = [content_digest(Path(path).absolute()) for path in paths]
+            # No case names them, so this keeps rows from before and after an edit apart.
+            description.group_digests["an input"] = digest_of({"": description.identity["inputs"]})
         spec = JobSpec(
             id="",
             repeat=0,
