@@ -22,6 +22,7 @@ timeout: 21600
 output: null
 csv: null
 jobs: 1
+jobs_per_task: 1
 fail_fast: false
 dry_run: false
 wait: true

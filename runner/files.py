@@ -1,5 +1,6 @@
 """Reading files however they were saved, writing so that a crash leaves the old or the new, and locking."""
 
+import errno
 import fcntl
 import gzip
 import io
@@ -12,6 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
+
+NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)  # the last is the kernel's own ENOTSUPP
 
 _PACKERS: dict[bytes, tuple[str, Any]] = {b"\x1f\x8b": ("gzip", gzip.open), b"\xfd7": ("xz", lzma.open)}
 # Judging one character leaves the choice to a byte-order mark and to what decodes: short prose is misjudged.
@@ -100,5 +103,16 @@ def flush_to_disk(path: Path) -> None:
 def locked(path: Path) -> Iterator[None]:
     """Wait for and hold an exclusive lock on `path`. The kernel drops it if the process dies."""
     with path.open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        lock(file)
         yield
+
+
+def lock(file: IO[bytes]) -> bool:
+    """Wait for an exclusive lock. False, with none held, on a file system that has no locks."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX)
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+        return False
+    return True

@@ -98,7 +98,7 @@ def _run(terminal: Terminal, plan: Plan, run: Run, arguments: list[str]) -> int:
         terminal.say(
             f"Not waiting. Results will appear in {run.folder}. Later, to finish what is missing:\n  {resume}"
         )
-        return 0
+        return 1 if progress.failures else 0
 
     jobs = [] if stopped_by else _statuses_if_any_answers(plan, run)
     answered = {status.job_id for status in jobs if status.answer}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -12,6 +13,7 @@ from runner.results.display import format_value, shorten
 from runner.results.parquet import read_parts
 from runner.results.schema import format_case, parse_case
 from runner.results.terminal import Terminal
+from runner.sweep.keeper import stored_status
 from runner.sweep.spec import JobSpec
 from runner.units import format_size
 
@@ -43,6 +45,17 @@ def show_results(terminal: Terminal, results: Path, specs: Sequence[JobSpec]) ->
     digests = {spec.id: digest_of(spec.code | spec.group_digests) for spec in specs}
     size_keys = {key for spec in specs for key in spec.size_keys}
     in_cases = {key for spec in specs for key in spec.columns.case}
+    by_id = {spec.id: spec for spec in specs}
+
+    @cache
+    def difference(job_id: str) -> str:
+        stored = stored_status(results.parent, by_id[job_id])
+        return (
+            "with the node's variables"
+            if stored and not by_id[job_id].changes_since(stored)
+            else "stale code"
+        )
+
     for part in read_parts(results, {*_COLUMNS, *in_cases}):
         if cut_short and not any(cases.keys() & part["case"].to_pylist() for cases in sections.values()):
             continue
@@ -51,7 +64,7 @@ def show_results(terminal: Terminal, results: Path, specs: Sequence[JobSpec]) ->
             if headline is None or (headline and row["metric"] not in headline):
                 continue
             code = row.get("code_digest") or "unrecorded"
-            stale = f" (stale code: {code})" * (code != digests[row["job_id"]])
+            stale = f" ({difference(row['job_id'])}: {code})" if code != digests[row["job_id"]] else ""
             cases = sections[row["workload"], _device(row), stale]
             if row["case"] not in cases and lines >= MAX_LINES:
                 cut_short = True

@@ -1,7 +1,6 @@
 """Appending to the classic VMM CSV."""
 
 import codecs
-import fcntl
 import json
 import os
 from collections.abc import Collection, Iterable, Iterator
@@ -10,7 +9,7 @@ from io import FileIO
 from pathlib import Path
 
 from runner.errors import InputError
-from runner.files import replacing
+from runner.files import lock, replacing
 from runner.results.parquet import read_table
 
 HEADER = "device,size_bytes,api,avg_us,p50_us,p95_us"
@@ -79,7 +78,7 @@ def append_owed(path: Path, job: Path) -> None:
 def _locked(path: Path) -> Iterator[FileIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b", buffering=0) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        lock(file)
         yield file
 
 

@@ -31,6 +31,7 @@ class Status:
     size_keys: list[str] = field(default_factory=list)  # those of `config` that are bytes
     environment: dict[str, Any] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)  # the parts of the rows' `code_digest`
+    submitted_code: dict[str, str] | None = None  # of a cluster's job: those parts on the login node
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1)

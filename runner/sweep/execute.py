@@ -11,6 +11,7 @@ from runner.plugins.discovery import plugin_files
 from runner.results import classic_csv
 from runner.results.status import read_commands
 from runner.sweep.events import Listener
+from runner.sweep.leases import without_locks
 from runner.sweep.local import run_locally
 from runner.sweep.plan import Plan, launcher_of
 from runner.sweep.spec import JobSpec, Run
@@ -27,6 +28,8 @@ def open_run(plan: Plan) -> Run:
         raise InputError(
             "wait=false needs a cluster to leave the jobs with. Add cluster=slurm_gpu or slurm_cpu."
         )
+    elif options.jobs_per_task > 1:
+        raise InputError("jobs_per_task packs jobs into Slurm tasks. Add cluster=slurm_gpu or slurm_cpu.")
     if options.csv:
         classic_csv.check(options.csv)
     try:
@@ -44,6 +47,8 @@ def open_run(plan: Plan) -> Run:
 def execute(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> None:
     if not specs:
         return
+    for warning in without_locks(run.folder, run.csv):
+        listener.say(f"warning: {warning}")
     if run.on_cluster:
         from runner.sweep.slurm import run_on_slurm
 

@@ -3,17 +3,19 @@
 They are kernel locks on open files, so they end with the processes that hold them.
 """
 
-import errno
 import fcntl
 import os
 import struct
+import tempfile
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from runner.device.inventory import GpuInfo
+from runner.files import NO_LOCKS, lock
+from runner.paths import cache_folder
 
 _TURNSTILE, _HOST, _RUNNING = range(3)  # bytes of the host's lock file
 _FLOCK = struct.Struct("hhqqi4x")
@@ -61,8 +63,21 @@ def claim_job(run: Path, job_id: str, on_wait: Callable[[str], None]) -> None:
             int(job_id[:15], 16), lambda: on_wait("another command's copy of it")
         )
     except OSError as error:
-        if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):  # some cluster file systems
+        if error.errno not in NO_LOCKS:
             raise
+
+
+def without_locks(run: Path, csv: Path | None) -> Iterator[str]:
+    """A warning for each place on a file system that has no locks, as some of a cluster's have not."""
+    risks = [(run, "Two commands at once with this output may mix a job's files. Run one at a time.")]
+    if csv:
+        risks.append((csv.parent, "Jobs that end together may garble the CSV. Keep it elsewhere."))
+    with suppress(OSError):
+        risks.append((cache_folder(""), "Two commands at once may damage a cached trace. Set RUNNER_CACHE."))
+    for folder, risk in risks:
+        with suppress(OSError), tempfile.NamedTemporaryFile(prefix=".lock-", dir=folder) as probe:
+            if not lock(probe):
+                yield f"{folder} has no file locks. {risk}"
 
 
 class Lease:

@@ -20,7 +20,7 @@ AUTO_ROUND = 100  # the iterations that a workload sees with iters=auto
 _ITERS_GOAL = ("iters_precision", "iters_seconds")
 _MAX_CPU = 1023  # what a cpu_set_t holds
 
-RUN_KEYS = ("output", "csv", "jobs", "fail_fast", "dry_run", "wait", "redo_stale")
+RUN_KEYS = ("output", "csv", "jobs", "fail_fast", "dry_run", "wait", "redo_stale", "jobs_per_task")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class RunOptions:
     dry_run: bool
     wait: bool
     redo_stale: bool = False
+    jobs_per_task: int = 1
 
 
 def run_options(values: Mapping[str, Any]) -> RunOptions:
@@ -46,6 +47,7 @@ def run_options(values: Mapping[str, Any]) -> RunOptions:
         dry_run=convert(values["dry_run"], bool, "dry_run"),
         wait=convert(values["wait"], bool, "wait"),
         redo_stale=convert(values.get("redo_stale", False), bool, "redo_stale"),
+        jobs_per_task=_integer({"jobs_per_task": 1, **values}, "jobs_per_task", 1, MAX_SAMPLES),
     )
 
 

@@ -5,48 +5,29 @@ arrays go to submitit from here.
 """
 
 import shutil
-import signal
-import subprocess
 import time
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import fields
 from typing import Any
 
 import submitit
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from omegaconf import DictConfig, OmegaConf
-from submitit.core.utils import FailedSubmissionError
 
 from runner.errors import InputError
-from runner.results.status import job_folders
-from runner.results.store import write_merged
+from runner.results.status import Status, job_folders
 from runner.sweep.composer import hydra_errors
 from runner.sweep.events import Listener
 from runner.sweep.keeper import stored_status
-from runner.sweep.launchers import run_one
 from runner.sweep.plan import Plan
+from runner.sweep.slurm_queue import Queue, Refused, Submitted
+from runner.sweep.slurm_task import Task
 from runner.sweep.spec import JobSpec, Run
 
-_MAX_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
-_SLOWEST_POLL_SECONDS = 30
+_Stored = dict[str, Status | None]
 
-
-@dataclass(frozen=True)
-class _Task:
-    run: Run
-    expected_jobs: int
-
-    def __call__(self, spec: JobSpec) -> None:
-        # Preemption announces itself with SIGTERM. As submitit does, work on until Slurm really stops us.
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        status = run_one(self.run, spec)
-        if len(job_folders(self.run.folder)) >= self.expected_jobs:  # the submitter may not be waiting
-            write_merged(self.run.folder)
-        if status.state == "failed":
-            raise RuntimeError(f"job {spec.id} failed: {' '.join(status.errors + status.warnings)}")
-
-    def checkpoint(self, spec: JobSpec) -> Any:
-        """Submitit requeues a preempted task that has this method."""
-        return submitit.helpers.DelayedSubmission(self, spec)
+_FASTEST_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 1.0, 30.0
+_FILES_APPEAR_SECONDS = 120  # NFS may keep an old listing for a minute
 
 
 def check_slurm() -> None:
@@ -58,42 +39,73 @@ def run_on_slurm(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener)
     earlier = {spec.id: stored_status(run.folder, spec) for spec in specs}
     expected = len({folder.name for folder in job_folders(run.folder)}.union(earlier))
     executor = _executor(run, plan.hydra_config, max(spec.settings.threads or 1 for spec in specs))
-    queued: dict[str, tuple[JobSpec, Any]] = {}
+    options, size = plan.options, plan.options.jobs_per_task
+    tasks = [
+        Task(run, specs[at : at + size], expected, options.fail_fast) for at in range(0, len(specs), size)
+    ]
+    queue = Queue(executor, tasks, listener.say)
     try:
-        for start in range(0, len(specs), _MAX_ARRAY):
-            batch = specs[start : start + _MAX_ARRAY]
-            tasks = _submit(executor, _Task(run, expected), batch)
-            queued |= {task.job_id: (spec, task) for spec, task in zip(batch, tasks, strict=True)}
-            listener.say(f"Submitted Slurm job {tasks[0].job_id.split('_')[0]} with {len(batch)} task(s).")
-        if not plan.options.wait:
-            queued.clear()
-        pause = 1.0
-        while queued:
-            time.sleep(pause)
-            pause = min(pause * 1.1, _SLOWEST_POLL_SECONDS)
-            listener.tick()
-            for task_id in sorted(queued.keys() - _still_queued(queued)):
-                spec, task = queued.pop(task_id)
-                status = stored_status(run.folder, spec)
-                if status is None or (status == earlier[spec.id] and not spec.is_settled_by(status)):
-                    status = spec.new_status(
-                        f"Slurm task {task_id} ended with no result. See {task.paths.stdout}"
-                    )
-                listener.ended(spec, status)
-                if plan.options.fail_fast and status.state == "failed":
-                    return
+        for spec, status in _follow(queue, earlier, options.wait, listener):
+            listener.ended(spec, status)
+            if options.fail_fast and status.state == "failed":
+                return
+        queue.queued.clear()  # with wait=false, they stay
     finally:
-        if queued:
-            subprocess.run(["scancel", *_arrays(queued)], check=False)
+        queue.cancel()
 
 
-def _submit(executor: Any, task: _Task, batch: list[JobSpec]) -> list[Any]:
-    try:
-        return list(executor.map_array(task, batch))
-    except (FailedSubmissionError, submitit.core.utils.FailedJobError) as error:
-        raise InputError(
-            f"Slurm refused the submission. Check hydra.launcher.*: {str(error).strip()}"
-        ) from None
+def _follow(
+    queue: Queue, earlier: _Stored, wait: bool, listener: Listener
+) -> Iterator[tuple[JobSpec, Status]]:
+    """Submit the tasks, and give each job as it ends."""
+    all_tasks, pause = len(queue.unsubmitted), _FASTEST_POLL_SECONDS
+    departed: list[Submitted] = []
+    deadlines: list[tuple[Submitted, float]] = []
+    while True:
+        try:
+            if departed or not queue.queued:
+                queue.fill()
+        except Refused as refusal:
+            message = f"Slurm refused the submission. Check hydra.launcher.*: {refusal}"
+            if len(queue.unsubmitted) == all_tasks:
+                raise InputError(message) from None
+            yield from ((spec, spec.new_status(message)) for task in queue.unsubmitted for spec in task.specs)
+            queue.unsubmitted.clear()
+        if not (queue.unsubmitted or (wait and (queue.queued or deadlines))):
+            return
+        time.sleep(pause if queue.queued or queue.unsubmitted else _FASTEST_POLL_SECONDS)
+        pause = min(pause * 1.1, _SLOWEST_POLL_SECONDS)
+        listener.tick()
+        departed = queue.departed()
+        due = deadlines + [(one, time.monotonic() + _FILES_APPEAR_SECONDS) for one in departed]
+        deadlines = []
+        for one, deadline in due:
+            if endings := _endings(one, earlier, is_overdue=time.monotonic() > deadline):
+                yield from endings
+            else:
+                deadlines.append((one, deadline))
+
+
+def _endings(departed: Submitted, earlier: _Stored, is_overdue: bool) -> list[tuple[JobSpec, Status]]:
+    """Nothing while this machine does not yet see all that the task wrote."""
+    task, job = departed
+    outcome = task.outcome()
+    if outcome and outcome.fault:
+        raise RuntimeError(outcome.fault)
+    seen = {spec.id: stored_status(task.run.folder, spec) for spec in task.specs}
+    if not (is_overdue or (outcome and all(seen[name] == there for name, there in outcome.stored.items()))):
+        return []
+    task.outcome_file.unlink(missing_ok=True)
+
+    def status_of(spec: JobSpec) -> Status:
+        stored = seen[spec.id]
+        if outcome and spec.id in outcome.stored and stored == outcome.stored[spec.id]:
+            return outcome.statuses[spec.id]
+        if stored and (stored != earlier[spec.id] or spec.is_settled_by(stored)):
+            return stored
+        return spec.new_status(f"Slurm task {job.job_id} ended with no result. See {job.paths.stdout}")
+
+    return [(spec, status_of(spec)) for spec in task.specs]
 
 
 def _executor(run: Run, config: DictConfig, threads: int) -> Any:
@@ -113,16 +125,3 @@ def _executor(run: Run, config: DictConfig, threads: int) -> Any:
         **{key if key in common else f"slurm_{key}": settings[key] for key in settings}
     )
     return executor
-
-
-def _arrays(queued: dict[str, Any]) -> list[str]:
-    return sorted({task_id.split("_")[0] for task_id in queued})
-
-
-def _still_queued(queued: dict[str, Any]) -> set[str]:
-    """Asks squeue, which unlike sacct needs no accounting database."""
-    command = ["squeue", "--noheader", "--array", "--format=%i", f"--jobs={','.join(_arrays(queued))}"]
-    answer = subprocess.run(command, capture_output=True, text=True, check=False)
-    if answer.returncode and "Invalid job id" not in answer.stderr:
-        return set(queued)  # the controller is busy; ask again later
-    return set(answer.stdout.split())

@@ -45,7 +45,12 @@ class JobSpec:
         """What makes a stored job stale. One from before code was recorded had another runner."""
         if not status.code:
             return ["the runner"]
-        return sorted({part for part, _ in (self.code | self.group_digests).items() ^ status.code.items()})
+        changed = {part for part, _ in (self.code | self.group_digests).items() ^ status.code.items()}
+        if (submitted := status.submitted_code) is not None:  # A node may set variables of its own.
+            changed -= {
+                name for name in changed if name.isupper() and self.code.get(name) == submitted.get(name)
+            }
+        return sorted(changed)
 
     def is_configured_as(self, status: Status) -> bool:
         """Defaults are no part of the identity, so a stored job may have run with ones changed since."""

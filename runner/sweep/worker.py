@@ -100,6 +100,7 @@ def _run(assignment: Assignment, status: Status) -> None:
     groups = {key: build(group.schema, spec.groups[key], key) for key, group in workload.groups.items()}
     settings = replace(spec.settings, groups=groups, gpu=gpu)
     if run.on_cluster:
+        status.submitted_code = spec.code
         placement.run_check(workload, options, settings, gpu)
     if cpus := shared_keys.pinned_cpus(spec.pin, settings.threads or 1):
         os.sched_setaffinity(0, cpus)

@@ -98,3 +98,17 @@ def test_a_refused_submission_is_explained(tmp_path):
 def test_a_percent_sign_in_the_output_is_not_expanded(tmp_path):
     run_runner("sizes=1m", "iters=2", "cluster=slurm_cpu", "output=run_%j", cwd=tmp_path)
     assert len(runner.load(tmp_path / "run_%j")) == 9
+
+
+def test_a_packed_sweep_of_several_arrays_on_nodes_with_their_own_variables(tmp_path):
+    sweep = ["workload=fated", "workload.index=range(7)", "-m", "cluster=slurm_cpu", "output=run", "jobs=4"]
+    sweep += ["jobs_per_task=2", "hydra.launcher.setup=['export CUDA_MODULE_LOADING=EAGER']"]
+    printed = run_runner(*sweep, cwd=tmp_path, SQUEUE_STATES="SUSPENDED", SQUEUE_USERS="nobody", **PLUGIN)
+    assert re.findall(r"with (\d) task", printed) == ["2", "2"]  # .ci/slurm allows three in an array
+    rows = runner.load(tmp_path / "run")
+    assert rows[rows.metric == "pid"].p50.nunique() == 7 and not rows[rows.metric == "earlier_jobs"].p50.any()
+    assert {status.code["CUDA_MODULE_LOADING"] for status in read_statuses(tmp_path / "run")} == {"EAGER"}
+    resumed = run_runner(*sweep, "redo_stale=true", cwd=tmp_path, **PLUGIN)
+    assert "7 of 7 jobs are already done" in resumed and "stale" not in (printed + resumed).lower()
+    changed = run_runner(*sweep, "dry_run=true", cwd=tmp_path, CUDA_LAUNCH_BLOCKING=1, **PLUGIN)
+    assert changed.count("stale") == 7
