@@ -1,0 +1,38 @@
+"""The archive holds what commit 5d0d74d stored, and `contents.json`: what its own readers found there.
+
+It ran `workload=simulation workload.trace=trace workload.validate=true`, and the sweep below. The trace and
+the counters are an H100's, saved again by that commit.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from runner.results.status import read_statuses
+from runner.tracer.ncu import counters
+from support.cli import run_runner
+from support.contents import contents
+
+SWEEP = ["device=host", "sizes=[1m,2m]", "iters=3", "threads=1,2", "repeats=2", "-m"]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("release-0.1.0.tar.xz"), tmp_path, filter="data")
+    return tmp_path
+
+
+def test_a_run_a_trace_and_counters_open_whole(stored):
+    found = contents(stored, counters)
+    for part, expected in json.loads((stored / "contents.json").read_text()).items():
+        assert {name: found[part].get(name) for name in expected} == expected, part
+
+
+def test_the_run_resumes_without_running_anything(stored):
+    before = read_statuses(stored / "run")
+    simulation = ["workload=simulation", "workload.trace=trace", "workload.validate=true"]
+    assert "1 of 1 jobs are already done" in run_runner(*simulation, "output=run", cwd=stored)
+    assert "4 of 4 jobs are already done" in run_runner(*SWEEP, "output=run", cwd=stored)
+    assert read_statuses(stored / "run") == before
