@@ -10,7 +10,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Literal
 
-from runner.device import environment, inventory
+from runner.device import environment, inventory, support
 from runner.device.inventory import GpuInfo
 from runner.errors import InputError
 from runner.units import format_size
@@ -19,8 +19,7 @@ DRIVER_PARAMETERS = Path("/proc/driver/nvidia/params")
 PROCESS_STATUS = Path("/proc/self/status")
 
 _CAP_SYS_ADMIN = 21
-_OLDEST_DRIVER, _FIRST_CUDA_13_DRIVER = 525, 580
-_EXTRA = "Install this project's cu13 extra (cu12 for drivers before 580, and cards before Turing)."
+_OLDEST_DRIVER = support.OLDEST_DRIVERS[12]
 _STYLES = {"ok": "green", "missing": "yellow", "unknown": "yellow", "broken": "bold red"}
 
 
@@ -65,6 +64,7 @@ def examine() -> tuple[tuple[GpuInfo, ...], dict[str, Finding]]:
         "CuPy": _cupy,
         "PyTorch": _torch,
         "tracer tools": _tracer_tools,
+        "tracer support": lambda: _tracer_support(gpus),
         "Nsight Compute": _nsight_compute,
         "counter permission": lambda: _counter_permission(gpus),
         "Slurm": _slurm,
@@ -74,13 +74,14 @@ def examine() -> tuple[tuple[GpuInfo, ...], dict[str, Finding]]:
 
 def abilities(found: dict[str, Finding]) -> Iterator[tuple[str, list[str]]]:
     """Each thing that a user may want to do, with what it still needs."""
+    tracing = ["driver", "tracer tools", "tracer support"]
     needs = {
         "workload=simulation, and vmm and allocator with device=host": ["native code"],
         "workload=vmm on a GPU": ["native code", "driver", "VMM"],
         "workload=allocator on a GPU": ["native code", "driver"],
         "workload=graph and workload=calibration": ["native code", "driver", "NVRTC"],
-        "trace, and workload.app": ["driver", "tracer tools"],
-        "workload.validate": ["driver", "tracer tools", "Nsight Compute", "counter permission"],
+        "trace, and workload.app": tracing,
+        "workload.validate": [*tracing, "Nsight Compute", "counter permission"],
         "sweeps on a cluster": ["Slurm"],
     }
     for task, names in needs.items():
@@ -112,13 +113,15 @@ def _driver() -> tuple[tuple[GpuInfo, ...], Finding]:
     except InputError as error:
         return (), Finding("broken", str(error))
     version = environment.gpu_state(gpus[0])["driver_version"]
-    if 0 < _major(version) < _OLDEST_DRIVER:
+    release = support.cuda_release(version)
+    if release and release < min(support.OLDEST_DRIVERS):
         return gpus, Finding("broken", f"{version} is too old. Install version {_OLDEST_DRIVER} or newer.")
-    return gpus, Finding("ok", version or "It works, but NVML cannot tell its version.")
+    runs = f", which runs CUDA {release}" if release else ""
+    return gpus, Finding("ok", (version or "a version that NVML cannot tell") + runs)
 
 
-def _major(version: str | None) -> int:
-    return int(match[0]) if (match := re.match(r"\d+", version or "")) else 0
+def _cuda_release(gpus: tuple[GpuInfo, ...]) -> int | None:
+    return support.cuda_release(environment.gpu_state(gpus[0])["driver_version"])
 
 
 def _feature(gpus: tuple[GpuInfo, ...], able: list[GpuInfo]) -> Finding:
@@ -135,13 +138,14 @@ def _feature(gpus: tuple[GpuInfo, ...], able: list[GpuInfo]) -> Finding:
 
 
 def _nvrtc(gpus: tuple[GpuInfo, ...]) -> Finding:
-    from runner.device.compiler import nvrtc_version
+    from runner.device.compiler import check_nvrtc, nvrtc_version
 
     major, minor = nvrtc_version()
-    if gpus and major >= 13:
-        driver = _major(environment.gpu_state(gpus[0])["driver_version"])
-        if 0 < driver < _FIRST_CUDA_13_DRIVER or min(gpu.compute_capability for gpu in gpus) < 75:
-            return Finding("broken", f"{major}.{minor} is too new for this driver or card. {_EXTRA}")
+    try:
+        if gpus:
+            check_nvrtc(min(gpu.compute_capability for gpu in gpus), _cuda_release(gpus))
+    except InputError as error:
+        return Finding("broken", str(error))
     return Finding("ok", f"{major}.{minor}")
 
 
@@ -159,7 +163,7 @@ def _cupy() -> Finding:
     found = _installed("cupy-cuda13x", "cupy-cuda12x", "cupy")
     if len(found) > 1:
         return Finding("broken", f"{' and '.join(found)} overwrite each other. Remove both, and install one.")
-    return Finding("ok", found[0]) if found else Finding("missing", _EXTRA)
+    return Finding("ok", found[0]) if found else Finding("missing", support.INSTALL_AN_EXTRA)
 
 
 def _torch() -> Finding:
@@ -173,6 +177,15 @@ def _tracer_tools() -> Finding:
 
     lacking = missing_tools(timeline=True)
     return Finding("missing", " ".join(lacking)) if lacking else Finding("ok", "all present")
+
+
+def _tracer_support(gpus: tuple[GpuInfo, ...]) -> Finding:
+    from runner.tracer.tools import check_support
+
+    if not gpus:
+        return Finding("missing", "It needs a working driver and a GPU.")
+    check_support(max(gpu.compute_capability for gpu in gpus), _cuda_release(gpus))
+    return Finding("ok", "The driver and a GPU run CUDA 13.")
 
 
 def _nsight_compute() -> Finding:

@@ -49,6 +49,10 @@ def read_text(file: Path) -> str:
 
 
 def parse_yaml(text: str, file: Path, may_be_empty: bool = False) -> dict[str, Any]:
+    if file.suffix == ".config":
+        from runner.config import gpgpusim
+
+        return gpgpusim.as_arch(text, file)
     try:
         _check_events(text)
         loader = _Loader(text)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from runner.device.support import INSTALL_AN_EXTRA, USE_CUDA_12, against_cuda_13
 from runner.errors import InputError
 from runner.files import replacing
 from runner.paths import cache_folder
@@ -21,14 +22,19 @@ def nvrtc_version() -> tuple[int, int]:
     try:
         _, major, minor = nvrtc.nvrtcVersion()
     except RuntimeError as error:
-        raise InputError(
-            "Compiling kernels needs NVRTC. Install this project's cu13 extra (cu12 for drivers before 580)."
-        ) from error
+        raise InputError(f"Compiling kernels needs NVRTC. {INSTALL_AN_EXTRA}") from error
     return major, minor
+
+
+def check_nvrtc(compute_capability: int, cuda_release: int | None = None) -> None:
+    major, minor = nvrtc_version()
+    if major >= 13 and (lacking := against_cuda_13(compute_capability, cuda_release)):
+        raise InputError(f"NVRTC {major}.{minor} needs {lacking}. {USE_CUDA_12}")
 
 
 def compile_cubin(source: str, compute_capability: int | str, options: Sequence[str] = ()) -> bytes:
     """A cached cubin. Not PTX, which a driver refuses when it comes from a newer NVRTC."""
+    check_nvrtc(int(str(compute_capability).rstrip("af")))
     flags = [f"--gpu-architecture=sm_{compute_capability}", "--std=c++17", *options]
     name = hashlib.sha256(repr((source, flags, nvrtc_version())).encode()).hexdigest()[:32] + ".cubin"
     with suppress(OSError):

@@ -3,8 +3,8 @@
 import os
 import platform
 import socket
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -109,6 +109,22 @@ def gpu_state(gpu: GpuInfo) -> dict[str, Any]:
         "gpu_processes": None if processes is None else [process.pid for process in processes],
         "gpu_numa_node": int(numa_node) if numa_node.isdigit() else None,
     }
+
+
+@contextmanager
+def nvml_gpus() -> Iterator[list[Any]]:
+    """NVML's handles of the GPUs that this process may use; a scheduler may have barred it from others."""
+    import pynvml as nvml
+
+    handles = []
+    with ExitStack() as stack:
+        with suppress(nvml.NVMLError):
+            nvml.nvmlInit()
+            stack.callback(nvml.nvmlShutdown)
+            for index in range(nvml.nvmlDeviceGetCount()):
+                with suppress(nvml.NVMLError):
+                    handles.append(nvml.nvmlDeviceGetHandleByIndex(index))
+        yield handles
 
 
 def idle_first(gpus: Sequence[GpuInfo]) -> list[GpuInfo]:

@@ -25,6 +25,13 @@ class GpuInfo:
     sm_count: int
     has_vmm: bool
     has_memory_pools: bool
+    clock_mhz: int = 0
+    l2_bytes: int = 0
+    dram_gb_per_second: int = 0
+    threads_per_sm: int = 0
+    blocks_per_sm: int = 0
+    registers_per_sm: int = 0
+    shared_bytes_per_sm: int = 0
 
 
 def parse_device(value: object) -> int | str:

@@ -6,7 +6,15 @@ import uuid
 from typing import Any
 
 # CUdevice_attribute values, from cuda.h.
-_MULTIPROCESSORS, _MAJOR, _MINOR, _VMM, _MEMORY_POOLS = 16, 75, 76, 102, 115
+_CLOCK_KHZ, _MEMORY_CLOCK_KHZ, _BUS_BITS, _MAJOR, _MINOR, _VMM, _MEMORY_POOLS = 13, 36, 37, 75, 76, 102, 115
+_AS_REPORTED = {
+    "sm_count": 16,
+    "l2_bytes": 38,
+    "threads_per_sm": 39,
+    "shared_bytes_per_sm": 81,
+    "registers_per_sm": 82,
+    "blocks_per_sm": 106,
+}
 
 
 def list_gpus() -> list[dict[str, Any]]:
@@ -28,20 +36,22 @@ def list_gpus() -> list[dict[str, Any]]:
         name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
         call("cuDeviceGetName", name, len(name), handle)
         call("cuDeviceGetUuid_v2", identity, handle)
-        attribute = {
-            number: integer("cuDeviceGetAttribute", number, handle)
-            for number in (_MULTIPROCESSORS, _MAJOR, _MINOR, _VMM, _MEMORY_POOLS)
-        }
+
+        def attribute(number: int) -> int:
+            return integer("cuDeviceGetAttribute", number, handle)
+
+        prefix = "MIG" if b" MIG " in name.value else "GPU"  # as NVML and CUDA_VISIBLE_DEVICES write it
         return {
             "ordinal": ordinal,
             "name": name.value.decode(),
-            "uuid": f"GPU-{uuid.UUID(bytes=identity.raw)}",
+            "uuid": f"{prefix}-{uuid.UUID(bytes=identity.raw)}",
             "memory_bytes": integer("cuDeviceTotalMem_v2", handle),
-            "compute_capability": attribute[_MAJOR] * 10 + attribute[_MINOR],
-            "sm_count": attribute[_MULTIPROCESSORS],
-            "has_vmm": bool(attribute[_VMM]),
-            "has_memory_pools": bool(attribute[_MEMORY_POOLS]),
-        }
+            "compute_capability": attribute(_MAJOR) * 10 + attribute(_MINOR),
+            "has_vmm": bool(attribute(_VMM)),
+            "has_memory_pools": bool(attribute(_MEMORY_POOLS)),
+            "clock_mhz": attribute(_CLOCK_KHZ) // 1000,
+            "dram_gb_per_second": round(attribute(_MEMORY_CLOCK_KHZ) * 2 * attribute(_BUS_BITS) / 8e6),
+        } | {key: attribute(number) for key, number in _AS_REPORTED.items()}
 
     call("cuInit", 0)
     return [describe(ordinal) for ordinal in range(integer("cuDeviceGetCount"))]

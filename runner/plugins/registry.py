@@ -21,13 +21,14 @@ class ConfigGroup:
     """A top-level key that picks a YAML file, `KEY/NAME.yaml` or a path, whose values `KEY.*` overrides.
 
     `folder` holds the `KEY/` folder, if the project's conf/ does not. `choose` turns the name `auto` into
-    another, given the workload's options.
+    another, given the workload's options. `correct` gives the values that follow from the others.
     """
 
     schema: type[Any]
     default: str
     folder: Path | None = None
     choose: Callable[[Any], str] | None = None
+    correct: Callable[[Any], Mapping[str, object]] | None = None
 
 
 @dataclass(frozen=True)

@@ -4,35 +4,29 @@ import math
 from dataclasses import replace
 from functools import cache
 
+from runner.device import GpuInfo
 from runner.errors import InputError
 from runner.prediction.timeline import Card
-from runner.simulator import Arch, choose_preset, load_arch
+from runner.simulator import Arch
 from runner.simulator.arch import Board
 from runner.simulator.occupancy import residency
-from runner.traces import Kernel
+from runner.simulator.recorded import arch_of, preset_of
+from runner.traces import Device, Kernel
 from runner.units import Size, round_up
 
 
+def device_of(card: Card | GpuInfo) -> Device:
+    """Only what a recording keeps, so that `arch=auto` is the same before and after it is made."""
+    return Device(**{name: getattr(card, name) for name in Card.__struct_fields__})
+
+
 def nearest_preset(card: Card) -> str:
-    return choose_preset(card.compute_capability, card.name, card.sm_count)
+    return preset_of(device_of(card))
 
 
 @cache
 def recording_arch(card: Card) -> Arch:
-    """Its preset, or the nearest one with what the driver says of the card."""
-    preset = load_arch(nearest_preset(card))
-    has_same_sms = (card.sm_count, card.compute_capability) == (preset.sm.count, preset.compute_capability)
-    if has_same_sms and math.isclose(card.dram_gb_per_second, preset.dram.gb_per_second, rel_tol=0.04):
-        return preset
-    values = {
-        "name": card.name,
-        "compute_capability": card.compute_capability,
-        "clock_mhz": card.clock_mhz or preset.clock_mhz,
-        "sm.count": card.sm_count,
-        "l2.size": card.l2_bytes,
-        "dram.gb_per_second": card.dram_gb_per_second or preset.dram.gb_per_second,
-    }
-    return load_arch(nearest_preset(card), values | {"validated": False})
+    return arch_of(device_of(card))
 
 
 def as_clocked(arch: Arch, source: Arch, measured_mhz: int) -> Arch:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from runner.prediction.cards import nearest_preset
+from runner.prediction.cards import device_of
 from runner.prediction.groups import Group, is_collective, unmatched_groups
 from runner.prediction.predict import Prediction
-from runner.simulator import load_arch
+from runner.simulator.recorded import caveat
 from runner.traces import short_name
 from runner.traces.opcodes import MATRIX_BITS
 from runner.units import format_size
@@ -46,16 +46,14 @@ def _about_the_recording(result: Prediction) -> Iterator[str]:
             f"{share:.1%} of the measured time is unmatched, and is scaled like the other kernels: the "
             f"second run did not repeat or could not trace {_some(groups)}."
         )
-    preset = load_arch(nearest_preset(timeline.gpu))
-    if result.source != preset:
-        yield (
-            f"There is no preset for {timeline.gpu.name}. It is simulated as the {preset.name}, with its own "
-            "SMs, clock, L2 size and memory bandwidth."
-        )
+    if borrowed := caveat(device_of(timeline.gpu), result.source):
+        yield borrowed
 
 
 def _about_the_target(result: Prediction) -> Iterator[str]:
     target, peak = result.target, result.recording.timeline.peak_bytes
+    if target.caveat:
+        yield target.caveat
     if target != result.source and target.dram.size and peak + _CONTEXT_BYTES > target.dram.size:
         yield (
             f"The program had up to {format_size(peak)} allocated, and the {target.name} has "

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from statistics import median
 from threading import Event, Thread
 
+from runner.device.environment import nvml_gpus
+
 _INTERVAL_SECONDS = 0.01
 
 Readings = dict[str, list[tuple[int, int]]]  # by the GPU's UUID: nanoseconds since the epoch, and MHz
@@ -33,14 +35,10 @@ def clock_under_load(readings: list[tuple[int, int]], is_busy: Callable[[int], b
 def _watch(readings: Readings, stop: Event) -> None:
     import pynvml
 
-    handles = {}
-    with suppress(pynvml.NVMLError):  # Some containers and virtual GPUs hide their clocks.
-        pynvml.nvmlInit()
-        for handle in map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())):
-            handles[pynvml.nvmlDeviceGetUUID(handle).removeprefix("GPU-").replace("-", "")] = handle
-    while handles and not stop.wait(_INTERVAL_SECONDS):
-        for uuid, handle in handles.items():
-            with suppress(pynvml.NVMLError):
-                readings[uuid].append(
-                    (time.time_ns(), pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM))
-                )
+    with nvml_gpus() as handles:
+        while handles and not stop.wait(_INTERVAL_SECONDS):
+            for handle in handles:
+                with suppress(pynvml.NVMLError):  # Some containers and virtual GPUs hide their clocks.
+                    reading = time.time_ns(), pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)
+                    uuid = pynvml.nvmlDeviceGetUUID(handle).removeprefix("GPU-").replace("-", "")
+                    readings[uuid].append(reading)

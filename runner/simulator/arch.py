@@ -228,7 +228,8 @@ class Board:
 @dataclass(frozen=True, kw_only=True)
 class Arch:
     name: str
-    validated: bool  # against hardware counters
+    validated: bool  # against hardware counters; any change to a validated preset makes it false
+    caveat: str = ""  # a run warns of it
     compute_capability: int = _between(10, 1000)  # 90 is 9.0
     clock_mhz: float = _between(1, 100_000)
     launch: Launch

@@ -123,7 +123,7 @@ def _shipped(name: str) -> dict[str, Any]:
 
 
 def is_file_choice(choice: str) -> bool:
-    return choice.endswith((".yaml", ".yml")) or "/" in choice
+    return choice.endswith((".yaml", ".yml", ".config")) or "/" in choice
 
 
 def plain(config: "DictConfig") -> dict[str, Any]:

@@ -198,10 +198,13 @@ class Resolver:
         description.add(
             key, InputPath(choice).expanduser().absolute() if is_file_choice(choice) else choice, str
         )
-        description.add_options(
-            typed.build(group.schema, group_values, key), key, self._preset_values[key, choice]
-        )
-        return group_values
+        built = typed.build(group.schema, group_values, key)
+        description.add_options(built, key, self._preset_values[key, choice])
+        corrected = dict(group.correct(built)) if group.correct else {}
+        description.config |= {
+            f"{key}.{name}": value for name, value in corrected.items()
+        }  # not its identity
+        return group_values | corrected
 
     def _check(
         self,

@@ -4,13 +4,17 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.device import support
 from runner.errors import InputError
 
-OLDEST_GPU = 75
-_REMEDY = "Run pip install '.[trace]' in the checkout, or set CUDA_HOME to a CUDA 13 toolkit."
+OLDEST_GPU = support.OLDEST_CUDA_13_GPU
+_REMEDY = (
+    "Run pip install '.[trace]' in the checkout (not beside cu12), or set CUDA_HOME to a CUDA 13 toolkit."
+)
 _OLDEST_HOOK = "SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_SHARED"
 _TENSOR_HOOK = "SANITIZER_INSTRUCTION_TMA_LOAD"
 
@@ -96,19 +100,18 @@ def find_sanitizer() -> Sanitizer:
 
 
 def gpu_capabilities() -> list[int]:
-    """The compute capabilities in this machine, such as 90; none without a driver."""
+    """Of the GPUs that this process may use, such as 90; none without a driver."""
     import pynvml
 
-    try:
-        pynvml.nvmlInit()
-        try:
-            handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-            versions = map(pynvml.nvmlDeviceGetCudaComputeCapability, handles)
-            return sorted({10 * major + minor for major, minor in versions})
-        finally:
-            pynvml.nvmlShutdown()
-    except pynvml.NVMLError:
-        return []
+    from runner.device.environment import nvml_gpus
+
+    capabilities = set()
+    with nvml_gpus() as handles:
+        for handle in handles:
+            with suppress(pynvml.NVMLError):
+                major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+                capabilities.add(10 * major + minor)
+    return sorted(capabilities)
 
 
 def supported_gpus() -> list[int]:
@@ -118,12 +121,13 @@ def supported_gpus() -> list[int]:
             "Recording a trace needs an NVIDIA GPU and its driver, and this machine has none. "
             "Record elsewhere and copy the folder; simulating needs no GPU."
         )
-    if capabilities[-1] < OLDEST_GPU:
-        raise InputError(
-            f"The tracer needs compute capability {OLDEST_GPU / 10} (Turing) or newer, "
-            f"and this GPU has {capabilities[-1] / 10}."
-        )
+    check_support(capabilities[-1], support.cuda_release())
     return [capability for capability in capabilities if capability >= OLDEST_GPU]
+
+
+def check_support(compute_capability: int, cuda_release: int | None) -> None:
+    if lacking := support.against_cuda_13(compute_capability, cuda_release):
+        raise InputError(f"The tracer needs {lacking}. Record on another machine; simulating needs no GPU.")
 
 
 def _find_program(name: str) -> Path:

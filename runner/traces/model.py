@@ -168,6 +168,13 @@ class Device:
     name: str = ""
     compute_capability: int = 0
     sm_count: int = 0
+    clock_mhz: int = 0
+    l2_bytes: int = 0
+    dram_gb_per_second: int = 0
+    threads_per_sm: int = 0
+    blocks_per_sm: int = 0
+    registers_per_sm: int = 0
+    shared_bytes_per_sm: int = 0
 
 
 @dataclass(frozen=True)

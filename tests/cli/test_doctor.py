@@ -1,11 +1,14 @@
+import ctypes
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from runner.cli import doctor
-from runner.device import environment, inventory
+from runner.device import environment, inventory, support
 from runner.device.inventory import GpuInfo
 from runner.errors import InputError
+from runner.tracer import tools
 from support.cli import run_runner
 
 GPU = GpuInfo(0, "Test GPU", "GPU-0", 80 << 30, 90, 132, has_vmm=True, has_memory_pools=True)
@@ -70,6 +73,37 @@ def test_nvrtc_must_suit_the_driver(machine, monkeypatch):
     assert "cu12" in machine(version="550.1")[1]["NVRTC"].detail
 
 
+@pytest.mark.parametrize(
+    ("version", "library", "capability", "obstacle"),
+    [
+        ("580.1", 13000, 90, None),
+        ("535.2", 12020, 90, "driver 580"),
+        ("535.2", 13000, 90, None),  # a forward-compatibility container
+        ("470.2", 12020, 80, "driver 580"),
+        ("580.1", 13000, 70, "this GPU has 7.0"),
+    ],
+)
+def test_the_doctor_and_the_tracer_judge_alike(machine, monkeypatch, version, library, capability, obstacle):
+    def get_version(pointer):
+        pointer._obj.value = library
+
+    libcuda = SimpleNamespace(cuDriverGetVersion=get_version)
+    monkeypatch.setattr(support, "ctypes", SimpleNamespace(**vars(ctypes) | {"CDLL": lambda _: libcuda}))
+    monkeypatch.setattr("runner.device.compiler.nvrtc_version", lambda: (13, 0))
+    monkeypatch.setattr("runner.tracer.missing_tools", lambda timeline: [])
+    monkeypatch.setattr(tools, "gpu_capabilities", lambda: [capability])
+    _, found, text = machine((replace(GPU, compute_capability=capability),), version)
+    assert found["driver"].state == "ok"
+    if obstacle:
+        with pytest.raises(InputError, match=obstacle) as refusal:
+            tools.supported_gpus()
+        assert found["tracer support"].detail == str(refusal.value) and "no trace, and" in text
+        assert obstacle in found["NVRTC"].detail and "cu12" in found["NVRTC"].detail
+    else:
+        assert tools.supported_gpus() == [capability] and "yes trace, and" in text
+        assert found["NVRTC"].state == "ok"
+
+
 def test_sources_of_noise_are_listed(machine):
     text = machine(gpu_processes=[4242], throttle_reasons=["power cap"])[2]
     assert "GPU 0: Other processes used the GPU (pid 4242)" in text and "power cap" in text
@@ -85,3 +119,4 @@ def test_one_broken_library_does_not_hide_the_rest(machine, monkeypatch):
 def test_a_real_gpu_is_found(tmp_path):
     text = " ".join(run_runner("doctor", cwd=tmp_path).split())
     assert "ok GPU 0" in text and "yes workload=vmm on a GPU" in text
+    assert "which runs CUDA 1" in text

@@ -189,10 +189,10 @@ def test_perfetto_numbers_kernels_of_one_name_as_the_answer_does(tmp_path):
 
 
 def test_a_card_with_no_preset_is_simulated_with_its_own_figures():
-    arch = recording_arch(Card("NVIDIA H100 PCIe", 90, 114, 1755, 50 << 20, 2039))
+    arch = recording_arch(Card("NVIDIA H20", 90, 78, 1755, 60 << 20, 4023))
     assert (arch.sm.count, arch.clock_mhz, arch.dram.gb_per_second, arch.validated) == (
-        114,
+        78,
         1755,
-        2039,
+        4023,
         False,
     )

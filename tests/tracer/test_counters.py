@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -68,6 +70,20 @@ def test_cycles_are_the_median_of_the_runs(ncu_calls):
         "l1_hit_rate": 0.25,
         "l2_hit_rate": 0.25,
     }
+
+
+@pytest.mark.parametrize(
+    ("capability", "name"), [(90, "dram__bytes_{}.sum"), (120, "dram__bytes_op_{}.sum"), (121, None)]
+)
+def test_dram_counters_go_by_the_name_that_the_gpu_has_for_them(ncu_calls, monkeypatch, capability, name):
+    monkeypatch.setattr("runner.tracer.tools.gpu_capabilities", lambda: [capability])
+    kernel = counters.measure(["app"], runs=1).kernels[0]
+    asked = re.findall(r"dram[\w.]+", ncu_calls()[0])
+    assert asked == ([name.format("read"), name.format("write")] if name else [])
+    metrics = replace(kernel, raw=dict(zip(asked, (64, 32), strict=False))).metrics()
+    assert [metrics.get(f"dram_{way}_bytes") for way in ("read", "write")] == (
+        [64, 32] if name else [None] * 2
+    )
 
 
 @pytest.mark.parametrize(

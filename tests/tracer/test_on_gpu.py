@@ -6,9 +6,11 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 
 import pytest
 
+from runner.device import visible_gpus
 from runner.simulator import choose_preset, load_arch
 from runner.tracer import Selection, record, tools
 from runner.tracer.ncu import counters
@@ -42,6 +44,12 @@ def assert_simulates(trace):
     traced = [trace.kernel(launch).totals.warp_instructions for launch in trace.launches]
     assert [result.metrics["warp_instructions"] for result in results] == traced
     assert min(traced) > 0
+
+
+def test_the_trace_describes_the_gpu_as_the_driver_does(tmp_path):
+    device = asdict(record([compile_program("vector_add", tmp_path)], tmp_path / "trace").trace.device)
+    assert all(device.values())
+    assert device == {name: getattr(visible_gpus()[0], name) for name in device}
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,12 @@ import shlex
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from runner.errors import InputError
 from runner.files import replacing
+from runner.tracer import tools
 from runner.tracer.ncu.profiler import Row, profile, read_rows
 from runner.tracer.ncu.profiler import find_ncu as find_ncu
 from runner.traces import Kernel
@@ -31,9 +33,11 @@ _TOTALS = {
     "global_store_requests": ("l1tex__t_requests_pipe_lsu_mem_global_op_st",),
     "l1_read_sectors": _L1_READS,
     "l2_read_sectors": _L2_READS,
-    "dram_read_bytes": ("dram__bytes_read",),
-    "dram_write_bytes": ("dram__bytes_write",),
 }
+# The start of the DRAM counters' names, by compute capability. GPUs that share the host's memory have none.
+_DRAM, _DRAM_SINCE_RTX_50 = "dram__bytes_", "dram__bytes_op_"
+_DRAM_EXCEPTIONS = {120: _DRAM_SINCE_RTX_50, 87: None, 110: None, 121: None}
+_DIRECTIONS = ("read", "write")
 _HIT_RATES = {"l1_hit_rate": _L1_READS, "l2_hit_rate": _L2_READS}
 _COUNTERS = (
     *(f"{name}.sum" for names in _TOTALS.values() for name in names),
@@ -68,6 +72,9 @@ class KernelCounters:
         for metric, names in _TOTALS.items():
             if (total := self._total(names)) is not None:
                 found[metric] = total
+        for start, direction in product((_DRAM, _DRAM_SINCE_RTX_50), _DIRECTIONS):
+            if (total := self._total([start + direction])) is not None:
+                found[f"dram_{direction}_bytes"] = total
         for metric, names in _HIT_RATES.items():
             hits, reads = self._total(names, "_lookup_hit"), self._total(names)
             if hits is not None and reads:
@@ -161,7 +168,8 @@ def measure(
     """
     if runs < 1:
         raise InputError(f"Hardware counters need at least one run, not {runs}.")
-    gpu, kernels = _profile(command, [] if cycles_only else [*_COUNTERS, *extra], flush_caches, launches)
+    wanted = [] if cycles_only else [*_COUNTERS, *_dram_counters(), *extra]
+    gpu, kernels = _profile(command, wanted, flush_caches, launches)
     for _ in range(runs - 1):
         _, again = _profile(command, [], flush_caches, launches)
         if _launch_order(again) != _launch_order(kernels):
@@ -174,6 +182,11 @@ def measure(
             for old, new in zip(kernels, again, strict=True)
         ]
     return Counters(gpu, flush_caches, dict(enumerate(kernels)))
+
+
+def _dram_counters() -> list[str]:
+    starts = {_DRAM_EXCEPTIONS.get(capability, _DRAM) for capability in tools.gpu_capabilities()} or {_DRAM}
+    return sorted(f"{start}{direction}.sum" for start in starts if start for direction in _DIRECTIONS)
 
 
 def _profile(

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from runner.device import Gpu
 from runner.simulator import Arch, Simulator, load_arch
+from runner.simulator.recorded import carve_outs, of_another_board
 from runner.traces import TraceBuilder
 from runner.traces.builder import WarpBuilder
 from runner.units import round_up
@@ -26,15 +27,15 @@ def compose(gpu: Gpu, base: str, readings: Sequence[Reading]) -> str:
     measured = from_readings(load_arch(base, reported), readings)
     sources = dict.fromkeys(reported, "driver") | dict.fromkeys(measured, "measured")
     heading = f"# Written by workload=calibration. Values with no comment are those of {json.dumps(base)}.\n"
-    return heading + _yaml(load_arch(base, reported | measured | {"validated": False}), sources)
+    unknown = of_another_board(base, gpu.name)
+    arch = load_arch(base, reported | measured | unknown | {"validated": False})
+    return heading + _yaml(arch, sources | dict.fromkeys(unknown, "unknown"))
 
 
 def from_driver(name: str, compute_capability: int, attribute: Callable[[str], int]) -> Values:
     # The memory clock is in kHz, and data moves on both of its edges.
     dram_bytes_each_second = attribute("MEMORY_CLOCK_RATE") * 2000 * attribute("GLOBAL_MEMORY_BUS_WIDTH") / 8
-    most_shared = attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR") >> 10
-    usual = (0, 8, 16, 32, 64) if compute_capability < 80 else (0, 8, 16, 32, 64, 100, 132, 164, 196)
-    values: Values = {
+    return {
         "name": name,
         "compute_capability": compute_capability,
         "sm.count": attribute("MULTIPROCESSOR_COUNT"),
@@ -44,11 +45,10 @@ def from_driver(name: str, compute_capability: int, attribute: Callable[[str], i
         "shared.reserved_per_block": attribute("RESERVED_SHARED_MEMORY_PER_BLOCK"),
         "l2.size": attribute("L2_CACHE_SIZE"),
         "dram.gb_per_second": round(dram_bytes_each_second / 1e9),
+        "shared.carve_outs": carve_outs(
+            compute_capability, attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR")
+        ),
     }
-    if compute_capability >= 70:  # before Volta, shared memory is not carved out of L1
-        sizes = (*(size for size in usual if size < most_shared), most_shared)
-        values["shared.carve_outs"] = " ".join(map(str, sizes))
-    return values
 
 
 def from_readings(base: Arch, readings: Sequence[Reading]) -> Values:

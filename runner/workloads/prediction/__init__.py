@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import runner
 from runner.prediction.recording import INDEX_NAME, open_recording, save
 from runner.simulator import Arch
+from runner.simulator.presets import corrections
 from runner.workloads.prediction import planning
 from runner.workloads.prediction.options import Options
 
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
     uses=[],
     needs_gpu=lambda options: options.stored is None,
     check=planning.check,
-    groups={"arch": runner.ConfigGroup(Arch, default="auto", choose=planning.choose_arch)},
+    groups={
+        "arch": runner.ConfigGroup(Arch, default="auto", choose=planning.choose_arch, correct=corrections)
+    },
     inputs=planning.input_files,
     device_label="predicted",
     headline=("step_time", "gpu_time", "graph_step_time", "measured_step_time", "measured_gpu_time"),

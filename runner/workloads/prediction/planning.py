@@ -5,16 +5,17 @@ from functools import lru_cache
 from pathlib import Path
 
 from runner import InputError, Settings
+from runner.prediction.cards import device_of
 from runner.prediction.recording import INDEX_NAME, open_recording
 from runner.prediction.timeline import Card
-from runner.simulator import choose_preset
+from runner.simulator.recorded import choice_for
 from runner.workloads.app import recording_gpu
 from runner.workloads.prediction.options import Options
 
 
 def choose_arch(options: Options) -> str:
     gpu = _card(path) if (path := options.stored) else recording_gpu("python -m runner predict --save FOLDER")
-    return choose_preset(gpu.compute_capability, gpu.name, gpu.sm_count)
+    return choice_for(device_of(gpu))
 
 
 def input_files(options: Options) -> list[Path]:

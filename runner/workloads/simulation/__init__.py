@@ -7,6 +7,7 @@ from typing import Any
 
 import runner
 from runner.simulator import METRICS, Arch, KernelResult, Simulator
+from runner.simulator.presets import corrections
 from runner.traces import KernelFile, Launch, Trace
 from runner.workloads.simulation import planning, validation
 from runner.workloads.simulation.caveats import KernelCaveats, describe_setup
@@ -42,7 +43,9 @@ _BY_ALLOCATION = (
     needs_gpu=planning.needs_gpu,
     exclusive=False,
     check=planning.check,
-    groups={"arch": runner.ConfigGroup(Arch, default="auto", choose=planning.choose_arch)},
+    groups={
+        "arch": runner.ConfigGroup(Arch, default="auto", choose=planning.choose_arch, correct=corrections)
+    },
     inputs=planning.input_files,
     device_label="simulated",
     ignores=lambda options: ["workload.counts"] if options.app is None else [],

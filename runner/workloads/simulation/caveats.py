@@ -1,16 +1,16 @@
 """What a user should know before trusting a simulation's figures."""
 
 from collections import Counter
-from functools import cache
 
 from runner import Job
-from runner.simulator import PRESETS, Arch, choose_preset, load_arch
+from runner.simulator import Arch, choose_preset, recorded
+from runner.simulator.presets import preset_arch
 from runner.simulator.program import units_timed_by_stall_counts
 from runner.traces import Kernel, KernelFile, Launch, Trace
+from runner.traces.opcodes import is_tcgen05_product, matrix_shape
 from runner.workloads.simulation.options import DEFAULT_TRACE, Options
 
 _LISTED = 10
-_preset = cache(load_arch)
 
 
 def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launches: list[Launch]) -> None:
@@ -24,10 +24,10 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
     origin = trace.device.name or (
         f"a GPU that runs sm_{capability} code" if capability else "an unknown GPU"
     )
-    job.note(f"The trace is from {origin}. The arch starts from {arch.name}, which {_standing(arch)}.")
-    for note in trace.notes:
+    job.note(f"The trace is from {origin}. The arch {_standing(arch)}.")
+    for note in filter(None, [recorded.caveat(trace.device, arch), arch.caveat, *trace.notes]):
         job.warn(note)
-    base = _preset(choose_preset(arch.compute_capability, arch.name))
+    base = preset_arch(choose_preset(arch.compute_capability, arch.name))
     if base.name == arch.name and (base.board, base.dram.size) != (arch.board, arch.dram.size):
         job.warn("arch.board.* and arch.dram.size change nothing here. Only workload=prediction uses them.")
     if options.run_ahead:
@@ -47,19 +47,22 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
 
 
 def _standing(arch: Arch) -> str:
-    if not arch.validated:
-        return "has not been validated"
-    likeliest = choose_preset(arch.compute_capability, arch.name)
-    if any(_preset(name).name == arch.name for name in (likeliest, *PRESETS)):
-        return "has been validated"
-    return "is not a preset, and may only have inherited `validated: true`"
+    if arch.validated:
+        return f"is {arch.name}, which has been validated"
+    preset = preset_arch(choose_preset(arch.compute_capability, arch.name))
+    if preset.validated and preset.name == arch.name:
+        return f"differs from the validated {arch.name}, so it is not validated"
+    return f"starts from {arch.name}, which has not been validated"
 
 
 def _unused_latencies(kernel: KernelFile, arch: Arch) -> set[str]:
     """The keys that the stall counts overrule, and that differ on the GPU the code was compiled for."""
     if kernel.header.memory_only:
         return set()
-    ours, compiled_for = arch.pipelines, _preset(choose_preset(kernel.header.compute_capability)).pipelines
+    ours, compiled_for = (
+        arch.pipelines,
+        preset_arch(choose_preset(kernel.header.compute_capability)).pipelines,
+    )
     return {
         f"arch.pipelines.{name}.latency"
         for name in (unit.name.lower() for unit in units_timed_by_stall_counts(kernel.instructions, arch))
@@ -73,20 +76,24 @@ class KernelCaveats:
     def __init__(self, arch: Arch) -> None:
         self._arch = arch
         self._unused_latencies: set[str] = set()
-        self._seen: set[tuple[Kernel, int]] = set()
+        self._lacks_shapes: dict[tuple[Kernel, int], bool] = {}  # for each kernel seen so far
         self._unknown_opcodes: Counter[str] = Counter()
         self._launches: dict[str, list[int]] = {}
 
     def add(self, launch: Launch, kernel: KernelFile, unknown_opcodes: dict[str, int]) -> None:
         self._unknown_opcodes.update(unknown_opcodes)
         header, totals = kernel.header, kernel.totals
-        if (seen := (header, hash(kernel.instructions))) not in self._seen:
-            self._seen.add(seen)
+        if (seen := (header, hash(kernel.instructions))) not in self._lacks_shapes:
+            opcodes = {instruction.opcode for instruction in kernel.instructions}
+            self._lacks_shapes[seen] = not all(map(matrix_shape, filter(is_tcgen05_product, opcodes)))
             self._unused_latencies |= _unused_latencies(kernel, self._arch)
         caveats = {
             "Only memory instructions were recorded, so cycles leave out the arithmetic": header.memory_only,
             "Blocks are missing from the trace, so the figures cover a part of the grid": (
                 totals.blocks < header.block_count
+            ),
+            "Some tcgen05 products get their shape at run time, and are given the time of the largest": (
+                self._lacks_shapes[seen]
             ),
             "Some paths were inferred from execution counts; see exact_share": totals.inferred_instructions,
             "Some paths were guessed with no execution counts, so cycles may be far off; see exact_share": (

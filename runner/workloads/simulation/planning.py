@@ -1,12 +1,13 @@
 """What is decided and checked before any job starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
 
 from runner import InputError, Settings
 from runner.progress import Progress
-from runner.simulator import check_fit, choose_preset
+from runner.simulator import check_fit
+from runner.simulator.recorded import choice_for
 from runner.simulator.simulator import MAX_THREADS
 from runner.traces import Device, Kernel, KernelFile, Launch, Trace, open_trace
 from runner.traces.opening import find_index, trace_files
@@ -35,10 +36,10 @@ def choose_arch(options: Options) -> str:
     if path := options.stored_trace:
         survey = _survey(path, options.selection)
         newest_code = max(header.compute_capability for header in survey.headers.values())
-        device = survey.device
-        return choose_preset(device.compute_capability or newest_code, device.name, device.sm_count)
+        capability = survey.device.compute_capability or newest_code
+        return choice_for(replace(survey.device, compute_capability=capability))
     gpu = recording_gpu("python -m runner trace")
-    return choose_preset(gpu.compute_capability, gpu.name, gpu.sm_count)
+    return choice_for(Device(**{field.name: getattr(gpu, field.name) for field in fields(Device)}))
 
 
 def needs_gpu(options: Options) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner import InputError, Job
-from runner.simulator import METRICS
+from runner.simulator import METRICS, recorded
 from runner.traces import Trace
 from runner.workloads.simulation.options import Options
 
@@ -48,10 +48,11 @@ def hardware_counters(options: Options, trace: Trace, job: Job) -> "Counters":
     if trace.device.name not in ("", hardware.gpu):
         job.warn(f"The trace is from {trace.device.name}, but its counters are from {hardware.gpu}.")
     arch, device = job.groups["arch"], trace.device
-    if device.sm_count not in (0, arch.sm.count):
+    if unlike := recorded.unlike(device, arch):
+        figures = ", ".join(f"arch.{key}={value}" for key, value in unlike.items())
         job.warn(
-            f"cycles_error compares different GPUs: the arch has {arch.sm.count} SMs, and {hardware.gpu} "
-            f"has {device.sm_count}. workload=calibration writes an arch for the GPU at hand."
+            f"cycles_error compares different GPUs: {hardware.gpu} has {figures}. "
+            "workload=calibration writes an arch for the GPU at hand."
         )
     return hardware
 

@@ -64,6 +64,11 @@ def test_a_new_arch_is_not_called_validated_and_says_what_was_measured(tmp_path)
     assert "  count: 132  # driver" in lines
 
 
+def test_turing_has_two_carve_outs():
+    values = arch_file.from_driver("Tesla T4", 75, lambda _: 64 << 10)
+    assert values["shared.carve_outs"] == "32 64"
+
+
 RECORDED_STEPS = """
 import pickle
 from contextlib import nullcontext

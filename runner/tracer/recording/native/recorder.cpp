@@ -119,16 +119,27 @@ void log_device(CUdevice device) {
     const auto get = DRIVER(cuDeviceGetAttribute);
     if (!get_name || !get) return;
     char name[256] = "";
-    int major = 0, minor = 0, sm_count = 0;
     get_name(name, sizeof name, device);
-    get(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-    get(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-    get(&sm_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+    const auto of = [&](CUdevice_attribute attribute) -> uint64_t {
+        int value = 0;
+        get(&value, attribute, device);
+        return value;
+    };
+    // The clocks are in kHz, and data moves on both edges of the memory's.
+    const uint64_t dram_rate = of(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * of(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
     session.log(Entry("device")
                     .add("ordinal", device)
                     .add("name", name)
-                    .add("compute_capability", 10 * major + minor)
-                    .add("sm_count", sm_count));
+                    .add("compute_capability", 10 * of(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                                                   of(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR))
+                    .add("sm_count", of(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))
+                    .add("clock_mhz", of(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) / 1000)
+                    .add("l2_bytes", of(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE))
+                    .add("dram_gb_per_second", (dram_rate + 2'000'000) / 4'000'000)
+                    .add("threads_per_sm", of(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR))
+                    .add("blocks_per_sm", of(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR))
+                    .add("registers_per_sm", of(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR))
+                    .add("shared_bytes_per_sm", of(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)));
 }
 
 void patch(CUmodule handle, Module& module) {
