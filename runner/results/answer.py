@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,6 +49,7 @@ class Answer:
         self._swept = _swept_values(statuses)
         # By kind and text, in the order first given; then by job.
         said: dict[tuple[str, str], dict[int, Rows]] = defaultdict(dict)
+        given: list[dict[tuple[str, str], None]] = [{} for _ in statuses]
         pictures = []
         for job, status in enumerate(statuses):
             for entry in status.answer:
@@ -56,14 +57,14 @@ class Answer:
                     pictures.append((job, entry["text"], entry["file"]))
                     continue
                 kind = "named rows" if entry.get("row") is not None else entry["kind"]
+                given[job][kind, entry["text"]] = None
                 rows = said[kind, entry["text"]].setdefault(job, {})
                 _add_row(rows, entry.get("row") or "", entry.get("cells", {}))
         sentences = [key for key in said if key[0] == "sentence"]
         tables = [key for key in said if key[0] != "sentence"]
         hidden = {*sentences[MAX_SENTENCES:], *tables[MAX_TABLES:]}
-        for (kind, text), jobs in said.items():
-            if (kind, text) in hidden:
-                continue
+        for kind, text in _in_order([key for key in keys if key not in hidden] for keys in given):
+            jobs = said[kind, text]
             if kind == "sentence":
                 self.blocks.append(self._attributed(text, jobs))
             else:
@@ -140,6 +141,19 @@ class Answer:
         names = [_words(values) for values in (first, *others)]
         more = f" and {counted(len(names) - _MAX_NAMED, 'more job')}" * (len(names) > _MAX_NAMED)
         return f"{'; '.join(names[:_MAX_NAMED])}{more}: {text}"
+
+
+def _in_order(jobs: Iterable[list[tuple[str, str]]]) -> list[tuple[str, str]]:
+    """Each job's blocks in that job's order: a new one goes before the known one that it precedes there."""
+    order: list[tuple[str, str]] = []
+    for keys in jobs:
+        place = len(order)
+        for key in reversed(keys):
+            if key in order:
+                place = min(place, order.index(key))
+            else:
+                order.insert(place, key)
+    return order
 
 
 def _add_row(rows: Rows, name: str, cells: dict[str, str]) -> None:

@@ -75,6 +75,12 @@ def test_a_status_from_before_answers_loads():
     assert not Answer([Status.from_json(json.dumps(stored), "old")]).blocks
 
 
+def test_a_later_jobs_sentence_stays_before_the_table_that_follows_it():
+    jobs = [job(says(arch), says("all"), row("a", time="1"), says(f"{arch}!"), arch=arch) for arch in "xy"]
+    blocks = [block if isinstance(block, str) else block.title for block in Answer(jobs).blocks]
+    assert blocks == ["arch=x: x", "arch=y: y", "all", "T", "arch=x: x!", "arch=y: y!"]
+
+
 def test_a_sentence_names_just_the_values_that_its_jobs_share():
     jobs = [
         job(says("all"), says(arch), arch=arch, arch_sms=sms, workload_batch=batch)
