@@ -4,20 +4,23 @@ import gc
 import operator
 import os
 import weakref
+from collections.abc import Callable
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from runner.device import Gpu
+from runner.device import CudaError, Gpu
 from runner.errors import InputError, suggestion
+from runner.memory.background import release_later, releases_are_pending, wait_for_releases
+from runner.memory.dtypes import element_type
 from runner.memory.operations import open_operations
-from runner.memory.storage import Storage, open_storage
+from runner.memory.storage import MappedStorage, Storage, open_storage
+from runner.memory.streams import stream_handle
 from runner.memory.view import View
 from runner.units import format_size, parse_size
 
 BACKENDS = ("vmm", "malloc", "pool")
-_BINDINGS_STREAMS = ("CUstream", "cudaStream_t")
 
 
 class _Owner:
@@ -43,32 +46,31 @@ class DeviceBuffer:
     """A flat array of `dtype`, empty at first. Lengths and offsets count elements.
 
     `backend` is `vmm` (grows in place), `malloc` or `pool`. `reserve` is how far `vmm` can grow without
-    changing its address: a number of elements, or a size such as "8g". `stream` is a CUDA stream of any
-    library, or its handle. Every method has finished its work when it returns. Use it from one thread at a
-    time.
+    changing its address, and `chunk` how much it maps at a time: a number of elements, or a size such as
+    "8g". `stream` is a CUDA stream of any library, or its handle. Every method but `shrink` has finished its
+    work when it returns. Use it from one thread at a time.
     """
 
     def __init__(
         self,
-        dtype: DTypeLike,
+        dtype: Any,
         device: int | str = "auto",
         backend: str = "vmm",
         *,
         reserve: int | str | None = None,
         stream: object = None,
+        chunk: int | str | None = None,
     ) -> None:
-        self._dtype = np.dtype(dtype)
-        if self._dtype.hasobject or not self._dtype.itemsize:
-            raise TypeError(f"a DeviceBuffer needs a dtype of fixed size with no objects, not {self._dtype}")
+        self._dtype = element_type(dtype)
         if backend not in BACKENDS:
             raise InputError(f"{backend!r} is not a backend. {suggestion(str(backend), BACKENDS)}")
         self._backend = backend
-        if isinstance(reserve, str):
-            self._reserve: int | None = parse_size(reserve)
-        else:
-            self._reserve = None if reserve is None else self._bytes(reserve, "reserve")
-        self._stream, self._stream_handle = stream, _stream_handle(stream)
+        self._reserve, self._chunk = self._size(reserve, "reserve"), self._size(chunk, "chunk")
+        if chunk is not None and backend != "vmm":
+            raise InputError(f"the {backend} backend maps no chunks. Leave chunk out, or use vmm.")
+        self._stream, self._stream_handle = stream, stream_handle(stream)
         self._operations = open_operations(str(device))
+        self._copier = self._operations.copier(self._stream_handle, self._dtype.itemsize)
         self._owner: _Owner | None = self._new_owner()
 
     @property
@@ -87,6 +89,11 @@ class DeviceBuffer:
     @property
     def nbytes(self) -> int:
         return self._owner.storage.size if self._owner else 0
+
+    @property
+    def mapped_bytes(self) -> int:
+        """What it holds. With `vmm` that is whole chunks, with those that a shrink has yet to unmap."""
+        return self._owner.storage.mapped_bytes if self._owner else 0
 
     @property
     def ptr(self) -> int:
@@ -109,8 +116,25 @@ class DeviceBuffer:
         """Keep the contents. New elements are not initialised. If it raises, nothing has changed."""
         self._resize(self._alive(), self._bytes(length, "length"))
 
+    def shrink(self, length: int) -> None:
+        """Like `resize`, but it returns at once. The memory goes when the buffer's stream has passed this
+        point, so work on other streams must be ordered before that."""
+        owner, size = self._alive(), self._bytes(length, "length")
+        storage = owner.storage
+        if not isinstance(storage, MappedStorage):
+            raise ValueError(f"the {self._backend} backend can only shrink by copying. Use resize(), or vmm")
+        if size > storage.size:
+            raise ValueError(f"a buffer of {len(self)} elements cannot shrink to {length}. Use resize()")
+        _protect_views(owner, size)
+        with self._operations.current():
+            unmap = storage.shrink(size)
+        if unmap:
+            release_later(unmap, keeping=owner)  # so that a dropped buffer goes only afterwards
+
     def copy_from(self, source: "NDArray[Any] | DeviceBuffer", offset: int = 0) -> None:
         """Write all of `source`, an array (read in C order) or a buffer, from element `offset` on."""
+        if self._copied_at_once(self._copier.from_array, source, offset):
+            return
         address = self._locate(source, offset)
         if isinstance(source, DeviceBuffer):
             _copy_between(self, address, source, source.ptr, source.nbytes)
@@ -120,6 +144,8 @@ class DeviceBuffer:
 
     def copy_to(self, out: "NDArray[Any] | DeviceBuffer", offset: int = 0) -> None:
         """Fill all of `out`, an array or a buffer, with the elements from `offset` on."""
+        if self._copied_at_once(self._copier.to_array, out, offset):
+            return
         address = self._locate(out, offset)
         if isinstance(out, DeviceBuffer):
             _copy_between(out, out.ptr, self, address, out.nbytes)
@@ -165,7 +191,9 @@ class DeviceBuffer:
 
     def _new_owner(self) -> _Owner:
         with self._operations.current():
-            storage = open_storage(self._backend, self._operations, self._stream_handle, self._reserve)
+            storage = open_storage(
+                self._backend, self._operations, self._stream_handle, self._reserve, self._chunk
+            )
         return _Owner(storage, self._stream)
 
     def _alive(self) -> _Owner:
@@ -179,25 +207,40 @@ class DeviceBuffer:
             raise ValueError(f"{name} cannot be negative, and is {count}")
         return count * self._dtype.itemsize
 
+    def _size(self, value: int | str | None, name: str) -> int | None:
+        if value is None:
+            return None
+        return parse_size(value) if isinstance(value, str) else self._bytes(value, name)
+
     def _resize(self, owner: _Owner, size: int) -> None:
         storage, total = owner.storage, self._operations.total_bytes
         try:
             if size > total:
                 raise MemoryError(f"it has {format_size(total)} in all")
-            if owner.is_viewed() and _would_dangle(owner, size):
-                gc.collect()  # a dropped array may only be waiting in a reference cycle
-                if _would_dangle(owner, size):
-                    raise BufferError(
-                        f"resizing from {storage.size} to {size} bytes would move or cut memory that a view "
-                        "still uses. Drop the views, and the arrays made from them, first"
-                    )
+            _protect_views(owner, size)
+            may_get_room = releases_are_pending()
             with self._operations.current():
-                storage.resize(size)
+                try:
+                    storage.resize(size)
+                except MemoryError:
+                    if not may_get_room:
+                        raise
+                    wait_for_releases()
+                    storage.resize(size)
         except MemoryError as error:
             raise MemoryError(
                 f"cannot resize a buffer on {self.device} from {storage.size} bytes "
                 f"({format_size(storage.size)}) to {size} bytes ({format_size(size)}): {error}"
             ) from None
+
+    def _copied_at_once(self, copy: Callable[..., int], array: object, offset: int) -> bool:
+        """The usual case, in one native call. Any other, and any mistake, is left to the caller."""
+        if not (isinstance(array, np.ndarray) and array.dtype == self._dtype and self._owner):
+            return False
+        storage = self._owner.storage
+        if (status := copy(array, storage.address, storage.size, offset)) > 0:
+            raise CudaError("cuMemcpyAsync", status)
+        return not status
 
     def _locate(self, other: object, offset: int) -> int:
         """The address of element `offset`, once it is sure that `other` fits there."""
@@ -223,6 +266,16 @@ class DeviceBuffer:
                 self._operations.copy(destination, source, size, self._stream_handle)
 
 
+def _protect_views(owner: _Owner, size: int) -> None:
+    if owner.is_viewed() and _would_dangle(owner, size):
+        gc.collect()  # a dropped array may only be waiting in a reference cycle
+        if _would_dangle(owner, size):
+            raise BufferError(
+                f"resizing from {owner.storage.size} to {size} bytes would move or cut memory that a view "
+                "still uses. Drop the views, and the arrays made from them, first"
+            )
+
+
 def _would_dangle(owner: _Owner, size: int) -> bool:
     viewed = max((view.nbytes for view in owner.views), default=0)
     stays = size == owner.storage.size or owner.storage.stays_in_place(size)
@@ -240,18 +293,3 @@ def _copy_between(to: DeviceBuffer, destination: int, origin: DeviceBuffer, sour
     with origin._operations.current():
         origin._operations.synchronize(origin._stream_handle)
     (on_gpus or [to])[0]._copy(destination, source, size)
-
-
-def _stream_handle(stream: Any) -> int:
-    if stream is None:
-        return 0
-    if protocol := getattr(stream, "__cuda_stream__", None):
-        return int((protocol() if callable(protocol) else protocol)[1])
-    for attribute in ("cuda_stream", "ptr"):  # PyTorch and CuPy, before they had the protocol
-        if hasattr(stream, attribute) and "Stream" in type(stream).__name__:
-            return int(getattr(stream, attribute))
-    if (isinstance(stream, int | np.integer) or type(stream).__name__ in _BINDINGS_STREAMS) and int(
-        stream
-    ) >= 0:
-        return int(stream)
-    raise TypeError(f"stream must be a CUDA stream or its handle, not {stream!r}")

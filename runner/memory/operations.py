@@ -11,11 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runner import _memory
 from runner.device import CudaError, Device, Gpu, call, cu, open_device
+from runner.device.driver import function_address
 from runner.timing import driver, libc
 from runner.timing.functions import Call
 
 OUT_OF_MEMORY = int(cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY)
+_RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+_BLOCKED_BY_CAPTURE = cu.CUresult.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+_COPIER_CALLS = (
+    *("cuCtxPushCurrent", "cuCtxPopCurrent", "cuThreadExchangeStreamCaptureMode"),
+    *("cuMemcpyAsync", "cuStreamSynchronize"),
+)
 
 
 class Operations:
@@ -38,6 +46,18 @@ class Operations:
 
     def order(self, earlier: int, later: int) -> None:
         """Make what is queued on `later` from now on wait for what is queued on `earlier`."""
+
+    def mark(self, stream: int) -> Callable[[], None] | None:
+        """A function, to be called once in any thread, that waits for what is queued on the stream now."""
+        return None
+
+    def is_capturing(self, stream: int) -> bool:
+        """Whether the stream cannot be waited for, because a graph is being captured."""
+        return False
+
+    def copier(self, stream: int, itemsize: int) -> _memory.Copier:
+        """Copies to and from arrays, at next to no cost of its own. It needs no `current()`."""
+        return _memory.Copier(itemsize)
 
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         """Copy in any direction, and wait for the end."""
@@ -83,6 +103,24 @@ class GpuOperations(Operations):
         finally:
             call(cu.cuEventDestroy, event)
 
+    def mark(self, stream: int) -> Callable[[], None]:
+        flags = cu.CUevent_flags  # blocking, so that the thread that waits does not spin
+        event = call(cu.cuEventCreate, int(flags.CU_EVENT_DISABLE_TIMING) | int(flags.CU_EVENT_BLOCKING_SYNC))
+        call(cu.cuEventRecord, event, stream)
+
+        def wait() -> None:
+            call(cu.cuEventSynchronize, event)
+            call(cu.cuEventDestroy, event)
+
+        return wait
+
+    def is_capturing(self, stream: int) -> bool:
+        status, state = cu.cuStreamIsCapturing(stream)
+        return bool(status == _BLOCKED_BY_CAPTURE or (not int(status) and int(state)))
+
+    def copier(self, stream: int, itemsize: int) -> _memory.Copier:
+        return _memory.Copier(itemsize, self.device.context, stream, [*map(function_address, _COPIER_CALLS)])
+
     def copy(self, destination: int, source: int, size: int, stream: int) -> None:
         call(cu.cuMemcpyAsync, destination, source, size, stream)
         call(cu.cuStreamSynchronize, stream)
@@ -94,13 +132,41 @@ class GpuOperations(Operations):
         ]
 
 
+class GuestOperations(GpuOperations):
+    """For use inside someone's program, where any thread may be capturing a graph."""
+
+    def __init__(self, device: Gpu) -> None:
+        super().__init__(device)
+        with self.current():  # Kept for good, so that `synchronize` finds a page pinned already.
+            call(cu.cuMemHostAlloc, 1, 0)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        with self.device.current():
+            mode = call(cu.cuThreadExchangeStreamCaptureMode, _RELAXED)
+            try:
+                yield
+            finally:
+                cu.cuThreadExchangeStreamCaptureMode(mode)
+
+    def synchronize(self, stream: int | None = None) -> None:
+        if stream is not None and not self.is_capturing(stream):
+            super().synchronize(stream)
+            return
+        # cuCtxSynchronize destroys every capture, and CUDA cannot be asked whether there is one. Freeing
+        # pinned memory waits for the same work, and destroys none.
+        with pinned_bytes(1):
+            pass
+
+
 def operations_of(device: Device) -> Operations:
     return GpuOperations(device) if isinstance(device, Gpu) else Operations(device)
 
 
 @cache
 def open_operations(device: int | str) -> Operations:
-    return operations_of(open_device(device))
+    opened = open_device(device)
+    return GuestOperations(opened) if isinstance(opened, Gpu) else Operations(opened)
 
 
 def take_memory(function: Callable[..., Any], *arguments: object) -> Any:

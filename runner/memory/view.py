@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.device import Gpu
+from runner.memory.dtypes import SMALL_FLOATS
 from runner.memory.storage import Storage
+from runner.memory.streams import LEGACY_STREAM
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
-_LEGACY_STREAM, _NO_ORDERING = 1, -1
-# From dlpack.h: where DLTensor.device lies in each kind of capsule.
+_NO_ORDERING = -1
+# From dlpack.h: where DLTensor.device lies in each kind of capsule, and its dtype after that.
 _DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
+_DEVICE_TO_DTYPE = 12
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -31,7 +34,7 @@ class View:
         self.nbytes = storage.size
         self.ptr = storage.address if storage.size else 0
         self._operations = storage.operations
-        self._stream = storage.stream or _LEGACY_STREAM
+        self._stream = storage.stream or LEGACY_STREAM
         self._owner = owner
 
     def __len__(self) -> int:
@@ -44,6 +47,8 @@ class View:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if not isinstance(self._operations.device, Gpu):
             raise AttributeError("host memory has no CUDA array interface")
+        if self.dtype.name in SMALL_FLOATS:
+            raise AttributeError(f"the CUDA array interface has no {self.dtype}. Use from_dlpack")
         interface = {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "strides": None}
         if self.dtype.names:
             interface["descr"] = self.dtype.descr
@@ -51,7 +56,7 @@ class View:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if isinstance(self._operations.device, Gpu):
-            raise TypeError("NumPy cannot view GPU memory. Use the buffer's to_host()")
+            raise TypeError("NumPy cannot view GPU memory. Use the buffer's to_host(), or a from_dlpack")
         return np.array(self._unchecked_array(), dtype, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -69,19 +74,24 @@ class View:
         device = self.__dlpack_device__()
         if copy or (dl_device is not None and tuple(dl_device) != device):
             raise BufferError("a view is shared where it is, never copied. Use the buffer's copy_to()")
-        if stream != _NO_ORDERING and (stream or _LEGACY_STREAM) != self._stream:
+        if stream != _NO_ORDERING and (stream or LEGACY_STREAM) != self._stream:
             with self._operations.current():
-                self._operations.order(self._stream, stream or _LEGACY_STREAM)
+                self._operations.order(self._stream, stream or LEGACY_STREAM)
         # NumPy builds the capsule without reading the memory. Its deleter is C, so unlike a Python callback
-        # it is safe during an exception or at exit. Only the device needs correcting.
+        # it is safe during an exception or at exit. Only the device and a small float's code need correcting.
+        array, code = self._unchecked_array(), SMALL_FLOATS.get(self.dtype.name)
+        if code:
+            array = array.view(f"u{self.dtype.itemsize}")
         capsule = (
-            self._unchecked_array().__dlpack__(max_version=max_version)
+            array.__dlpack__(max_version=max_version)
             if np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-            else self._unchecked_array().__dlpack__()
+            else array.__dlpack__()
         )
         name = _capsule_name(capsule)
-        field = (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, name) + _DEVICE_OFFSETS[name])
-        field[0], field[1] = device
+        address = _capsule_pointer(capsule, name) + _DEVICE_OFFSETS[name]
+        (ctypes.c_int32 * 2).from_address(address)[:] = list(device)
+        if code:
+            ctypes.c_uint8.from_address(address + _DEVICE_TO_DTYPE).value = code
         return capsule
 
     def _unchecked_array(self) -> NDArray[Any]:

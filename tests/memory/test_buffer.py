@@ -7,11 +7,19 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from runner import DeviceBuffer, InputError
 from runner.device import cu
 from runner.memory import storage
+from runner.memory.background import wait_for_releases
 from runner.memory.operations import open_operations, take_memory
 from support.cli import environment
 from support.memory import DEVICES, MIB, free_memory_restored, is_idle, is_mapped, late_fill
@@ -58,9 +66,13 @@ def machine(device, backend):
     class BufferAgainstNumpy(RuleBasedStateMachine):
         buffer = None
 
-        @initialize(dtype=st.sampled_from(DTYPES), reserve=st.sampled_from([None, 0, f"{2 * page}"]))
-        def create(self, dtype, reserve):
-            self.buffer = DeviceBuffer(dtype, device, backend, reserve=reserve)
+        @initialize(
+            dtype=st.sampled_from(DTYPES),
+            reserve=st.sampled_from([None, 0, f"{2 * page}"]),
+            chunk=st.sampled_from([None, f"{3 * page}"] if backend == "vmm" else [None]),
+        )
+        def create(self, dtype, reserve, chunk):
+            self.buffer = DeviceBuffer(dtype, device, backend, reserve=reserve, chunk=chunk)
             self.dtype, self.model, self.view = dtype, noise(dtype, 0).copy(), None
 
         def span(self, start, length):
@@ -78,6 +90,17 @@ def machine(device, backend):
             tail = noise(self.dtype, max(0, length - old), seed)
             self.buffer.copy_from(tail, offset=min(old, length))
             self.model = np.concatenate([self.model[:length], tail], dtype=tail.dtype)
+
+        @precondition(lambda self: backend == "vmm")
+        @rule(share=shares)
+        def shrink(self, share):
+            length = int(share * len(self.model))
+            try:
+                self.buffer.shrink(length)
+            except BufferError:
+                assert self.view is not None and len(self.view) > length
+                return
+            self.model = self.model[:length]
 
         @rule(start=shares, length=shares, seed=seeds, through_buffer=st.booleans())
         def write(self, start, length, seed, through_buffer):
@@ -121,6 +144,7 @@ def machine(device, backend):
                 assert self.view.ptr == self.buffer.ptr and len(self.view) <= len(self.buffer)
 
         def teardown(self):
+            wait_for_releases()
             self.buffer = self.view = None
 
     return BufferAgainstNumpy
@@ -257,6 +281,9 @@ def test_misuse_raises_and_changes_nothing(device, backend):
         (TypeError, lambda: buffer.copy_from([1, 2])),
         (TypeError, lambda: buffer.copy_to(DeviceBuffer("i1", "host"))),
         (TypeError, lambda: buffer.resize(2.0)),
+        (TypeError, lambda: buffer.copy_from(np.zeros(1, "u1"), offset=1.0)),
+        (IndexError, lambda: buffer.copy_to(np.zeros(1, "u1"), offset=1 << 64)),
+        (ValueError, lambda: buffer.shrink(11)),
         (TypeError, lambda: copy.copy(buffer)),
         (IndexError, lambda: buffer.copy_from(np.zeros(11, "u1"))),
         (IndexError, lambda: buffer.copy_from(np.zeros(1, "u1"), offset=-1)),

@@ -2,6 +2,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 
+#include "copier.hpp"
 #include "pickle_check.hpp"
 #include "replay.hpp"
 
@@ -26,6 +27,26 @@ Outcome replay_arrays(Array<Event> events, Array<Piece> start, std::size_t block
                 table<Sample>(samples));
 }
 
+// The driver's status, or -1 if the array is not one piece of memory that fits there, and nothing was done.
+template <bool kToArray>
+int copy_array(const Copier& copier, nb::handle array, std::uintptr_t address, std::size_t size, nb::handle offset) {
+  const Py_ssize_t first = PyNumber_AsSsize_t(offset.ptr(), nullptr);
+  Py_buffer memory;
+  if (first < 0 || PyObject_GetBuffer(array.ptr(), &memory, PyBUF_ND | (kToArray ? PyBUF_WRITABLE : 0))) {
+    PyErr_Clear();
+    return -1;
+  }
+  const std::size_t bytes = memory.len;
+  int status = -1;
+  if (bytes <= size && static_cast<std::size_t>(first) <= (size - bytes) / copier.itemsize) {
+    void* inside = reinterpret_cast<void*>(address + first * copier.itemsize);
+    nb::gil_scoped_release unlocked;
+    status = kToArray ? copier.copy(memory.buf, inside, bytes) : copier.copy(inside, memory.buf, bytes);
+  }
+  PyBuffer_Release(&memory);
+  return status;
+}
+
 }  // namespace
 
 NB_MODULE(_memory, module) {
@@ -45,6 +66,11 @@ NB_MODULE(_memory, module) {
       .def_ro("same_from", &Outcome::same_from)
       .def_ro("same_to", &Outcome::same_to);
   module.def("replay", &replay_arrays);
+  nb::class_<Copier>(module, "Copier")
+      .def(nb::init<std::size_t>())
+      .def(nb::init<std::size_t, std::uintptr_t, std::uintptr_t, Copier::Calls>())
+      .def("from_array", &copy_array<false>)
+      .def("to_array", &copy_array<true>);
   nb::class_<PickleCheck>(module, "PickleCheck")
       .def(nb::init<std::int64_t>())
       .def("feed", [](PickleCheck& check, nb::bytes chunk) { return check.feed({chunk.c_str(), chunk.size()}); });
