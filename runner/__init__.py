@@ -12,6 +12,8 @@ __path__ = extend_path(__path__, __name__)
 if TYPE_CHECKING:
     from runner.errors import InputError
     from runner.memory import DeviceBuffer
+    from runner.memory.allocators import Allocator, NativeAllocator, Unavailable, register_allocator
+    from runner.memory.program_arena import Arena
     from runner.plugins.job import Job
     from runner.plugins.registry import ConfigGroup, Settings, register
     from runner.results.store import load
@@ -19,29 +21,39 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that a DeviceBuffer does not pay for Hydra or pandas.
 _HOMES = {
+    "Allocator": "runner.memory.allocators",
+    "Arena": "runner.memory.program_arena",
     "ConfigGroup": "runner.plugins.registry",
     "DeviceBuffer": "runner.memory",
     "InputError": "runner.errors",
     "InputPath": "runner.units",
     "Job": "runner.plugins.job",
+    "NativeAllocator": "runner.memory.allocators",
     "Settings": "runner.plugins.registry",
     "Size": "runner.units",
+    "Unavailable": "runner.memory.allocators",
     "WritablePath": "runner.units",
     "load": "runner.results.store",
     "register": "runner.plugins.registry",
+    "register_allocator": "runner.memory.allocators",
 }
 
 __all__ = [
+    "Allocator",
+    "Arena",
     "ConfigGroup",
     "DeviceBuffer",
     "InputError",
     "InputPath",
     "Job",
+    "NativeAllocator",
     "Settings",
     "Size",
+    "Unavailable",
     "WritablePath",
     "load",
     "register",
+    "register_allocator",
 ]
 
 

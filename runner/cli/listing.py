@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable
+from dataclasses import fields
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -48,8 +49,10 @@ def _keys(workload: Workload, composer: Composer) -> Iterable[tuple[str, str, st
         if key in workload.uses:
             yield key, as_typed(shared[key]), "see --help"
     defaults = leaf_defaults(workload.options, "workload")
+    choices = {f"workload.{field.name}": field.metadata.get("choices") for field in fields(workload.options)}
     for key, annotation in leaf_annotations(workload.options, "workload"):
-        yield key, _shown(defaults[key]) if key in defaults else "(required)", _takes(annotation)
+        takes = ", ".join(listed()) if (listed := choices.get(key)) else _takes(annotation)
+        yield key, _shown(defaults[key]) if key in defaults else "(required)", takes
     for key, group in workload.groups.items():
         yield key, group.default, f"{', '.join(composer.choices(key))}, or a YAML file; then {key}.*"
 

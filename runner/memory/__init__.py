@@ -1,4 +1,4 @@
-"""Device memory: DeviceBuffer, allocators and allocation logs. Only DeviceBuffer is public."""
+"""Device memory: DeviceBuffer, allocators and allocation logs. `runner` names what is public."""
 
 from typing import TYPE_CHECKING, Any
 

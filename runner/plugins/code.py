@@ -10,11 +10,12 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import runner
 from runner.paths import PACKAGE
-from runner.plugins.discovery import plugin_file_of
-from runner.plugins.registry import WORKLOADS
+from runner.plugins.discovery import plugin_files_of
+from runner.plugins.registry import WORKLOADS, parts_of
 from runner.sources import with_imports
 
 _EXTENSIONS = ("runner._engine", "runner._loop", "runner._memory")
@@ -55,18 +56,22 @@ def _runner_digest() -> str:
 @cache
 def _plugin_files(workload: str) -> dict[Path, str | None]:
     """Its files. One that is imported already has a digest, since editing it no longer has an effect."""
-    if first := plugin_file_of(workload):
-        root, package = first.parent, None
-    else:
-        function = WORKLOADS[workload].run
-        module = inspect.getmodule(inspect.unwrap(getattr(function, "func", function)))
-        if not (module and (name := getattr(module, "__file__", None))) or Path(name).is_relative_to(PACKAGE):
-            return {}
-        first, package = Path(name), module.__name__.partition(".")[0]
-        root = first.parents[module.__name__.count(".") + (first.stem == "__init__")]
-    files = with_imports(first, root, package)
+    files = [file for first in plugin_files_of(workload) for file in with_imports(first, first.parent, None)]
+    for code in (WORKLOADS[workload].run, *(part.code for part in parts_of(workload).values())):
+        files += _installed_files(code)
+    if not files:
+        return {}
     loaded = {inspect.getattr_static(module, "__file__", None) for module in list(sys.modules.values())}
     return {file: _read(file) if str(file) in loaded else None for file in files}
+
+
+def _installed_files(code: Any) -> list[Path]:
+    module = inspect.getmodule(inspect.unwrap(getattr(code, "func", code)))
+    if not (module and (name := getattr(module, "__file__", None))) or Path(name).is_relative_to(PACKAGE):
+        return []
+    first = Path(name)
+    root = first.parents[module.__name__.count(".") + (first.stem == "__init__")]
+    return with_imports(first, root, module.__name__.partition(".")[0])
 
 
 def _read(file: str | Path) -> str:

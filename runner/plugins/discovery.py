@@ -1,10 +1,11 @@
-"""Finding workloads: the built-in ones, installed entry points, and the files in RUNNER_PLUGINS."""
+"""Finding plugins: the built-in workloads, installed entry points, and the files in RUNNER_PLUGINS."""
 
 import hashlib
 import os
 import pkgutil
 import sys
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module, metadata
@@ -14,11 +15,11 @@ from pathlib import Path
 
 import runner.workloads
 from runner.errors import InputError, suggestion
-from runner.plugins.registry import WORKLOADS, Workload
+from runner.plugins.registry import PARTS, WORKLOADS, Workload
 
 _BUILT_IN = [module.name for module in pkgutil.iter_modules(runner.workloads.__path__)]
 _problems: dict[str, str | None] = {}
-_files: dict[str, Path] = {}  # by workload
+_files: dict[str, list[Path]] = defaultdict(list)  # by the workload that they register or add to
 
 
 def plugin_files() -> tuple[Path, ...]:
@@ -57,8 +58,8 @@ def find_workload(name: str) -> Workload:
     return WORKLOADS[name]
 
 
-def plugin_file_of(workload: str) -> Path | None:
-    return _files.get(workload)
+def plugin_files_of(workload: str) -> list[Path]:
+    return _files[workload]
 
 
 def _entry_points() -> dict[str, Callable[[], object]]:
@@ -79,12 +80,15 @@ def _load(source: str, importer: Callable[[], object]) -> None:
     if source in _problems:
         return
     _problems[source] = None
-    before = set(WORKLOADS)
+    before, parts_before = set(WORKLOADS), set(PARTS)
     try:
         importer()
     except (Exception, SystemExit) as error:
         for name in WORKLOADS.keys() - before:
             del WORKLOADS[name]
+        for key in PARTS.keys() - parts_before:
+            if not PARTS[key].code.__module__.startswith("runner."):  # built-in ones load with any plugin's
+                del PARTS[key]
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source]
         _problems[source] = f"{type(error).__name__}: {error}" + (
             f" (line {frames[-1].lineno})" if frames else ""
@@ -98,7 +102,8 @@ def _import_file(file: Path) -> None:
     assert spec is not None
     sys.modules[name] = module_from_spec(spec)
     sys.path.append(str(file.parent))  # so that it can import the files beside it, as a script can
-    before = set(WORKLOADS)
+    before, parts_before = set(WORKLOADS), set(PARTS)
     # From the source: cached bytecode misses an edit that keeps the size and the second.
     exec(loader.source_to_code(file.read_bytes(), str(file)), vars(sys.modules[name]))
-    _files.update(dict.fromkeys(WORKLOADS.keys() - before, file))
+    for workload in WORKLOADS.keys() - before | {owner for owner, _ in PARTS.keys() - parts_before}:
+        _files[workload].append(file)

@@ -5,7 +5,10 @@ python tests/benchmarks/allocators.py [ROUNDS]
 
 import statistics
 import sys
+import tarfile
 from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from runner.memory.allocators import Unavailable
 from runner.memory.logs import read_log
@@ -13,6 +16,8 @@ from runner.memory.operations import open_operations
 from runner.workloads.allocator.contenders import Contender
 from runner.workloads.allocator.options import Options
 from runner.workloads.allocator.playback import play, sample_peak_reserved
+
+RECORDINGS = Path(__file__).parents[1] / "memory/caching/h100.tar.xz"
 
 
 def available(operations):
@@ -27,8 +32,17 @@ def available(operations):
             yield contender
 
 
-def compare(trace, contenders, rounds):
-    log = read_log(Options(trace=trace).trace_path)
+def logs():
+    for trace in ("llama-decode", "gpt2-train", "variable-lengths"):
+        yield trace, read_log(Options(trace=trace).trace_path)
+    with tarfile.open(RECORDINGS) as archive, TemporaryDirectory() as folder:
+        for program in ("training", "decoding"):
+            path = Path(folder, program)
+            path.write_bytes(archive.extractfile(f"default/{program}.unlimited.pickle").read())
+            yield f"{program} (the arena was not tuned on it)", read_log(path)
+
+
+def compare(trace, log, contenders, rounds):
     playbacks = defaultdict(list)
     for _ in range(rounds):  # interleaved, so that a drift reaches all alike
         for contender in contenders:
@@ -47,13 +61,13 @@ def compare(trace, contenders, rounds):
         )
 
 
-def main(rounds=5):
+def main(rounds=3):
     operations = open_operations("0")
     print(f"{operations.device.name}. The arena's targets: 0.2 of malloc's time, 1.1 reserved/live.")
     with operations.current():
         contenders = list(available(operations))
-        for trace in ("llama-decode", "gpt2-train"):
-            compare(trace, contenders, rounds)
+        for trace, log in logs():
+            compare(trace, log, contenders, rounds)
 
 
 if __name__ == "__main__":

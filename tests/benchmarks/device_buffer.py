@@ -1,4 +1,4 @@
-"""DeviceBuffer on a GPU: growing in place against allocate-and-copy, and pinned copies against cuMemcpy.
+"""DeviceBuffer on a GPU: growing in place against allocate-and-copy, shrinking, and copies against cuMemcpy.
 
 python tests/benchmarks/device_buffer.py
 """
@@ -7,8 +7,11 @@ from statistics import median
 from time import perf_counter
 
 from runner import DeviceBuffer
+from runner.memory.background import wait_for_releases
 from runner.memory.operations import open_operations, pinned_bytes
+from runner.testing import fill_late
 from runner.timing import CallProgram, driver
+from runner.units import format_size
 
 MIB, GIB = 1 << 20, 1 << 30
 
@@ -44,7 +47,20 @@ def growth_with_no_room_for_a_copy(gpu):
         print(f"the same with {free // MIB} MiB free, {backend}: {outcome}")
 
 
+def shrinking(gpu):
+    with DeviceBuffer("u1", 0) as buffer:
+        for method in (buffer.resize, buffer.shrink):
+            times = []
+            for _ in range(15):
+                buffer.resize(2 * GIB)
+                fill_late(gpu, buffer.ptr, 1, 0, 0)
+                times.append(microseconds(method, GIB))
+                wait_for_releases()
+            print(f"2 GiB to 1 GiB behind a 20 ms kernel, {method.__name__}: {median(times):.0f} us")
+
+
 def pinned_copies(gpu, size):
+    rounds = 6 if size > 2 * MIB else 200
     with DeviceBuffer("u1", 0) as buffer, pinned_bytes(size) as host:
         buffer.malloc(size)
         host[:] = 1
@@ -52,12 +68,13 @@ def pinned_copies(gpu, size):
             program = CallProgram(gpu)
             program.call(driver("cuMemcpy")(*ends, size), timed="bare")
             bare, ours = [], []
-            for _ in range(6):
+            for _ in range(rounds):
                 bare += program.run(iters=5, warmup=1)["bare"][0].tolist()
                 ours += [microseconds(method, host) for _ in range(6)][1:]
             print(
-                f"{size // MIB:4} MiB {method.__name__:10}{size / median(ours) / 1e3:6.1f} GB/s, "
-                f"{median(bare) / median(ours):6.1%} of cuMemcpy called from C"
+                f"{format_size(size):>7} {method.__name__:10}{size / median(ours) / 1e3:6.1f} GB/s, "
+                f"{median(bare) / median(ours):6.1%} of cuMemcpy called from C, "
+                f"and {median(ours) - median(bare):+.2f} us"
             )
 
 
@@ -65,9 +82,10 @@ def main():
     gpu = open_operations("0").device
     print(f"{gpu.name}. Targets: malloc at least 50 x vmm; copies at least 95%.")
     with gpu.current():
-        for size in (2 * MIB, 16 * MIB, 64 * MIB, 256 * MIB):
+        for size in (4096, 2 * MIB, 16 * MIB, 64 * MIB, 256 * MIB):
             pinned_copies(gpu, size)
         growth()
+        shrinking(gpu)
         growth_with_no_room_for_a_copy(gpu)
 
 

@@ -1,139 +1,65 @@
-"""The conformance suite: what every allocator must do."""
+"""The built-in allocators against the conformance suite, and the suite against allocators that break it."""
 
-import random
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from importlib.util import find_spec
 
-import numpy as np
 import pytest
 
-from runner.memory.allocators import NativeAllocator, Unavailable, open_allocator
+from runner.memory.allocators import Unavailable, allocator_kinds, open_allocator
 from runner.memory.allocators.arena import Arena
+from runner.memory.allocators.native import LibcMalloc
 from runner.memory.operations import open_operations
 from runner.memory.pages import HostPages
-from runner.timing import CallProgram
-from support.memory import MIB, free_memory_restored, late_fill
-
-ON_GPU = ["malloc", "pool", "cupy", "arena", "torch", "torch_expandable"]
-GPU_KINDS = [pytest.param(("0", name), marks=pytest.mark.gpu, id=name) for name in ON_GPU]
-KINDS = [pytest.param(("host", name), id=f"host-{name}") for name in ("libc", "arena")] + GPU_KINDS
-SIZES = [1, 255, 257, 4096, 70_000, MIB, MIB + 1, 2 * MIB + 1, 9 * MIB]
+from runner.testing import AllocatorConformance
+from support.memory import MIB
 
 
-@pytest.fixture(params=KINDS)
-def kind(request):
-    return request.param
+class TestBuiltIn(AllocatorConformance):
+    @pytest.fixture(
+        autouse=True,
+        params=[
+            pytest.param(name, marks=() if kind.on_host else pytest.mark.gpu)
+            for name, kind in allocator_kinds().items()
+        ],
+    )
+    def each_allocator(self, request):
+        self.name = request.param
+        if self.name.startswith("torch") and not find_spec("torch"):
+            pytest.skip("needs PyTorch")
+
+    def open(self, capacity=None):  # so that being unavailable is a failure
+        return open_allocator(self.name, self.operations, capacity=capacity)
 
 
-@pytest.fixture
-def streams(kind):
-    operations = open_operations(kind[0])
-    with operations.current(), operations.streams(2) as handles:
-        yield handles
+class TestArenaOnTheHost(AllocatorConformance):
+    name = "arena"
+    operations = open_operations("host")
+
+    def open(self, capacity=None):
+        return Arena(self.operations, HostPages(), capacity)
 
 
-def opened(device, name):
-    if (device, name) == ("host", "arena"):
-        return Arena(open_operations(device), HostPages())
-    if name.startswith("torch"):
-        pytest.importorskip("torch")
-    return open_allocator(name, open_operations(device))
+class Misaligned(LibcMalloc):
+    def allocate(self, size, stream):
+        return super().allocate(size + 8, stream) + 8
 
 
-def churn(allocator, streams, seed, steps=150):
-    """Allocate and free at random. Every block must keep the marks at its ends, and overlap no other."""
-    chance, operations, live = random.Random(seed), allocator.operations, {}
-
-    def free(address):
-        size, mark = live.pop(address)
-        stream, found = chance.choice(streams), np.zeros(1, np.uint8)
-        for end in (address, address + size - 1):
-            operations.copy(found.ctypes.data, end, 1, stream)
-            assert found == mark
-        allocator.free(address, stream)
-
-    with operations.current():
-        for step in range(steps):
-            if chance.random() < len(live) / 20:
-                free(chance.choice(list(live)))
-                continue
-            size, stream, mark = chance.choice(SIZES), chance.choice(streams), np.array([step], np.uint8)
-            address = allocator.allocate(size, stream)
-            assert address % (16 if operations.device.label == "host" else 256) == 0
-            assert address not in live
-            live[address] = size, mark
-            assert all(low + live[low][0] <= high for low, high in pairwise(sorted(live)))
-            for end in (address, address + size - 1):
-                operations.copy(end, mark.ctypes.data, 1, stream)
-        for address in list(live):
-            free(address)
+class Forgetful(LibcMalloc):
+    def reserved_bytes(self):
+        return 0
 
 
-def test_blocks_are_aligned_apart_and_keep_their_contents(kind, streams):
-    with opened(*kind) as allocator:
-        churn(allocator, streams, seed=0)
-
-
-def test_threads_can_share_it(kind, streams):
-    with opened(*kind) as allocator, ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda seed: churn(allocator, streams, seed, steps=80), range(4)))
-
-
-def test_it_is_usable_after_running_out_and_restores_free_memory(kind, streams):
-    """Needs the GPU to itself: an allocator may take all of its memory before it gives up."""
-    with opened(*kind) as allocator:
-        churn(allocator, streams, seed=1, steps=20)
-    with free_memory_restored(kind[0]), opened(*kind) as allocator:
-        with pytest.raises(MemoryError):
-            allocator.allocate(1 << 50, streams[0])
-        churn(allocator, streams, seed=1, steps=20)
-
-
-def test_it_counts_what_it_holds_and_restores_free_memory(kind, streams):
-    with opened(*kind) as allocator:  # the first use loads what a library keeps
-        churn(allocator, streams, seed=2, steps=40)
-    with free_memory_restored(kind[0]), opened(*kind) as allocator:
-        assert allocator.reserved_bytes() < MIB
-        blocks = [allocator.allocate(100 * MIB, streams[0]) for _ in range(3)]
-        assert 299 * MIB < allocator.reserved_bytes() < 400 * MIB
-        for block in blocks:
-            allocator.free(block, streams[0])
-        assert (peak := allocator.peak_reserved_bytes()) is None or 300 * MIB <= peak < 400 * MIB
-
-
-def test_native_calls_give_usable_blocks(kind, streams):
-    with opened(*kind) as allocator:
-        assert isinstance(allocator, NativeAllocator) == (kind[1] in ("libc", "malloc", "pool"))
-        if not isinstance(allocator, NativeAllocator):
-            return
-        sent, received = np.arange(1000), np.zeros(1000, int)
-        program = CallProgram(allocator.operations.device)
-        block = program.slot()
-        allocate, free = allocator.calls(block, sent.nbytes, streams[0])
-        program.acquire(block, allocate, release=free)
-        for ends in ((block, sent), (received, block)):
-            for step in allocator.operations.copy_calls(*ends, sent.nbytes, streams[0]):
-                program.call(step)
-        program.run()
-        assert np.array_equal(sent, received)
-
-
-@pytest.mark.parametrize("kind", GPU_KINDS)
-@pytest.mark.parametrize("size", [4096, 64 * MIB])
-@pytest.mark.parametrize("home", [0, 1], ids=["freed-at-home", "freed-elsewhere"])
-def test_a_late_write_never_reaches_the_next_owner(kind, streams, size, home):
-    with opened(*kind) as allocator:
-        operations, found = allocator.operations, np.ones(4096, np.uint8)
-        first = allocator.allocate(size, streams[home])
-        operations.order(streams[home], streams[0])
-        late_fill(first, 4096, 255, streams[0])
-        allocator.free(first, streams[0])
-        second, zeros = allocator.allocate(size, streams[1]), np.zeros_like(found)
-        operations.copy(second, zeros.ctypes.data, 4096, streams[1])
-        operations.synchronize()
-        operations.copy(found.ctypes.data, second, 4096, streams[1])
-        allocator.free(second, streams[1])
-    assert not found.any()
+@pytest.mark.parametrize(
+    ("broken", "test", "complaint"),
+    [
+        (Misaligned, "test_blocks_are_aligned_apart_and_keep_their_contents", "not aligned"),
+        (Forgetful, "test_it_counts_what_it_holds_and_restores_free_memory", "counts 0 bytes"),
+    ],
+)
+def test_the_suite_names_what_is_wrong(broken, test, complaint):
+    suite = AllocatorConformance()
+    suite.name, suite.open = "libc", lambda: broken(open_operations("host"))
+    with pytest.raises(AssertionError, match=complaint):
+        getattr(suite, test)()
 
 
 @pytest.mark.gpu

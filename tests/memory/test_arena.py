@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from runner.memory.allocators.arena import Arena
 from runner.memory.allocators.ranges import Ranges
@@ -14,6 +14,8 @@ from runner.memory.logs import read_log
 from runner.memory.pages import Chunk, Reservation
 from runner.workloads.allocator.options import Options
 from support.memory import MIB
+
+CAPACITY = 96 * MIB
 
 
 class Books:
@@ -65,10 +67,15 @@ def overlap(a, b):
 
 
 class ArenaKeepsItsPromises(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        self.books = Books(capacity=96 * MIB)
-        self.arena, self.live = Arena(self.books, self.books), []
+    @initialize(told=st.booleans())
+    def create(self, told):
+        """It is told its capacity, or finds the device full."""
+        self.books = Books(capacity=Books.total_bytes if told else CAPACITY)
+        self.arena, self.live = Arena(self.books, self.books, CAPACITY if told else None), []
+
+    @rule()
+    def trim(self):
+        self.arena.trim()
 
     @rule(
         size=st.sampled_from([1, 300, MIB]) | st.integers(1, 80).map(lambda n: n * 500_000),
@@ -79,7 +86,7 @@ class ArenaKeepsItsPromises(RuleBasedStateMachine):
             block = self.arena.allocate(size, stream), size
         except MemoryError:
             # What could not be unmapped is at most two partly used chunks for each block.
-            assert sum(live + 4 * MIB for _, live in [*self.live, (0, size)]) > self.books.capacity
+            assert sum(live + 4 * MIB for _, live in [*self.live, (0, size)]) > CAPACITY
             return
         assert all(stream in work[2] for work in self.books.in_flight if overlap(block, work))
         self.live.append(block)
@@ -97,10 +104,13 @@ class ArenaKeepsItsPromises(RuleBasedStateMachine):
         assert all(
             sum(overlap(block, chunk) for chunk in self.books.chunks) == block[1] for block in self.live
         )
-        assert self.books.mapped() == self.arena.reserved_bytes() <= self.arena.peak_reserved_bytes()
+        assert (
+            self.books.mapped() == self.arena.reserved_bytes() <= self.arena.peak_reserved_bytes() <= CAPACITY
+        )
 
     def teardown(self):
-        self.arena.close()
+        if hasattr(self, "arena"):
+            self.arena.close()
 
 
 TestArena = ArenaKeepsItsPromises.TestCase
@@ -110,13 +120,12 @@ TestArena.settings = settings(max_examples=60, stateful_step_count=50)
 def replay(log):
     books, addresses = Books(), {}
     arena = Arena(books, books)
-    for allocates, block, size in zip(
-        log.allocates.tolist(), log.blocks.tolist(), log.sizes.tolist(), strict=True
-    ):
+    columns = (column.tolist() for column in (log.allocates, log.blocks, log.sizes, log.streams))
+    for allocates, block, size, stream in zip(*columns, strict=True):
         if allocates:
-            addresses[block] = arena.allocate(size, 0)
+            addresses[block] = arena.allocate(size, stream)
         else:
-            arena.free(addresses[block], 0)
+            arena.free(addresses[block], stream)
     return SimpleNamespace(ratio=arena.peak_reserved_bytes() / log.peak_live_bytes, calls=books.calls)
 
 
@@ -124,6 +133,22 @@ def replay(log):
 def test_real_programs_need_little_memory_and_few_driver_calls(trace):
     outcome = replay(read_log(Options(trace=trace).trace_path))
     assert 1 <= outcome.ratio < 1.1 and outcome.calls < 300
+
+
+def test_growing_sequences_need_no_more_than_with_expandable_segments():
+    log = read_log(Options(trace="variable-lengths").trace_path)
+    outcome = replay(log)
+    assert outcome.ratio * log.peak_live_bytes <= 22_412_263_424 and outcome.calls < 600
+
+
+def test_trimming_keeps_only_the_chunks_in_use():
+    books = Books()
+    arena = Arena(books, books)
+    kept, *others = [arena.allocate(size, 0) for size in (100, 900 * MIB, 100)]
+    for block in others:
+        arena.free(block, 0)
+    arena.trim()
+    assert books.chunks == {Chunk(kept, 2 * MIB)} and arena.reserved_bytes() == 2 * MIB
 
 
 def test_holes_that_fit_nothing_are_unmapped():

@@ -1,12 +1,12 @@
 """Helpers for the tests of runner.memory and the allocator workload."""
 
-import gc
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from runner import DeviceBuffer, testing
 from runner.device import call, cu
 from runner.memory.operations import open_operations
 from runner.plugins.job import Job
@@ -19,21 +19,9 @@ from runner.workloads.allocator.options import Options
 MIB = 1 << 20
 DEVICES = ["host", pytest.param("0", marks=pytest.mark.gpu)]
 
-_LATE_FILL = """
-extern "C" __global__ void late_fill(unsigned char* bytes, long long count, long long value) {
-  for (long long start = clock64(); clock64() - start < 40000000;) {}
-  for (long long i = threadIdx.x; i < count; i += blockDim.x) bytes[i] = value;
-}"""
-
 
 def late_fill(address, size, value, stream):
-    """Queue a kernel that waits about 20 ms and then fills the bytes."""
-    gpu = open_operations("0").device
-    arguments = np.array([address, size, value], np.uint64)
-    pointers = arguments.ctypes.data + 8 * np.arange(3, dtype=np.uint64)
-    with gpu.current():
-        kernel = gpu.kernel(_LATE_FILL, "late_fill")
-        call(cu.cuLaunchKernel, kernel, 1, 1, 1, 1024, 1, 1, 0, stream, pointers.ctypes.data, 0)
+    testing.fill_late(open_operations("0").device, address, size, value, stream)
 
 
 def is_idle(stream):
@@ -54,19 +42,31 @@ def is_mapped(device, address):
     return not int(status) and bool(mapped)
 
 
-@contextmanager
 def free_memory_restored(device):
-    """Needs the GPU to itself. The host's free memory is never still, so there it checks nothing."""
-    if device == "host":
-        yield
-        return
-    gpu = open_operations(device).device
-    gc.collect()
-    before = gpu.free_bytes()
-    yield
-    gc.collect()
-    lost = before - gpu.free_bytes()
-    assert lost == 0, f"free memory fell by {lost} bytes: a leak, or another process is using the GPU"
+    return testing.free_memory_restored(open_operations(device))
+
+
+@contextmanager
+def capturing(stream, before=lambda: None):
+    """Capture a graph on the stream while the block runs. It must come out whole."""
+    with DeviceBuffer("u1", "0") as target, open_operations("0").device.current():
+        target.malloc(2)
+        before()
+        call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
+        try:
+            call(cu.cuMemsetD8Async, target.ptr, 7, 1, stream)
+            yield
+            call(cu.cuMemsetD8Async, target.ptr + 1, 8, 1, stream)
+        finally:
+            status, graph = cu.cuStreamEndCapture(stream)
+        assert not int(status), f"the capture was destroyed: {status!r}"
+        assert call(cu.cuGraphGetNodes, graph)[1] == 2
+        launchable = call(cu.cuGraphInstantiate, graph, 0)
+        call(cu.cuGraphLaunch, launchable, stream)
+        call(cu.cuStreamSynchronize, stream)
+        call(cu.cuGraphExecDestroy, launchable)
+        call(cu.cuGraphDestroy, graph)
+        assert target.to_host().tolist() == [7, 8]
 
 
 class Outcome(Recorder):

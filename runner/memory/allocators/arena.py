@@ -15,14 +15,16 @@ from contextlib import suppress
 
 from runner.memory.allocators.base import Allocator
 from runner.memory.allocators.ranges import Ranges
+from runner.memory.allocators.registry import register_allocator
 from runner.memory.operations import Operations
-from runner.memory.pages import Chunk, Pages
+from runner.memory.pages import Chunk, GpuPages, Pages
 from runner.units import round_up
 
 ALIGNMENT = 256  # as cuMemAlloc's
 _ROUNDING, _ALIGNED = ALIGNMENT - 1, -ALIGNMENT
 _SMALL_BLOCK = 1 << 20
-_SLACK = 0.06  # the budget's share above the most that was ever in use
+# The budget lies this far above the most that was ever in use: a share of it, up to a size.
+_SLACK, _MOST_SLACK = 0.06, 128 << 20
 # A chunk costs the same driver calls whatever its size, but only whole chunks can be unmapped.
 _CHUNKS_AT_PEAK = 64
 _ADDRESSES_PER_BYTE = 8
@@ -40,9 +42,16 @@ class _Heap:
         self.recent: dict[int, list[int]] = {}
 
 
+@register_allocator("arena")
 class Arena(Allocator):
-    def __init__(self, operations: Operations, pages: Pages) -> None:
+    def __init__(
+        self, operations: Operations, pages: Pages | None = None, capacity: int | None = None
+    ) -> None:
         super().__init__(operations)
+        if pages is None:
+            self.require("VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED", "virtual memory management")
+            pages = GpuPages(self.gpu)
+        self._capacity = min(capacity or operations.total_bytes, operations.total_bytes)
         self._pages = pages
         addresses = round_up(_ADDRESSES_PER_BYTE * operations.total_bytes, pages.page_size)
         self._reservation = pages.reserve(addresses)
@@ -52,7 +61,7 @@ class Arena(Allocator):
         self._heaps: dict[int, _Heap] = {}
         # By address: the size, the heap and, for a small block, its list in `recent`.
         self._blocks: dict[int, tuple[int, _Heap, list[int] | None]] = {}
-        self._used = self._peak_used = self._mapped = self._peak_mapped = 0
+        self._used = self._peak_used = self._mapped = self._peak_mapped = self._budget = 0
         # Reusing a small block takes no lock: it is one pop from a list, which is atomic.
         self._lock = threading.Lock()
 
@@ -93,6 +102,13 @@ class Arena(Allocator):
     def reserved_bytes(self) -> int:
         return self._mapped
 
+    def trim(self) -> None:
+        """Give back every chunk that holds no block."""
+        with self._lock:
+            self._merge_recent()
+            self._unmap_idle(self._mapped, keep=())
+            self._peak_used = self._budget = 0
+
     def close(self) -> None:
         self.operations.synchronize()
         while self._chunks:
@@ -111,15 +127,16 @@ class Arena(Allocator):
                         self._used -= size
 
     def _make_room(self, size: int, heap: _Heap) -> None:
-        if self._used + size > self.operations.total_bytes:
-            raise MemoryError("the device is too small")
+        if self._used + size > self._capacity:
+            raise MemoryError("the blocks in use leave no room")
         peak_used = max(self._peak_used, self._used + size)
-        budget = max(self._peak_mapped, int(peak_used * (1 + _SLACK)))
+        slack = min(int(peak_used * _SLACK), _MOST_SLACK)
+        budget = min(max(self._budget, peak_used + slack), self._capacity)
         try:
             self._extend(size, heap, peak_used // _CHUNKS_AT_PEAK, budget)
         except MemoryError:
             self._extend(size, heap, peak_used // _CHUNKS_AT_PEAK, budget=0)
-        self._peak_used = peak_used
+        self._peak_used, self._budget = peak_used, max(self._budget, self._mapped)
 
     def _extend(self, size: int, heap: _Heap, chunk_size: int, budget: int) -> None:
         """Map enough to give the heap a hole of `size`."""
@@ -135,6 +152,8 @@ class Arena(Allocator):
         self._unmapped.cut(gap, start, end)
         try:
             self._unmap_idle(self._mapped + missing - budget, keep=(heap.holes.start_of.get(start), end))
+            if self._mapped + missing > self._capacity:
+                raise MemoryError("the chunks in use leave no room")
             sizes = [min(chunk_size, end - address) for address in range(start, end, chunk_size)]
             chunks = self._pages.map(start, sizes)
         except BaseException:

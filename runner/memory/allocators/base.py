@@ -1,8 +1,9 @@
-"""The allocator interface. tests/memory/test_allocators.py is its conformance suite."""
+"""The allocator interface. runner/testing.py is its conformance suite."""
 
 from abc import ABC, abstractmethod
 from typing import Self
 
+from runner.device import Gpu
 from runner.errors import InputError
 from runner.memory.operations import Operations
 from runner.timing import Slot
@@ -18,6 +19,16 @@ class Allocator(ABC):
 
     def __init__(self, operations: Operations) -> None:
         self.operations = operations
+
+    @property
+    def gpu(self) -> Gpu:
+        assert isinstance(self.operations.device, Gpu), "this allocator is registered for the host"
+        return self.operations.device
+
+    def require(self, attribute: str, feature: str) -> None:
+        """Be unavailable on a GPU that lacks this attribute, which is named without its prefix."""
+        if not self.gpu.attribute(attribute):
+            raise Unavailable(f"{self.gpu.name} has no {feature}")
 
     @abstractmethod
     def allocate(self, size: int, stream: int) -> int:

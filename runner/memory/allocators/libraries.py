@@ -7,13 +7,18 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from runner.device import Gpu
 from runner.memory.allocators.base import Allocator, Unavailable
+from runner.memory.allocators.registry import register_allocator
+from runner.memory.caching.settings import DEFAULT, VARIABLES, parse_settings
 from runner.memory.operations import Operations
 
+# PyTorch keeps these from one call to the next, and older releases do not know them.
+_LASTING_KEYS = ("large_segment_size_mb", "max_non_split_rounding_mb")
 
+
+@register_allocator("cupy", needs="cupy")
 class CupyPool(Allocator):
-    def __init__(self, operations: Operations) -> None:
+    def __init__(self, operations: Operations, capacity: int | None) -> None:
         super().__init__(operations)
         try:
             import cupy
@@ -21,6 +26,8 @@ class CupyPool(Allocator):
             raise Unavailable(f"CuPy cannot be imported ({error}). Install the cu13 or cu12 extra") from None
         self._cuda = cupy.cuda
         self._pool = cupy.cuda.MemoryPool()
+        if capacity:
+            self._pool.set_limit(size=capacity)
         self._callers_stream = cupy.cuda.get_current_stream()
         self._streams: dict[int, Any] = {}
         self._blocks: dict[int, tuple[Any, int]] = {}
@@ -56,19 +63,22 @@ class CupyPool(Allocator):
         return self._streams[stream]
 
 
+@register_allocator("torch", needs="torch")
 class TorchCache(Allocator):
     """A process has one of these caches, so only one instance may be open at a time."""
 
-    def __init__(self, operations: Operations, gpu: Gpu, expandable: bool) -> None:
+    def __init__(self, operations: Operations, capacity: int | None, settings: str | None) -> None:
         super().__init__(operations)
         self._torch = torch = _import_torch()
-        self._ordinal = gpu.ordinal
+        self._ordinal = self.gpu.ordinal
         self._homes: dict[int, int] = {}
         # What torch.cuda.caching_allocator_alloc calls, after Python checks that no tensor pays for.
         self._allocate = torch._C._cuda_cudaCachingAllocator_raw_alloc
         self._free = torch._C._cuda_cudaCachingAllocator_raw_delete
-        self._configure(expandable)
-        torch.cuda.reset_peak_memory_stats(gpu.ordinal)
+        self._configure(settings or "default")
+        if capacity:  # half a byte more, because PyTorch rounds the product down
+            self._limit(min(1.0, (capacity + 0.5) / operations.total_bytes))
+        torch.cuda.reset_peak_memory_stats(self._ordinal)
 
     def allocate(self, size: int, stream: int) -> int:
         try:
@@ -92,16 +102,29 @@ class TorchCache(Allocator):
     def close(self) -> None:
         self.operations.synchronize()
         self._torch.cuda.empty_cache()
+        self._limit(1.0)
 
-    def _configure(self, expandable: bool) -> None:
-        torch = self._torch
+    def _limit(self, fraction: float) -> None:
+        self._torch.cuda.set_per_process_memory_fraction(fraction, self._ordinal)
+
+    def _configure(self, text: str) -> None:
+        torch, settings = self._torch, parse_settings(text)
+        expandable = settings.expandable_segments
         torch.cuda.set_device(self._ordinal)
         torch.cuda.init()
         if (backend := torch.cuda.get_allocator_backend()) != "native":
             raise Unavailable(f"PYTORCH_CUDA_ALLOC_CONF chooses the backend {backend}. Unset it")
         self.close()
+        earlier = torch.cuda.memory._snapshot().get("allocator_settings", {}).get(VARIABLES[0], "")
+        resets = [f"{key}:{DEFAULT.large_segment_size_mb}" for key in _LASTING_KEYS if key in earlier]
         configure = getattr(torch._C, "_accelerator_setAllocatorSettings", None)
-        (configure or torch.cuda.memory._set_allocator_settings)(f"expandable_segments:{expandable}")
+        configure = configure or torch.cuda.memory._set_allocator_settings
+        try:
+            configure(",".join([*resets, "expandable_segments:False"]))
+            if settings.changed_keys:
+                configure(text)
+        except (RuntimeError, ValueError) as error:
+            raise Unavailable(f"PyTorch {torch.__version__} refuses {text} ({error})") from None
         # PyTorch only warns where it cannot follow the setting, so see what it does.
         probe = self.allocate(1, 0)
         segments = torch.cuda.memory_snapshot()
@@ -114,6 +137,12 @@ class TorchCache(Allocator):
         }
         if kinds != {expandable}:
             raise Unavailable(f"this PyTorch does not cache blocks with expandable_segments:{expandable}")
+
+
+@register_allocator("torch_expandable", needs="torch")
+class ExpandableTorchCache(TorchCache):
+    def __init__(self, operations: Operations, capacity: int | None) -> None:
+        super().__init__(operations, capacity, "expandable_segments:True")
 
 
 def _import_torch() -> Any:

@@ -1,8 +1,9 @@
 """The allocators of the CUDA driver and the C library."""
 
-from runner.device import Gpu, call, cu
+from runner.device import call, cu
 from runner.memory import libc
 from runner.memory.allocators.base import NativeAllocator
+from runner.memory.allocators.registry import register_allocator
 from runner.memory.operations import Operations, take_memory
 from runner.timing import Slot, functions
 from runner.timing.functions import Call, driver
@@ -10,13 +11,13 @@ from runner.timing.functions import Call, driver
 _POOL = cu.CUmemPool_attribute
 
 
+@register_allocator("malloc")
 class DriverMalloc(NativeAllocator):
     """cuMemAlloc and cuMemFree."""
 
-    def __init__(self, operations: Operations, gpu: Gpu) -> None:
+    def __init__(self, operations: Operations) -> None:
         super().__init__(operations)
-        self._gpu = gpu
-        self._free_at_first = gpu.free_bytes()
+        self._free_at_first = self.gpu.free_bytes()
 
     def allocate(self, size: int, stream: int) -> int:
         return int(take_memory(cu.cuMemAlloc, size))
@@ -29,18 +30,21 @@ class DriverMalloc(NativeAllocator):
 
     def reserved_bytes(self) -> int:
         """The driver keeps no count, so this is the whole device's: other processes disturb it."""
-        return self._free_at_first - self._gpu.free_bytes()
+        return self._free_at_first - self.gpu.free_bytes()
 
 
+@register_allocator("pool")
 class StreamOrderedPool(NativeAllocator):
     """A pool of its own, so that the device's default pool keeps its settings and its cache."""
 
-    def __init__(self, operations: Operations, gpu: Gpu, release_threshold: int) -> None:
+    def __init__(self, operations: Operations, release_threshold: int, capacity: int | None) -> None:
         super().__init__(operations)
+        self.require("MEMORY_POOLS_SUPPORTED", "stream-ordered pools")
         properties = cu.CUmemPoolProps()
         properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        properties.location.id = gpu.ordinal
+        properties.location.id = self.gpu.ordinal
+        properties.maxSize = capacity or 0
         self._pool = call(cu.cuMemPoolCreate, properties)
         threshold = cu.cuuint64_t(release_threshold)
         call(cu.cuMemPoolSetAttribute, self._pool, _POOL.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, threshold)
@@ -67,6 +71,7 @@ class StreamOrderedPool(NativeAllocator):
         call(cu.cuMemPoolDestroy, self._pool)
 
 
+@register_allocator("libc", device="host")
 class LibcMalloc(NativeAllocator):
     """malloc and free."""
 

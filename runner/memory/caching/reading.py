@@ -11,7 +11,7 @@ from runner.memory.caching.layout import starting_layout
 from runner.memory.caching.releases import Releases
 from runner.memory.caching.settings import recorded_settings
 from runner.memory.logs import AllocationLog
-from runner.memory.logs.recording import Failure, FailureDetail, Recording, SegmentChange
+from runner.memory.logs.recording import FailureDetail, Recording, SegmentChange
 from runner.units import MAX_SIZE, format_size
 
 _ADDRESS_MASK = (1 << 60) - 1
@@ -92,16 +92,12 @@ def _rows(log: AllocationLog) -> NDArray[np.int64]:
 
 def _failure_events(log: AllocationLog, rows: NDArray[np.int64]) -> list[tuple[int, Event]]:
     events = [(failure.position, Event(Kind.CAUGHT_FAILURE)) for failure in log.failures]
-    if log.failures and not _carried_on(log, last := log.failures[-1]):
+    if last := log.fatal_failure:
         # If the request before it was captured on the same stream, the capture is taken to be still going on.
         before = rows[log.allocates][-1]
         owner = int(before[OWNER]) if before[STREAM] == last.stream else 0
         events[-1] = last.position, Event(Kind.FATAL_REQUEST, log.block_count, last.size, last.stream, owner)
     return events
-
-
-def _carried_on(log: AllocationLog, failure: Failure) -> bool:
-    return bool(log.allocates[log.prelude + failure.position :].any())
 
 
 def _merged(

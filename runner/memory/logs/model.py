@@ -63,6 +63,13 @@ class AllocationLog:
     def peak_live_bytes(self) -> int:
         return int(self.live_bytes.max())
 
+    @property
+    def fatal_failure(self) -> Failure | None:
+        """The last failed request, unless the program went on to make another."""
+        if not self.failures or self.allocates[self.prelude + self.failures[-1].position :].any():
+            return None
+        return self.failures[-1]
+
     def describe(self, event: int) -> str:
         size = int(self.sizes[event])
         where = (

@@ -1,17 +1,20 @@
 """The allocator workload's options, and the checks that run before any job starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import runner
 from runner.errors import suggestion
 from runner.memory.caching.settings import AllocatorSettings, parse_settings
 from runner.paths import EXPERIMENTS
 from runner.units import format_size
+from runner.workloads.allocator.limit import limit_of
 
-AllocatorName = Literal["malloc", "pool", "cupy", "arena", "torch", "torch_expandable", "libc"]
+if TYPE_CHECKING:
+    from runner.memory.allocators.registry import AllocatorKind
+
 Backend = Literal["vmm", "malloc", "pool"]
 
 MAX_GROWTH_STEPS = 4096
@@ -19,22 +22,28 @@ MAX_RANDOM_ALLOCATIONS = 5_000_000
 MAX_SETTINGS = 64
 
 _SMALLEST_SEGMENT = 2 << 20
-_LIBRARIES = {"cupy": "cupy", "torch": "torch", "torch_expandable": "torch"}
 _ALLOCATOR_KEYS = {"workload.allocator", "workload.release_threshold"}
 _LOOP_KEYS = {"device", "sizes", "iters", "warmup"}
+_LOG_KEYS = {"workload.trace", "workload.gpu", "workload.capacity", "workload.settings"}
 _KEYS_USED = {
     "lifecycle": _LOOP_KEYS | _ALLOCATOR_KEYS,
     "grow": _LOOP_KEYS | {"workload.backend", "workload.growth", "workload.step"},
     "random": _LOOP_KEYS | _ALLOCATOR_KEYS | {"threads", "workload.seed", "workload.live"},
-    "replay": _ALLOCATOR_KEYS | {"device", "workload.trace", "workload.gpu"},
-    "fit": {"workload.trace", "workload.gpu", "workload.capacity", "workload.settings"},
+    "replay": _ALLOCATOR_KEYS | _LOG_KEYS | {"device"},
+    "fit": _LOG_KEYS,
 }
+
+
+def _kinds() -> dict[str, "AllocatorKind"]:
+    from runner.memory.allocators import allocator_kinds  # late, because it loads the CUDA bindings
+
+    return allocator_kinds()
 
 
 @dataclass
 class Options:
     scenario: Literal["lifecycle", "grow", "random", "replay", "fit"] | None = None
-    allocator: Literal["all"] | AllocatorName | list[AllocatorName] = "all"
+    allocator: str | list[str] = field(default="all", metadata={"choices": lambda: ["all", *_kinds()]})
     release_threshold: runner.Size = runner.Size(0)  # the driver's default
     trace: Literal["llama-decode", "gpt2-train", "variable-lengths"] | runner.InputPath | None = None
     backend: Literal["all"] | Backend | list[Backend] = "all"
@@ -57,11 +66,15 @@ class Options:
             if getattr(self, name) == []:
                 raise runner.InputError(f"workload.{name}=[] names nothing. Name at least one, or all.")
         for name in ("capacity", "settings"):
-            if getattr(self, name) is not None and self.scenario != "fit":
+            if getattr(self, name) is not None and self.scenario not in ("replay", "fit"):
                 raise runner.InputError(
-                    f"workload.{name} is not supported by workload.scenario={self.scenario} yet. "
-                    "Use workload.scenario=fit, which models it."
+                    f"workload.{name} does not apply to workload.scenario={self.scenario}. "
+                    "Leave it out, or choose replay or fit."
                 )
+        if isinstance(self.allocator, list):
+            self.allocator = [_allocator_name(name) for name in self.allocator]
+        else:
+            self.allocator = _allocator_name(self.allocator, "all")
         if self.capacity is not None:
             self.capacity = _capacity(self.capacity)
         self.named_settings()
@@ -85,8 +98,7 @@ class Options:
         return next((EXPERIMENTS / "allocations").glob(f"{self.trace}.*.gz"))
 
     def allocators(self, on_host: bool) -> list[str]:
-        on_gpu = [name for name in get_args(AllocatorName) if name != "libc"]
-        return _chosen(self.allocator, ["libc"] if on_host else on_gpu)
+        return _chosen(self.allocator, [name for name, kind in _kinds().items() if kind.on_host == on_host])
 
     def backends(self, on_host: bool) -> list[str]:
         return _chosen(self.backend, [name for name in get_args(Backend) if not (on_host and name == "pool")])
@@ -97,6 +109,13 @@ class Options:
             return [*range(self.step, final_size, self.step), final_size]
         doublings = ((final_size - 1) // self.step).bit_length()
         return [*(self.step << doubling for doubling in range(doublings)), final_size]
+
+
+def _allocator_name(text: str, *others: str) -> str:
+    name = text.strip().lower()
+    if name not in others and name not in _kinds():
+        raise runner.InputError(f"workload.allocator={text}: choose from {', '.join([*others, *_kinds()])}.")
+    return name
 
 
 def _capacity(value: int | str) -> runner.Size | str:
@@ -128,9 +147,13 @@ def _chosen(choice: object, everything: list[str]) -> list[str]:
 
 def ignored_keys(options: Options) -> set[str]:
     ignored = set().union(*_KEYS_USED.values()) - _KEYS_USED[str(options.scenario)]
-    return (
-        ignored if "pool" in options.allocators(on_host=False) else ignored | {"workload.release_threshold"}
-    )
+    if options.allocator == "all" or _any_takes(options.allocators(on_host=False), "release_threshold"):
+        return ignored
+    return ignored | {"workload.release_threshold"}
+
+
+def _any_takes(names: list[str], option: str) -> bool:
+    return any(_kinds()[name].takes(option) for name in names)
 
 
 def check(options: Options, settings: runner.Settings) -> None:
@@ -144,15 +167,11 @@ def check(options: Options, settings: runner.Settings) -> None:
         _check_growth(options, settings.sizes, on_host)
         return
     for name in options.allocators(on_host) if options.allocator != "all" else ():
-        if name == "libc" and not on_host:
-            raise runner.InputError("workload.allocator=libc allocates host memory. Add device=host.")
-        if name != "libc" and on_host:
-            raise runner.InputError(f"workload.allocator={name} needs a GPU. On the host there is only libc.")
-        if name in _LIBRARIES and settings.gpu and not find_spec(_LIBRARIES[name]):
-            raise runner.InputError(f"workload.allocator={name} needs {_LIBRARIES[name]}. Install it.")
+        _check_allocator(name, settings)
     if options.scenario == "replay":
         from runner.memory.logs import read_log
 
+        _check_replay(options, settings)
         read_log(options.trace_path, options.gpu)
     if options.scenario == "random":
         count = ((settings.iters or 1) + (settings.warmup or 0)) * (settings.threads or 1)
@@ -161,6 +180,31 @@ def check(options: Options, settings: runner.Settings) -> None:
                 f"iters, warmup and threads make {count:,} allocations, and the limit is "
                 f"{MAX_RANDOM_ALLOCATIONS:,}. Lower iters."
             )
+
+
+def _check_allocator(name: str, settings: runner.Settings) -> None:
+    kind, on_host = _kinds()[name], settings.device == "host"
+    if kind.on_host and not on_host:
+        raise runner.InputError(f"workload.allocator={name} allocates host memory. Add device=host.")
+    if on_host and not kind.on_host:
+        others = ", ".join(Options().allocators(on_host))
+        raise runner.InputError(f"workload.allocator={name} needs a GPU. On the host there is only {others}.")
+    if kind.needs and (on_host or settings.gpu) and not find_spec(kind.needs):
+        raise runner.InputError(f"workload.allocator={name} needs {kind.needs}. Install it.")
+
+
+def _check_replay(options: Options, settings: runner.Settings) -> None:
+    instead = "workload.scenario=fit models it with no GPU."
+    names = options.allocators(on_host=settings.device == "host")
+    if options.settings is not None and not _any_takes(names, "settings"):
+        remedy = "which needs a GPU" if settings.device == "host" else "so add that to workload.allocator"
+        raise runner.InputError(f"workload.settings is for the allocator torch, {remedy}. Or: {instead}")
+    limit = limit_of(options.capacity)
+    if limit.size and settings.gpu and limit.size > settings.gpu.memory_bytes:
+        raise runner.InputError(
+            f"workload.capacity is {limit}, and the {settings.gpu.name} has only "
+            f"{format_size(settings.gpu.memory_bytes)}. Lower it. Or: {instead}"
+        )
 
 
 def _check_growth(options: Options, sizes: tuple[int, ...], on_host: bool) -> None:

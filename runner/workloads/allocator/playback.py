@@ -1,5 +1,6 @@
 """Playing allocation logs through an allocator, one log for each thread. The logs have the same length."""
 
+import math
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -52,22 +53,29 @@ def play(
 
 
 def sample_peak_reserved(contender: Contender, log: AllocationLog) -> int | None:
-    """For an allocator that keeps no count: ask it after the allocations that leave the most bytes live."""
+    """For an allocator that keeps no count: ask it after the allocations that leave the most bytes live.
+
+    One that takes no limit runs out of memory where it is first seen to hold more than the capacity.
+    """
     most_blocks = int(np.cumsum(np.where(log.allocates, 1, -1)).max())
     count = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _SAMPLED_BLOCKS // most_blocks))
-    highest = np.argsort(np.where(log.allocates, log.live_bytes, 0), kind="stable")[-count:]
-    stops = (np.sort(highest[log.allocates[highest]]) + 1).tolist()
+    live, capacity = log.live_bytes, contender.capacity or math.inf
+    highest = np.argsort(np.where(log.allocates, live, 0), kind="stable")[-count:]
+    events = np.union1d(highest[log.allocates[highest]], np.flatnonzero(live > capacity)[:1]).tolist()
     with contender.operations.streams(log.stream_count) as handles:
         # Made first, because on the host the player's own lists would count as libc's.
         player = _Player(0, log, np.array(handles, np.uint64)[log.streams])
         with contender.open() as allocator, player.using(allocator):
-            if allocator.reserved_bytes() is None:
+            counts = allocator.reserved_bytes() is not None
+            if not (counts or contender.capacity):
                 return None
             peak = 0
-            for stop in stops:
-                player.play(allocator, stop)
+            for event in events:
+                player.play(allocator, event + 1)
                 peak = max(peak, allocator.reserved_bytes() or 0)
-            return peak
+                if max(peak, live[event]) > capacity:
+                    raise OutOfMemory(0, event)
+            return peak if counts else None
 
 
 def _play_natively(

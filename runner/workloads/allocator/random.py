@@ -6,8 +6,11 @@ import numpy as np
 
 import runner
 from runner.memory.logs import AllocationLog
+from runner.memory.operations import operations_of
+from runner.workloads.allocator.contenders import contenders, record_fit
+from runner.workloads.allocator.measuring import measure, record_counts, record_shortage
 from runner.workloads.allocator.options import Options
-from runner.workloads.allocator.replay import compare_on
+from runner.workloads.allocator.playback import OutOfMemory
 
 
 def run(options: Options, job: "runner.Job") -> None:
@@ -15,7 +18,17 @@ def run(options: Options, job: "runner.Job") -> None:
         random_log((options.seed, thread), job.sizes, options.live, job.iters, job.warmup)
         for thread in range(job.threads)
     ]
-    compare_on(options, job, logs)
+    chosen = contenders(options, job, operations_of(job.device))
+    for done, contender in enumerate(chosen):
+        job.progress(done, len(chosen), contender.label)
+        record_counts(job, contender, logs)
+        try:
+            measure(job, contender, logs)
+        except OutOfMemory as shortage:
+            thread = f" on thread {shortage.thread}" if len(logs) > 1 else ""
+            record_shortage(job, contender, logs[shortage.thread], shortage.event, thread)
+        else:
+            record_fit(job, None, contender.case)
 
 
 def random_log(

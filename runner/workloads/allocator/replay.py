@@ -1,82 +1,87 @@
 """Replay: a real program's allocations, in their recorded order."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
-
 import runner
+from runner.memory.caching.reading import history_of
 from runner.memory.logs import AllocationLog, read_log
+from runner.memory.logs.model import FAILED_REQUESTS
+from runner.memory.logs.replaying import Replay
 from runner.memory.operations import operations_of
 from runner.units import format_size
 from runner.workloads.allocator.contenders import Contender, contenders, record_fit
+from runner.workloads.allocator.limit import Limit, limit_of
+from runner.workloads.allocator.measuring import measure, record_counts, record_shortage
 from runner.workloads.allocator.options import Options
-from runner.workloads.allocator.playback import OutOfMemory, play, sample_peak_reserved
+from runner.workloads.allocator.playback import OutOfMemory
+from runner.workloads.allocator.verdict import Result, give_answer
+
+_MOST_WAITS = 32  # each costs another pass over the log
 
 
 def run(options: Options, job: "runner.Job") -> None:
-    log = replace(read_log(options.trace_path, options.gpu), recording=None)
+    operations, log = operations_of(job.device), read_log(options.trace_path, options.gpu)
+    limit = limit_of(options.capacity, _recorded_capacity(log, operations.total_bytes))
+    _tell_about(job, log, limit)
+    replayed, cut_short, warnings = Replay.of(log, limit.size), bool(log.fatal_failure), log.warnings
+    del log  # with its stacks
+    chosen, results = contenders(options, job, operations, limit.size), []
+    for done, contender in enumerate(chosen):
+        job.progress(done, len(chosen), contender.label)
+        results.append(_replay(job, contender, replayed))
+    if len(results) > 1 or limit.size or cut_short:
+        give_answer(job, results, limit, cut_short)
+        for warning in warnings:  # another GPU may be the one that matters
+            job.answer(warning)
+
+
+def _recorded_capacity(log: AllocationLog, total_bytes: int) -> int | None:
+    try:
+        capacity = history_of(log).recorded_capacity if log.fatal_failure else None
+    except ValueError:  # what the model cannot read can still be replayed
+        return None
+    return capacity if capacity and capacity <= total_bytes else None
+
+
+def _tell_about(job: "runner.Job", log: AllocationLog, limit: Limit) -> None:
     for note in log.notes:
-        job.note(note)
+        if FAILED_REQUESTS not in note:
+            job.note(note)
     for warning in log.warnings:
         job.warn(warning)
-    if log.failures:
-        last = log.failures[-1]
+    if fatal := log.fatal_failure:
+        remedy = "" if limit.given or limit.size else " To see it fail again, set workload.capacity."
         job.warn(
-            f"The recorded program ran out of memory at event {last.position + 1}, asking for "
-            f"{format_size(last.size)}. A replay leaves failed requests out, so it does not show that the "
-            "program fits. workload.scenario=fit keeps them."
+            f"The recorded program ran out of memory at event {fatal.position + 1}, asking for "
+            f"{format_size(fatal.size)}.{remedy}"
         )
-    compare_on(options, job, [log])
+    if caught := log.failures[: -1 if fatal else None]:
+        job.warn(
+            f"The program carried on after running out of memory (failed requests: {len(caught)}, the "
+            f"largest for {format_size(max(failure.size for failure in caught))}). Those are not replayed."
+        )
 
 
-def compare_on(options: Options, job: "runner.Job", logs: Sequence[AllocationLog]) -> None:
-    """Measure each allocator on the logs, which have a thread each."""
-    chosen = contenders(options, job, operations_of(job.device))
-    for done, contender in enumerate(chosen):
-        job.progress(done, len(chosen), contender.name)
-        case = contender.case
-        job.record("allocations", sum(log.allocations for log in logs), unit="count", exact=True, **case)
-        job.record("frees", sum(log.frees for log in logs), unit="count", exact=True, **case)
-        if len(logs) == 1:  # with more threads, the peaks depend on how they happen to interleave
-            job.record("peak_live_bytes", logs[0].peak_live_bytes, unit="B", exact=True, **case)
+def _replay(job: "runner.Job", contender: Contender, replayed: Replay) -> Result:
+    """After a request fails, it starts again with the delayed frees ending just before that request."""
+    record_counts(job, contender, [replayed.recorded])
+    for _ in range(_MOST_WAITS + 1):
         try:
-            _measure(job, contender, logs)
+            figures = measure(job, contender, [replayed.log])
         except OutOfMemory as shortage:
-            log = logs[shortage.thread]
-            thread = f" on thread {shortage.thread}" if len(logs) > 1 else ""
-            record_fit(job, f"at {log.describe(shortage.event)}{thread}", case)
-            event = max(0, shortage.event - log.prelude + 1)
-            job.record("out_of_memory_event", event, unit="count", **case)
+            event = replayed.recorded_event(shortage.event)
+            if not (waited := replayed.waiting_before(shortage.event)):
+                break
+            replayed = waited
         else:
-            record_fit(job, None, case)
-
-
-def _measure(job: "runner.Job", contender: Contender, logs: Sequence[AllocationLog]) -> None:
-    # Twice, so that the total holds no clock reads, which cost as much as a cached allocation.
-    each = play(contender, logs, time_calls=True, cpus=job.cpus)
-    whole = play(contender, logs, time_calls=False, cpus=job.cpus)
-    reserved = None
-    if len(logs) == 1:
-        reserved = whole.peak_reserved_bytes or sample_peak_reserved(contender, logs[0])
-
-    case, timer = contender.case, contender.timer
-    assert each.microseconds is not None
-    allocates = np.array([log.allocates[log.prelude :] for log in logs])
-    for metric, chosen in (("allocate", allocates), ("free", ~allocates)):
-        if chosen.any():
-            job.record(metric, np.where(chosen, each.microseconds, np.nan), unit="us", timer=timer, **case)
-    job.record("total_time", whole.wall_microseconds, unit="us", timer=timer, **case)
-    job.record("throughput", allocates.size / whole.wall_microseconds * 1e6, unit="1/s", timer=timer, **case)
-    if reserved is None:
-        return
-    live = logs[0].peak_live_bytes
-    if contender.name == "libc":
-        reserved = max(reserved, live)  # it counts the blocks in its thread cache as used from the start
-    elif reserved < live:
+            record_fit(job, None, contender.case)
+            if replayed.log is not replayed.recorded:
+                job.note(
+                    "Where memory ran short, the replay waited for the frees that another stream delayed, as "
+                    "PyTorch does. So an allocator may hold less than peak_live_bytes."
+                )
+            return Result(contender, *figures)
+    else:
         job.warn(
-            f"Another process freed GPU memory, so {contender.name} has no peak_reserved_bytes. Run again."
+            f"{contender.label} had to wait for delayed frees more than {_MOST_WAITS} times, and the replay "
+            "stopped there. It may fit all the same: workload.scenario=fit has no such limit."
         )
-        return
-    job.record("peak_reserved_bytes", reserved, unit="B", better="lower", **case)
-    job.record("reserved_to_live", reserved / live, unit="ratio", better="lower", **case)
+    return Result(contender, failed_event=record_shortage(job, contender, replayed.recorded, event))

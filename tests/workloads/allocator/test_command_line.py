@@ -53,6 +53,10 @@ def test_a_foreign_log_is_refused_before_anything_runs(tmp_path):
         ("cuda", {"scenario": "grow", "growth": "step", "step": 1}, "larger step"),
         ("cuda", {"scenario": "random"}, "Lower iters"),
         ("cuda", {"live": 0}, "workload.live=0"),
+        ("cuda", {"allocator": "polo"}, "choose from all, arena, .*pool"),
+        ("cuda", {"allocator": ["pool", "all"]}, "choose from arena"),
+        ("host", {"scenario": "replay", "settings": "default"}, "needs a GPU.*scenario=fit"),
+        ("cuda", {"scenario": "replay", "settings": "default", "allocator": "pool"}, "add that"),
         ("cuda", {"allocator": []}, "names nothing"),
     ],
 )

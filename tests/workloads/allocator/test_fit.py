@@ -127,8 +127,8 @@ def test_the_allocators_variable_is_not_silently_ignored(fit, monkeypatch, tmp_p
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"scenario": "replay", "capacity": "1g"}, "capacity is not supported by workload.scenario=replay"),
-        ({"trace": "gpt2-train", "settings": "default"}, "settings is not supported"),
+        ({"scenario": "random", "capacity": "1g"}, "capacity does not apply to workload.scenario=random"),
+        ({"settings": "default"}, "settings does not apply"),
         ({"scenario": "fit", "capacity": 24}, "leave out g"),
         ({"scenario": "fit", "capacity": "h10"}, "Did you mean h100"),
         ({"scenario": "fit", "capacity": "-1g"}, "negative"),
@@ -147,6 +147,7 @@ def test_a_sweep_of_capacities_needs_no_device_and_labels_its_rows(tmp_path):
     arguments = "workload=allocator", "workload.scenario=fit", f"workload.trace={trace}", settings
     printed = run_runner(*arguments, "workload.capacity=380m,1g", "output=run", "-m", cwd=tmp_path)
     assert "It does not fit in 380 MiB" in printed and "It fits in 1 GiB" in printed
+    assert printed.index("It fits in 1 GiB") < printed.index("smallest safe") < printed.index("By settings")
     rows = runner.load(tmp_path / "run").query("metric == 'out_of_memory'")
     assert set(rows.basis) == {"modelled"} and rows.device.isna().all() and len(rows) == 4
     assert rows.query("mean == 1")[["settings", "capacity_bytes"]].values.tolist() == [["default", 380 * MIB]]

@@ -7,8 +7,9 @@ from runner.memory.caching.model import Model
 from runner.memory.caching.settings import VARIABLES
 from runner.workloads.allocator.fit.answer import give_answer
 from runner.workloads.allocator.fit.caveats import tell_caveats
-from runner.workloads.allocator.fit.question import limit_of, read_history, settings_to_try
+from runner.workloads.allocator.fit.question import read_history, settings_to_try
 from runner.workloads.allocator.fit.trial import Trial, try_settings
+from runner.workloads.allocator.limit import limit_of
 from runner.workloads.allocator.options import Options
 
 
@@ -16,7 +17,8 @@ def run(options: Options, job: "runner.Job") -> None:
     from runner.workloads.allocator.fit.chart import timeline  # checking the options needs no matplotlib
 
     model = Model(read_history(options))
-    limit, candidates = limit_of(options, model.history), settings_to_try(options, model.history)
+    limit = limit_of(options.capacity, model.history.recorded_capacity)
+    candidates = settings_to_try(options, model.history)
     trials = []
     for done, (name, settings) in enumerate(candidates.items()):
         job.progress(done, len(candidates), name)

@@ -9,8 +9,8 @@ from runner.memory.caching.model import Model
 from runner.memory.caching.settings import VARIABLES
 from runner.memory.caching.sites import holders_at_peak, last_site_before, site_of
 from runner.units import format_size
-from runner.workloads.allocator.fit.question import Limit
 from runner.workloads.allocator.fit.trial import Trial
+from runner.workloads.allocator.limit import Limit
 
 _MOST_HOLDERS = 8
 _WORTH_CHANGING = 0.99  # of the first settings' minimum

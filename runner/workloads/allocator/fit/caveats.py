@@ -7,8 +7,8 @@ from runner.memory.caching.history import Kind
 from runner.memory.caching.model import Model
 from runner.memory.logs.model import FAILED_REQUESTS
 from runner.units import format_size
-from runner.workloads.allocator.fit.question import Limit
 from runner.workloads.allocator.fit.trial import Trial
+from runner.workloads.allocator.limit import Limit
 
 
 def tell_caveats(job: "runner.Job", model: Model, trials: Sequence[Trial], limit: Limit) -> None:

@@ -6,7 +6,7 @@ from runner.memory.caching.history import History
 from runner.memory.caching.model import Model, Outcome
 from runner.memory.caching.search import Need, find_need
 from runner.memory.caching.settings import AllocatorSettings
-from runner.workloads.allocator.fit.question import Limit
+from runner.workloads.allocator.limit import Limit
 
 
 @dataclass(frozen=True)
