@@ -2,8 +2,9 @@
 defaults:
   - _self_
   - workload: vmm
-  - preset: null
+  - arch: null
   - cluster: null
+  - preset: null
 
 # Shared keys. A workload declares which it uses, and may have defaults of its own.
 device: auto
@@ -13,6 +14,9 @@ granularity: recommended
 iters: 100
 warmup: 10
 pin: false
+
+# Environment variables of each job, as in env.CUDA_MODULE_LOADING=EAGER.
+env: {}
 
 # How jobs are run. None of these is part of a job's identity.
 iters_precision: 0.5%
@@ -27,9 +31,4 @@ fail_fast: false
 dry_run: false
 wait: true
 redo_stale: false
-
-hydra:
-  output_subdir: null
-  job:
-    name: runner
-    chdir: false
+objective: null

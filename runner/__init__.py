@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 __path__ = extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
+    from runner.cli.api import compare, run
     from runner.errors import InputError
     from runner.memory import DeviceBuffer
     from runner.memory.allocators import Allocator, NativeAllocator, Unavailable, register_allocator
@@ -33,9 +34,11 @@ _HOMES = {
     "Size": "runner.units",
     "Unavailable": "runner.memory.allocators",
     "WritablePath": "runner.units",
+    "compare": "runner.cli.api",
     "load": "runner.results.store",
     "register": "runner.plugins.registry",
     "register_allocator": "runner.memory.allocators",
+    "run": "runner.cli.api",
 }
 
 __all__ = [
@@ -51,9 +54,11 @@ __all__ = [
     "Size",
     "Unavailable",
     "WritablePath",
+    "compare",
     "load",
     "register",
     "register_allocator",
+    "run",
 ]
 
 

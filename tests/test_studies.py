@@ -14,6 +14,7 @@ STUDIES = (
     "allocators",
     "graph-updates",
     "l2-size",
+    "gpu-search",
     "qualification",
 )
 

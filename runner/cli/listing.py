@@ -7,13 +7,14 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from runner.config.composer import Composer
 from runner.config.options import leaf_annotations, leaf_defaults
 from runner.config.yaml_files import read_yaml
+from runner.paths import EXPERIMENTS
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.plugins.registry import SHARED_KEYS, WORKLOADS, Workload
 from runner.results.terminal import Terminal
-from runner.sweep.composer import Composer
-from runner.sweep.experiment import shipped_experiments
+from runner.sweep.composer import Layers, SearchPath
 from runner.sweep.overrides import as_typed
 from runner.units import Size, format_size
 
@@ -25,7 +26,7 @@ def main(arguments: list[str]) -> int:
     terminal = Terminal()
     for problem in load_plugins():
         terminal.say(f"warning: {problem}", "yellow")
-    composer = Composer()
+    composer = SearchPath().composer()
     if name:
         workload = find_workload(name)
         terminal.say(f"{name}: {workload.summary}\n", "bold")
@@ -35,16 +36,16 @@ def main(arguments: list[str]) -> int:
         ["workload=", "`list NAME` shows its keys"], [(w.name, w.summary) for w in WORKLOADS.values()]
     )
     terminal.say()
-    titles = {study: read_yaml(file).get("title", "") for study, file in shipped_experiments().items()}
+    titles = {file.stem: read_yaml(file).get("title", "") for file in sorted(EXPERIMENTS.glob("*.yaml"))}
     terminal.table(["experiment=", "asks"], titles.items())
     terminal.say()
     groups = dict.fromkeys(["preset", "cluster", *(key for w in WORKLOADS.values() for key in w.groups)])
-    terminal.table(["key", "choices"], [(key, ", ".join(composer.choices(key))) for key in groups])
+    terminal.table(["key", "choices"], [(key, ", ".join(composer.options(key))) for key in groups])
     return 0
 
 
 def _keys(workload: Workload, composer: Composer) -> Iterable[tuple[str, str, str]]:
-    shared = composer.base([])[0] | dict(workload.defaults)
+    shared = Layers(composer).base | dict(workload.defaults)
     for key in SHARED_KEYS:
         if key in workload.uses:
             yield key, as_typed(shared[key]), "see --help"
@@ -54,7 +55,7 @@ def _keys(workload: Workload, composer: Composer) -> Iterable[tuple[str, str, st
         takes = ", ".join(listed()) if (listed := choices.get(key)) else _takes(annotation)
         yield key, _shown(defaults[key]) if key in defaults else "(required)", takes
     for key, group in workload.groups.items():
-        yield key, group.default, f"{', '.join(composer.choices(key))}, or a YAML file; then {key}.*"
+        yield key, group.default, f"{', '.join(composer.options(key))}, or a YAML file; then {key}.*"
 
 
 def _shown(value: Any) -> str:

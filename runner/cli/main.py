@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 from importlib import import_module
 
 import runner
@@ -39,7 +40,9 @@ Workloads: prediction, simulation, calibration, vmm, allocator, graph, and yours
   iters=100          timed, after warmup=10              timeout=21600  seconds for one job
   preset=NAME        named values for the keys above     cluster=NAME   slurm_gpu or slurm_cpu
   arch=auto          simulated GPU; arch.l2.size=25m     dry_run=true   list the jobs and stop
+  env.NAME=A,B       a job's environment variable        objective=M    name the job with the best M
   redo_stale=true    on resuming, also run again the jobs whose code has changed
+  Hydra's flags work too: --config-dir, --config-name, --cfg, --info and others. See --hydra-help.
 
   list [WORKLOAD]    workloads, options and studies      doctor         what this machine can run
   report RUN         a summary and report.html           compare A B    slower, faster or the same?
@@ -51,9 +54,13 @@ Exit status: 0 success, 1 a job failed, 2 bad input and nothing was run, 70 a fa
 
 
 def main(arguments: list[str]) -> int:
+    return guarded(lambda: _dispatch(arguments), arguments)
+
+
+def guarded(verb: Callable[[], int], arguments: list[str]) -> int:
     try:
         with interruptible():
-            status = _dispatch(arguments)
+            status = verb()
         sys.stdout.flush()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -36,12 +36,12 @@ class Machines:
 
 
 class SweepProgress(Progress, Listener):
-    def __init__(self, terminal: Terminal, total: int, machines: Machines) -> None:
+    def __init__(self, terminal: Terminal, machines: Machines) -> None:
         super().__init__(terminal.console)
         self.ended_ids: set[str] = set()
         self.failures: list[tuple[JobSpec, str]] = []
         self._terminal = terminal
-        self._total = total
+        self.total = 0
         self._machines = machines
         self._said: set[str] = set()
         self._fractions: dict[str, float] = {}
@@ -78,14 +78,12 @@ class SweepProgress(Progress, Listener):
     def tick(self) -> None:
         done = len(self.ended_ids) + sum(self._fractions.values())
         elapsed = time.monotonic() - self._began
-        left = timedelta(seconds=round(min(elapsed / done * (self._total - done), 1e9))) if done else "?"
-        text = (
-            f"{len(self.ended_ids)}/{self._total} jobs, {done / self._total:.0%}, {left} left  {self._doing}"
-        )
-        self.show(done, self._total, self._terminal.encodable(shorten(text, 400)))
+        left = timedelta(seconds=round(min(elapsed / done * (self.total - done), 1e9))) if done else "?"
+        text = f"{len(self.ended_ids)}/{self.total} jobs, {done / self.total:.0%}, {left} left  {self._doing}"
+        self.show(done, self.total, self._terminal.encodable(shorten(text, 400)))
 
     def _line(self, text: str, style: str = "") -> None:
-        self._terminal.say(f"[{len(self.ended_ids)}/{self._total}] {text}", style)
+        self._terminal.say(f"[{len(self.ended_ids)}/{self.total}] {text}", style)
 
     def _once(self, message: str, style: str = "") -> None:
         if message not in self._said:

@@ -6,14 +6,12 @@ import shlex
 import shutil
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NoReturn
-
-import yaml
+from typing import TYPE_CHECKING, NoReturn
 
 from runner.cli.interrupts import interruptible
 from runner.cli.progress import Machines, SweepProgress, describe
@@ -27,13 +25,20 @@ from runner.results.status import Status, add_command, readable_statuses
 from runner.results.store import write_merged
 from runner.results.terminal import Terminal
 from runner.sweep.attempts import DISCARDED_LOG
+from runner.sweep.command import Command
+from runner.sweep.composer import SearchPath
 from runner.sweep.execute import execute, open_run
 from runner.sweep.keeper import stored_status
+from runner.sweep.objective import Objective
 from runner.sweep.overrides import override
-from runner.sweep.plan import Plan, make_plan
+from runner.sweep.plan import Plan, plan_of
 from runner.sweep.spec import JobSpec, Run
 
+if TYPE_CHECKING:
+    from runner.sweep.search import Search
+
 _FAILURES_LISTED = 50
+_INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
 
 class _Stopped(BaseException):
@@ -46,83 +51,178 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. Keys are written key=value; see `python -m runner --help`.")
 
 
-def main(arguments: list[str]) -> int:
-    parser = _Parser(allow_abbrev=False, add_help=False)
-    parser.add_argument("overrides", nargs="*")
-    parser.add_argument("-m", "--multirun", action="store_true")
-    parser.add_argument("-cd", "--config-dir", action="append", type=Path, default=[])
-    parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
-    flags = parser.parse_intermixed_args(arguments)
-    terminal = Terminal()
+def main(arguments: list[str], on_end: Callable[[Path, list[str]], None] = lambda folder, ids: None) -> int:
+    flags, terminal = _flags(arguments), Terminal()
     with interruptible():
-        for problem in load_plugins(lazily=True):
+        for problem in load_plugins(lazily=not flags.shell_completion):
             terminal.say(f"warning: {problem}", "yellow")
-        plan = make_plan(flags.overrides, flags.multirun, flags.config_dir)
+        if flags.shell_completion:
+            from runner.cli import completion
+
+            completion.main(flags.overrides, lambda words: _command(_flags(words)))
+            return 0
+        command = _command(flags)
+        if flags.info or flags.hydra_help:
+            from runner.cli.showing import ask_hydra
+
+            ask_hydra(command, ["--info", flags.info] if flags.info else ["--hydra-help"])
+            return 0
+        plan = plan_of(command, only_to_show=bool(flags.cfg))
+        search = None if flags.cfg else _search(plan)
     if flags.cfg:
-        _show_config(plan, flags.cfg)
+        from runner.cli.showing import show_config
+
+        show_config(plan, flags.cfg, flags.package, flags.resolve)
         return 0
     for line in filter(None, [plan.title, *plan.notices]):
         terminal.say(line)
     if plan.options.dry_run:
         _list_jobs(terminal, plan)
         return 0
-    return _run(terminal, plan, open_run(plan), arguments)
+    sweep = _Sweep(terminal, plan, open_run(plan), arguments)
+    status = sweep.run_all(search)
+    on_end(sweep.run.folder, list(sweep.jobs))
+    return status
 
 
-def _run(terminal: Terminal, plan: Plan, run: Run, arguments: list[str]) -> int:
-    command = _command_line([argument for argument in arguments if not argument.startswith("output=")])
-    resume = f"{command} {shlex.quote(_output_override(run.folder))}"
-    entry = {"command": command, "title": plan.title, "started_at": datetime.now(UTC).isoformat()}
-    try:
-        add_command(run.folder, entry | {"job_ids": [spec.id for spec in plan.jobs]})
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to output={run.folder}: {error.strerror}. Name another folder."
-        ) from None
-    missing, stale = _missing_and_stale(plan, run.folder)
-    if len(missing) < len(plan.jobs):
-        terminal.say(f"Resuming: {len(plan.jobs) - len(missing)} of {len(plan.jobs)} jobs are already done.")
-    _warn_of_stale(terminal, stale)
-    _catch_up_csv(terminal, plan, run)
-    if len(missing) > 1:  # now, since a killed process cannot say it later
-        terminal.say(f"Running {len(missing)} jobs. If they are cut short, resume with:\n  {resume}")
-
-    progress = SweepProgress(terminal, len(missing), Machines(readable_statuses(run.folder)))
-    stopped_by = None
-    try:
-        with _stopping_on_signals(), progress:
-            execute(run, missing, plan, progress)
-    except _Stopped as stop:
-        stopped_by = stop.number
-    if not plan.options.wait and missing and not stopped_by:
-        terminal.say(
-            f"Not waiting. Results will appear in {run.folder}. Later, to finish what is missing:\n  {resume}"
-        )
-        return 1 if progress.failures else 0
-
-    jobs = [] if stopped_by else _statuses_if_any_answers(plan, run)
-    answered = {status.job_id for status in jobs if status.answer}
-    outdated = {spec.id for spec in missing if not (stopped_by or _has_own_rows(run, spec))}
-    left_out = answered | outdated
-    tabled = [] if stopped_by else [spec for spec in plan.jobs if spec.id not in left_out]
-    merged = _merge_and_show(terminal, run, tabled)
-    not_run = len(missing) - len(progress.ended_ids)
-    _list_failures(terminal, run, progress)
-    if not_run:
-        terminal.say(
-            f"\n{'Interrupted' if stopped_by else 'Stopped'} with {not_run} of {len(plan.jobs)} jobs not run."
-        )
-    is_complete = merged and not (progress.failures or not_run)
-    if not is_complete:
-        terminal.say(f"Resume with:\n  {resume}")
-    Answer(jobs).show(terminal)
-    return 0 if is_complete else 128 + stopped_by if stopped_by else 1
+def _flags(arguments: list[str]) -> argparse.Namespace:
+    """Hydra's own."""
+    parser = _Parser(allow_abbrev=False, add_help=False)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-r", "--run", action="store_true")
+    parser.add_argument("-cd", "--config-dir", action="append", type=Path, default=[])
+    parser.add_argument("-cp", "--config-path", type=Path)
+    parser.add_argument("-cn", "--config-name", default="config")
+    parser.add_argument("-p", "--package")
+    parser.add_argument("--resolve", action="store_true")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
+    instead.add_argument("-i", "--info", nargs="?", const="all", choices=_INFO)
+    instead.add_argument("--hydra-help", action="store_true")
+    instead.add_argument("-sc", "--shell-completion", action="store_true")
+    flags = parser.parse_intermixed_args(arguments)
+    if (flags.resolve or flags.package) and not flags.cfg:
+        raise InputError("--resolve and --package go with --cfg, as in `--cfg job --resolve`.")
+    if flags.run and flags.multirun:
+        raise InputError("--run and --multirun exclude each other.")
+    return flags
 
 
-def _missing_and_stale(plan: Plan, folder: Path) -> tuple[list[JobSpec], list[tuple[JobSpec, list[str]]]]:
+def _command(flags: argparse.Namespace) -> Command:
+    search_path = SearchPath(flags.config_dir, flags.config_path, flags.config_name)
+    return Command(flags.overrides, flags.multirun, search_path)
+
+
+def _search(plan: Plan) -> "Search | None":
+    if not plan.command.is_search:
+        return None
+    from runner.sweep.search import Search
+
+    return Search(plan)
+
+
+class _Sweep:
+    """A grid's jobs are known at the start. A search's come a few at a time."""
+
+    def __init__(self, terminal: Terminal, plan: Plan, run: Run, arguments: list[str]) -> None:
+        self.run = run
+        self.jobs: dict[str, JobSpec] = {}
+        self._terminal = terminal
+        self._plan = plan
+        self._missing: list[JobSpec] = []
+        self._stale: list[tuple[JobSpec, list[str]]] = []
+        command = _command_line([argument for argument in arguments if not argument.startswith("output=")])
+        self._resume = f"{command} {shlex.quote(_output_override(run.folder))}"
+        self._entry = {"command": command, "title": plan.title, "started_at": datetime.now(UTC).isoformat()}
+        self._progress = SweepProgress(terminal, Machines(readable_statuses(run.folder)))
+        self._objective = Objective(plan.options.objective, run) if plan.options.objective else None
+
+    def run_all(self, search: "Search | None") -> int:
+        say, plan = self._terminal.say, self._plan
+        missing = self._add([] if search else plan.jobs)
+        if len(missing) < len(self.jobs):
+            say(f"Resuming: {len(self.jobs) - len(missing)} of {len(self.jobs)} jobs are already done.")
+        _warn_of_stale(self._terminal, self._stale)
+        if len(missing) > 1 or search:  # now, since a killed process cannot say it later
+            doing = "Searching. If it is" if search else f"Running {len(missing)} jobs. If they are"
+            say(f"{doing} cut short, resume with:\n  {self._resume}")
+        stopped_by = None
+        try:
+            with _stopping_on_signals(), self._progress, self._hooks():
+                if search and self._objective:
+                    search.run(self.run, self._objective, self._launch, say)
+                    _warn_of_stale(self._terminal, self._stale)
+                else:
+                    execute(self.run, missing, plan, self._progress)
+        except _Stopped as stop:
+            stopped_by = stop.number
+        if not plan.options.wait and missing and not stopped_by:
+            later = f"Later, to finish what is missing:\n  {self._resume}"
+            say(f"Not waiting. Results will appear in {self.run.folder}. {later}")
+            return 1 if self._progress.failures else 0
+        is_complete = self._finish(bool(stopped_by), bool(search))
+        return 128 + stopped_by if stopped_by and (search or not is_complete) else 0 if is_complete else 1
+
+    def _add(self, specs: list[JobSpec]) -> list[JobSpec]:
+        """Returns those to run."""
+        new = list({spec.id: spec for spec in specs if spec.id not in self.jobs}.values())
+        self.jobs |= {spec.id: spec for spec in new}
+        try:
+            add_command(self.run.folder, self._entry | {"job_ids": list(self.jobs)})
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to output={self.run.folder}: {error.strerror}. Name another folder."
+            ) from None
+        missing, stale = _missing_and_stale(new, self.run.folder)
+        self._missing += missing
+        self._stale += stale
+        self._progress.total += len(missing)
+        _catch_up_csv(self._terminal, new, self.run)
+        return missing
+
+    def _launch(self, specs: list[JobSpec]) -> bool:
+        execute(self.run, self._add(specs), self._plan, self._progress)
+        return not (self._plan.options.fail_fast and self._progress.failures)
+
+    def _hooks(self) -> AbstractContextManager[None]:
+        if self.run.hooks is None:
+            return nullcontext()
+        from runner.sweep.hooks import around_run
+
+        is_multirun = self._plan.command.multirun or len(self._plan.jobs) > 1
+        return around_run(self.run, is_multirun, lambda: [reason for _, reason in self._progress.failures])
+
+    def _finish(self, was_interrupted: bool, is_search: bool) -> bool:
+        """Shows the results, and returns whether they are complete."""
+        terminal, run, specs = self._terminal, self.run, [] if was_interrupted else list(self.jobs.values())
+        jobs = _statuses_if_any_answers(specs, run)
+        answered = {status.job_id for status in jobs if status.answer}
+        outdated = {spec.id for spec in self._missing if not (was_interrupted or _has_own_rows(run, spec))}
+        left_out = self.jobs.keys() if is_search else answered | outdated
+        merged = _merge_and_show(terminal, run, [spec for spec in specs if spec.id not in left_out])
+        not_run = len(self._missing) - len(self._progress.ended_ids)
+        _list_failures(terminal, run, self._progress)
+        if not_run:
+            how = "Interrupted" if was_interrupted else "Stopped"
+            terminal.say(f"\n{how} with {not_run} of {len(self.jobs)} jobs not run.")
+        is_complete = merged and not (self._progress.failures or not_run)
+        if not is_complete or (was_interrupted and is_search):
+            terminal.say(f"Resume with:\n  {self._resume}")
+        Answer([] if is_search else jobs).show(terminal)
+        if self._objective and specs:
+            if not is_search:
+                terminal.items("These give the objective no value", self._objective.score_all(specs))
+            terminal.say(f"\n{self._objective.verdict()}", "bold")
+        return is_complete and (not self._objective or self._objective.has_values)
+
+
+def _missing_and_stale(
+    specs: list[JobSpec], folder: Path
+) -> tuple[list[JobSpec], list[tuple[JobSpec, list[str]]]]:
     """The jobs to run, and the finished ones whose code has changed, with what has."""
     missing, stale = [], []
-    for spec in plan.jobs:
+    for spec in specs:
         stored = stored_status(folder, spec)
         if not (stored and spec.is_settled_by(stored)):
             missing.append(spec)
@@ -148,9 +248,9 @@ def _has_own_rows(run: Run, spec: JobSpec) -> bool:
     return not stored or spec.is_configured_as(stored)
 
 
-def _statuses_if_any_answers(plan: Plan, run: Run) -> list[Status]:
+def _statuses_if_any_answers(specs: list[JobSpec], run: Run) -> list[Status]:
     def statuses() -> Iterator[Status]:
-        for spec in plan.jobs:
+        for spec in specs:
             stored = stored_status(run.folder, spec)
             is_current = stored and (stored.state == "failed" or spec.is_settled_by(stored))
             yield replace(stored, label=spec.label) if stored and is_current else spec.new_status()
@@ -158,11 +258,11 @@ def _statuses_if_any_answers(plan: Plan, run: Run) -> list[Status]:
     return list(statuses()) if any(status.answer for status in statuses()) else []
 
 
-def _catch_up_csv(terminal: Terminal, plan: Plan, run: Run) -> None:
+def _catch_up_csv(terminal: Terminal, specs: list[JobSpec], run: Run) -> None:
     """A new file gets the stored jobs too. One that has lines may have theirs already."""
     if not run.csv:
         return
-    stored = [spec for spec in plan.jobs if (run.job_folder(spec) / "results.parquet").exists()]
+    stored = [spec for spec in specs if (run.job_folder(spec) / "results.parquet").exists()]
     if not stored:
         return
     lines: list[list[str]] = []
@@ -211,6 +311,8 @@ def _list_failures(terminal: Terminal, run: Run, progress: SweepProgress) -> Non
 
 
 def _list_jobs(terminal: Terminal, plan: Plan) -> None:
+    if plan.command.is_search:
+        terminal.say(f"A search of {' '.join(plan.command.searched)}. Some of the jobs that it may choose:")
     output = plan.options.output
     for spec in plan.jobs:
         stored, state = stored_status(output, spec) if output else None, ""
@@ -218,16 +320,6 @@ def _list_jobs(terminal: Terminal, plan: Plan) -> None:
             state = "  (done), stale" if spec.changes_since(stored) else "  (done)"
         terminal.say(f"{spec.id}  {describe(spec)}{state}")
     terminal.say(f"{len(plan.jobs)} job(s). This was a dry run: nothing was run.")
-
-
-def _show_config(plan: Plan, part: str) -> None:
-    from omegaconf import OmegaConf
-
-    if part != "job":
-        print(OmegaConf.to_yaml({"hydra": plan.hydra_config.hydra}), end="")
-    if part != "hydra":
-        configs = [spec.config for spec in plan.jobs if spec.repeat == 0]
-        print(yaml.safe_dump_all(configs, sort_keys=False), end="")
 
 
 def _output_override(folder: Path) -> str:

@@ -1,7 +1,7 @@
 """Building a dataclass of options from config values, checked against its annotations."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import MISSING, asdict, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
@@ -24,6 +24,19 @@ _type_hints = cache(get_type_hints)
 
 def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     """An instance of `schema`. `prefix`, such as `workload`, starts the keys in error messages."""
+    return _build(schema, values, prefix, {})
+
+
+def rebuild(earlier: T, values: Mapping[str, Any], changed: Collection[str], prefix: str) -> T:
+    """As `build`, but quicker: it shares with `earlier` the frozen sections that have not changed."""
+    parts = {
+        name: getattr(earlier, name) for name, *_ in _members(type(earlier), prefix) if name not in changed
+    }
+    kept = {name: part for name, part in parts.items() if _is_frozen(part) and _is_frozen(earlier)}
+    return _build(type(earlier), values, prefix, kept)
+
+
+def _build(schema: type[T], values: Mapping[str, Any], prefix: str, kept: Mapping[str, Any]) -> T:
     members = list(_members(schema, prefix))
     for name in values.keys() - {member[0] for member in members}:
         known = {key for key, _ in leaf_annotations(schema, prefix)} | {member[1] for member in members}
@@ -31,7 +44,9 @@ def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     arguments = {}
     for name, key, annotation, default in members:
         value = values.get(name, default)
-        if _is_schema(annotation):
+        if name in kept:
+            arguments[name] = kept[name]
+        elif _is_schema(annotation):
             arguments[name] = _build_section(annotation, value, default, key)
         elif value is MISSING or value == "???":
             raise InputError(f"{key} has no default. Set it, as in {key}=VALUE.")
@@ -52,15 +67,17 @@ def convert(value: object, annotation: Any, key: str) -> Any:
         raise InputError(f"{key}={'null' if value is None else value}: {error}") from None
 
 
-def leaves(instance: Any, prefix: str) -> dict[str, Any]:
-    """The values of a built dataclass by dotted key."""
+def leaves(instance: Any, prefix: str, unlike: Any = None) -> dict[str, Any]:
+    """The values of a built dataclass by dotted key, but for those that it shares with `unlike`."""
     found: dict[str, Any] = {}
     for name, key, *_ in _members(type(instance), prefix):
-        value = getattr(instance, name)
+        value, other = getattr(instance, name), getattr(unlike, name, MISSING)
+        if value is other:
+            continue
         if isinstance(value, dict):
             found |= {_join(key, own): item for own, item in value.items()}
         else:
-            found |= leaves(value, key) if is_dataclass(value) else {key: value}
+            found |= leaves(value, key, other) if is_dataclass(value) else {key: value}
     return found
 
 
@@ -97,6 +114,15 @@ def column_type(annotation: Any) -> type:
     else:
         return int if annotation is Size else annotation if annotation in (bool, int, float) else str
     return float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else str
+
+
+def words_of(annotation: Any) -> list[str]:
+    """The values that have a name."""
+    if get_origin(annotation) is Literal:
+        return [str(choice) for choice in get_args(annotation)]
+    if annotation is bool or _is_enum(annotation):
+        return ["true", "false"] if annotation is bool else list(annotation.__members__)
+    return [word for member in get_args(annotation) for word in words_of(member)]
 
 
 def check_schema(schema: type) -> None:
@@ -227,6 +253,10 @@ def _members(schema: type, prefix: str) -> Iterator[tuple[str, str, Any, Any]]:
 
 def _is_schema(annotation: Any) -> bool:
     return isinstance(annotation, type) and is_dataclass(annotation)
+
+
+def _is_frozen(value: Any) -> bool:
+    return is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
 
 
 def _is_enum(annotation: Any) -> bool:

@@ -5,7 +5,7 @@ import inspect
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -26,12 +26,15 @@ _MATTERING = ("CUDA_", "CUPY_", "PYTORCH_")
 _INDIFFERENT = ("_VISIBLE_DEVICES", "_DEVICE_ORDER", "_PATH", "_HOME", "_ROOT", "_DIR", "_DIRECTORY")
 
 
-def describe_code(workload: str) -> dict[str, str]:
-    """A digest or a value for each part, under the name by which the user is told of a change."""
+def describe_code(workload: str, but: Collection[str] = ()) -> dict[str, str]:
+    """A digest or a value for each part, under the name by which the user is told of a change.
+
+    `but` names the variables that the job sets, and so has in its identity.
+    """
     variables = {
         name: value
         for name, value in os.environ.items()
-        if name.startswith(_MATTERING) and not name.endswith(_INDIFFERENT)
+        if name.startswith(_MATTERING) and not name.endswith(_INDIFFERENT) and name not in but
     }
     parts = {"the runner": _runner_digest(), **variables}
     if files := _plugin_files(workload):

@@ -31,14 +31,27 @@ if TYPE_CHECKING:
     import pandas as pd
 
 T = TypeVar("T")
+_Run = str | os.PathLike[str]
 
 _SOURCES_KEY = b"runner_sources"
 
 
-def load(path: str | os.PathLike[str], samples: bool = False) -> "pd.DataFrame":
-    """The summary rows or the raw samples of a run (finished or not), a job or a Parquet file."""
-    frame: pd.DataFrame = pa.concat_tables(load_parts(Path(path).expanduser(), samples)).to_pandas()
-    return frame
+def load(path: _Run | Iterable[_Run], *more: _Run | bool, samples: bool = False) -> "pd.DataFrame":
+    """The summary rows or the raw samples of a run (finished or not), a job or a Parquet file.
+
+    Several, or a list of them, give one table whose column `run` has each one's path.
+    """
+    samples = samples or any(one is True for one in more)  # it may also be given by position
+    others = [one for one in more if not isinstance(one, bool)]
+    if isinstance(path, str | os.PathLike) and not others:
+        frame: pd.DataFrame = pa.concat_tables(load_parts(Path(path).expanduser(), samples)).to_pandas()
+        return frame
+    import pandas
+
+    if not (paths := [*([path] if isinstance(path, str | os.PathLike) else path), *others]):
+        raise InputError("There is no run to load: the list is empty.")
+    frames = [load(one, samples=samples).assign(run=os.fspath(one)) for one in paths]
+    return pandas.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
 
 
 def load_parts(path: Path, samples: bool = False) -> Iterable[pa.Table]:

@@ -8,10 +8,9 @@ from typing import Any
 
 from runner.config.cards import BASES, VALIDATED, base_preset, is_named
 from runner.config.cards import PRESETS as PRESETS
+from runner.config.composer import load_group
 from runner.config.options import build, merged
-from runner.config.yaml_files import read_yaml, with_sections, with_types
 from runner.errors import InputError, suggestion
-from runner.paths import CONF
 from runner.simulator.arch import Arch
 
 
@@ -29,7 +28,9 @@ def choose_preset(
 
 def load_arch(source: str | Path, overrides: Mapping[str, object] | None = None) -> Arch:
     """A preset or a YAML file, with overrides such as `{"l2.size": "25m"}`."""
-    values = _read(source, ())
+    if not (source in PRESETS or Path(source).is_file()):
+        raise InputError(f"arch={source} is neither a preset nor a file. {suggestion(str(source), PRESETS)}")
+    values = load_group("arch", str(source if source in PRESETS else Path(source).absolute()))
     for key, value in (overrides or {}).items():
         nested: Any = value
         for part in reversed(key.removeprefix("arch.").split(".")):
@@ -46,20 +47,4 @@ def corrections(arch: Arch) -> dict[str, Any]:
 
 @cache
 def preset_arch(name: str) -> Arch:
-    return build(Arch, _read(name, ()), "arch")
-
-
-def _read(source: str | Path, children: tuple[Path, ...]) -> dict[str, Any]:
-    path = CONF / "arch" / f"{source}.yaml" if source in PRESETS else Path(source)
-    if not path.is_file():
-        raise InputError(f"arch={source} is neither a preset nor a file. {suggestion(str(source), PRESETS)}")
-    if path in children:
-        raise InputError(f"{path} inherits from itself.")
-    values = with_types(with_sections(read_yaml(path)))
-    if not isinstance(parents := values.pop("defaults", []), list):
-        raise InputError(f"{path} must hold an arch's keys, and may start with `defaults: [h100, _self_]`.")
-    inherited: dict[str, Any] = {}
-    for parent in parents:
-        if parent != "_self_":
-            inherited = merged(inherited, _read(str(parent), (*children, path)))
-    return merged(inherited, values)
+    return build(Arch, load_group("arch", name), "arch")

@@ -1,166 +1,175 @@
-"""Composing conf/ with Hydra. Each file is composed once, however many jobs use it.
+"""Laying a point of a sweep over the config that its choice of groups composes."""
 
-Hydra takes longer to start than a small job takes to run, so the plain files of conf/ do without it.
-"""
-
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import yaml
-
-from runner.config.options import merged
-from runner.config.yaml_files import read_yaml, with_sections, with_types
-from runner.errors import InputError, suggestion
+from runner.config.composer import Composer, Composition
+from runner.config.config_files import STUDY_KEYS
+from runner.config.interpolation import Context, Interpolator, escaped, interpolated
+from runner.config.keys import flattened, is_within
+from runner.config.options import leaf_defaults
+from runner.config.yaml_files import read_yaml, with_types
+from runner.errors import InputError
 from runner.paths import CONF
-from runner.plugins.registry import WORKLOADS
-from runner.sweep.overrides import flattened, nested
+from runner.plugins.discovery import find_workload
+from runner.plugins.registry import WORKLOADS, Workload
+from runner.sweep.experiment import anchored, experiment_choice
+from runner.sweep.grids import Point
+from runner.sweep.hydra_settings import HydraSettings
+from runner.sweep.identity import normalised
+from runner.sweep.overrides import Removal, as_typed
+from runner.sweep.shared_keys import RUN_KEYS, accepts
 
-if TYPE_CHECKING:
-    from hydra._internal.config_loader_impl import ConfigLoaderImpl
-    from omegaconf import DictConfig
+__all__ = ["Configured", "Layers", "SearchPath", "Setup", "interpolated"]
 
 
-class Composer:
-    def __init__(self, config_folders: Sequence[Path] = ()) -> None:
-        plugin_folders = [g.folder for w in WORKLOADS.values() for g in w.groups.values() if g.folder]
-        self._folders = [*config_folders, *plugin_folders]
-        for folder in self._folders:
-            if not Path(folder).is_dir():
-                raise InputError(f"The config folder {folder} does not exist.")
-        self._searchpath_lines: list[str] = []
-        self._composed: dict[tuple[str, str], dict[str, Any]] = {}
+@dataclass(frozen=True)
+class SearchPath:
+    """Where configs are looked for: `--config-dir`, `--config-path` and `--config-name`."""
+
+    folders: Sequence[Path] = ()
+    first: Path | None = None
+    primary: str = "config"
+
+    def composer(self, hydra_lines: Sequence[str] = ()) -> Composer:
+        groups = [pair for workload in WORKLOADS.values() for pair in workload.groups.items()]
+        folders = [self.first, CONF, *self.folders, *(group.folder for _, group in groups)]
+        open_groups = {
+            "workload": WORKLOADS,
+            **dict.fromkeys(["arch", *(key for key, _ in groups)], ("auto",)),
+        }
+        primary = self.primary.removesuffix(".yaml")
+        return Composer(open_groups, [Path(folder) for folder in folders if folder], primary, hydra_lines)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What one choice of groups gives."""
+
+    composition: Composition
+    hydra: HydraSettings
+    values: dict[str, Any]  # those that files set, apart from conf/config.yaml
+    layers: "Layers"
 
     @cached_property
-    def loader(self) -> "ConfigLoaderImpl":
-        from hydra._internal.config_loader_impl import ConfigLoaderImpl
-        from hydra._internal.utils import create_config_search_path
-        from hydra.core.config_search_path import SearchPathQuery
+    def workload(self) -> Workload:
+        for group, choice in self.composition.choices.items():
+            if choice == "???" or (group, choice) == ("workload", None):
+                options = ", ".join(self.layers.composer.options(group.partition("@")[0]))
+                raise InputError(f"{group} has no default. Set it to one of: {options}.")
+        return find_workload(
+            str(self.values.get("workload._name_", self.composition.choices.get("workload")))
+        )
 
-        from runner.sweep.hydra_files import reading_files
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        shared = {key: value for key, value in self.layers.base.items() if key not in RUN_KEYS}
+        return {**shared, **self.workload.defaults}
 
-        with hydra_errors():
-            search_path = create_config_search_path(f"file://{CONF}")
-        for folder in self._folders:
-            search_path.append("runner", f"file://{Path(folder).absolute()}", anchor=SearchPathQuery("main"))
-        with reading_files():
-            return ConfigLoaderImpl(search_path)
-
-    def root(self, overrides: list[str]) -> "DictConfig":
-        """config.yaml with Hydra's own settings and the cluster preset."""
-        self._searchpath_lines = [
-            line for line in overrides if line.lstrip("+").startswith("hydra.searchpath=")
-        ]
-        return self._compose("config", overrides)
-
-    def base(self, overrides: list[str]) -> tuple[dict[str, Any], "DictConfig | None"]:
-        """The values of config.yaml, with `root` if anything concerns Hydra's own settings."""
-        values, root = _shipped("config"), None
-        entries = [entry for entry in values.pop("defaults", []) if entry != "_self_"]
-        choices = {key: name for entry in entries if isinstance(entry, dict) for key, name in entry.items()}
-        is_plain = choices.keys() == {"workload", "preset", "cluster"} and len(entries) == len(choices)
-        own = values.pop("hydra", {}).keys() - {"output_subdir", "job"}
-        if overrides or own or not is_plain or choices["preset"] or choices["cluster"]:
-            root = self.root(overrides)
-            values, choices = plain(root), root.hydra.runtime.choices
-        values.pop("workload", None)
-        return flattened(values) | {key: choices[key] for key in ("workload", "preset")}, root
-
-    def has(self, group: str, choice: str) -> bool:
-        return is_file_choice(choice) or bool(_shipped(f"{group}/{choice}")) or choice in self.choices(group)
-
-    def choices(self, group: str) -> list[str]:
-        config = self._compose("config", self._searchpath_lines) if self._searchpath_lines else None
-        extra = [path.removeprefix("file://") for path in config.hydra.searchpath] if config else []
-        found = {file.stem for folder in extra for file in Path(folder, group).glob("*.yaml")}
-        return sorted(found.union(self.loader.repository.get_group_options(group)))
-
-    def group(self, group: str, choice: str) -> dict[str, Any]:
-        """The values of `group/choice.yaml`, or of the file that `choice` names, by dotted key."""
-        if (group, choice) not in self._composed:
-            if is_file_choice(choice):
-                content = self._inheriting(group, read_yaml(Path(choice).expanduser()))
-            else:
-                content = self._named(group, choice)
-            self._composed[group, choice] = flattened(content)
-        return self._composed[group, choice]
-
-    def _named(self, group: str, choice: str) -> dict[str, Any]:
-        if content := _shipped(f"{group}/{choice}"):
-            *bases, last = content.get("defaults") or ["_self_"]
-            if last == "_self_" and all(isinstance(base, str) and base.isidentifier() for base in bases):
-                return self._inheriting(group, content)
-        elif choice not in (known := self.choices(group)):
-            raise InputError(f"There is no {group} {choice!r}. {suggestion(choice, known)}")
-        content = plain(self._compose(f"{group}/{choice}", self._searchpath_lines))
-        return dict(content.get(group) or content)
-
-    def _inheriting(self, group: str, content: dict[str, Any]) -> dict[str, Any]:
-        inherited: dict[str, Any] = {}
-        bases = content.pop("defaults", [])
-        for base in bases if isinstance(bases, list) else [bases]:
-            if base != "_self_":
-                inherited = merged(inherited, self._named(group, str(base)))
-        return merged(inherited, with_sections(content))
-
-    def _compose(self, name: str, overrides: list[str]) -> "DictConfig":
-        from hydra.types import RunMode
-
-        from runner.sweep.hydra_files import reading_files
-
-        loader = self.loader
-        with hydra_errors(), reading_files():
-            return loader.load_configuration(name, overrides, RunMode.RUN, from_shell=True)
-
-
-def _shipped(name: str) -> dict[str, Any]:
-    """Empty if conf/ has no such file, or if it is one that Hydra must judge."""
-    with suppress(ValueError):
-        return dict(with_types(read_yaml(CONF / f"{name}.yaml")))
-    return {}
-
-
-def is_file_choice(choice: str) -> bool:
-    return choice.endswith((".yaml", ".yml", ".config")) or "/" in choice
-
-
-def plain(config: "DictConfig") -> dict[str, Any]:
-    """The config as a dict, without Hydra's own node and with interpolations left for later."""
-    from omegaconf import OmegaConf
-
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    content = OmegaConf.to_container(own, resolve=False)
-    assert isinstance(content, dict)
-    return {str(key): value for key, value in content.items()}
-
-
-def interpolated(values: dict[str, Any]) -> dict[str, Any]:
-    """Resolve `${key}` and `${oc.env:NAME}` in dotted-key values."""
-    pending = [key for key, value in values.items() if "${" in str(value)]
-    if not pending:
+    @cached_property
+    def accepted(self) -> dict[str, Any]:
+        """The values for the workload. Of a group such as `arch`, its choice and what departs from that."""
+        values = {key: value for key, value in self.values.items() if accepts(self.workload, key)}
+        for group in self.workload.groups:
+            if choice := self.composition.choices.get(group):
+                own = {} if choice == "auto" else self.layers.composer.group(group, choice)
+                values = {key: value for key, value in values.items() if (key, value) not in own.items()}
+                values[group] = escaped(choice)
         return values
-    from omegaconf import OmegaConf
-
-    with hydra_errors():
-        config = OmegaConf.create(nested(values))
-        resolved = {key: OmegaConf.select(config, key, default=values[key]) for key in pending}
-        lists = {
-            key: OmegaConf.to_object(value) for key, value in resolved.items() if OmegaConf.is_config(value)
-        }
-    return values | resolved | lists
 
 
-@contextmanager
-def hydra_errors() -> Iterator[None]:
-    from hydra.core.utils import setup_globals
-    from hydra.errors import HydraException
-    from omegaconf.errors import OmegaConfBaseException
+@dataclass(frozen=True)
+class Configured:
+    workload: Workload
+    values: dict[str, Any]  # resolved
+    context: Context
 
-    setup_globals()  # resolvers such as ${now:}
-    try:
-        yield
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        text = "\n".join(str(part) for part in (error, error.__cause__) if part and str(part))
-        raise InputError(text.split("Config search path")[0].split("    full_key")[0].strip()) from None
+
+class Layers:
+    def __init__(self, composer: Composer) -> None:
+        self.composer = composer
+        self.interpolator = Interpolator()
+        self.setups: dict[str, Setup] = {}
+        self.appended: set[str] = set()  # the keys that were written with a +
+        self._is_group: dict[str, bool] = {}
+        shipped = with_types(read_yaml(CONF / "config.yaml"))
+        self.base = flattened({key: shipped[key] for key in shipped if key not in ("defaults", "hydra")})
+
+    def is_group(self, key: str) -> bool:
+        if key not in self._is_group:
+            name = key.partition("@")[0]
+            may_be = "." not in name and name not in self.base
+            self._is_group[key] = name in self.composer.files.groups or (
+                may_be and bool(self.composer.options(name))
+            )
+        return self._is_group[key]
+
+    def choices(self, point: Point) -> dict[str, Any]:
+        chosen = {key: value for key, value in point.items() if self.is_group(key)}
+        if referring := [key for key, value in chosen.items() if "${" in str(value)]:
+            context = self.context(
+                self.setup({k: v for k, v in chosen.items() if k not in referring}), point, 0
+            )
+            chosen = self.interpolator.resolve(chosen, context)
+        for key, value in chosen.items():
+            if isinstance(value, Removal):
+                if value.expected is not None:
+                    others = self.setup({k: v for k, v in point.items() if k != key})
+                    value.check(key, others.composition.choices)
+                chosen[key] = None
+            elif key == "experiment" and isinstance(value, str | int | float):
+                chosen[key] = experiment_choice(str(value), self.composer)
+        own = self.composer.files.groups
+        return {"+" * (key in self.appended and key not in own) + key: one for key, one in chosen.items()}
+
+    def setup(self, point: Point) -> Setup:
+        chosen = {key: value for key, value in point.items() if self.is_group(key)}
+        name = repr(point if "${" in repr(chosen) else chosen)
+        if name not in self.setups:
+            choices = self.choices(point)
+            composition = self.composer.compose(choices)
+            values = {}
+            for key, value in composition.values.items():
+                file = composition.origins.get(key)
+                if key not in STUDY_KEYS and not (file and file.path == CONF / "config.yaml"):
+                    values[key] = anchored(key, value, file)
+            hydra = HydraSettings(composition, lambda: self.composer.compose(choices, by_hydra=True))
+            self.setups[name] = Setup(composition, hydra, values, self)
+        return self.setups[name]
+
+    def configure(self, point: Point, number: int) -> Configured:
+        setup = self.setup(point)
+        own = {key: value for key, value in point.items() if not self.is_group(key)}
+        given = {key: value for key, value in own.items() if accepts(setup.workload, key)}
+        context = self.context(setup, own, number)
+        values = setup.defaults | _without_removed(setup.accepted | given, own)
+        for key in (key for key, value in values.items() if value == "???"):
+            raise InputError(f"{key} has no default. Set it, as in {key}=VALUE.")
+        return Configured(setup.workload, self.interpolator.resolve(values, context), context)
+
+    def context(self, setup: Setup, point: Point, number: int) -> Context:
+        def known(names: set[str]) -> Mapping[str, Any]:
+            composition, sections = setup.composition, {name.partition(".")[0] for name in names}
+            values = {group: composition.choices.get(group) for group in self.composer.files.groups}
+            if studies := [file for file in composition.origins.values() if file.group == "experiment"]:
+                values["here"] = escaped(str(studies[-1].path.parent))
+            if "workload" in sections:
+                defaults = leaf_defaults(setup.workload.options, "workload")
+                values |= {key: normalised(value) for key, value in defaults.items()}
+            if "hydra" in sections:
+                lines = [f"{key}={as_typed(value)}" for key, value in point.items()]
+                values |= setup.hydra.for_references(lines, number)
+            own = {key: value for key, value in point.items() if not self.is_group(key)}
+            defaults = self.base | setup.defaults if sections & {"", *self.base} else {}
+            return values | defaults | _without_removed(setup.values | own, own)
+
+        return known
+
+
+def _without_removed(values: dict[str, Any], point: Point) -> dict[str, Any]:
+    for name in (key for key, value in point.items() if isinstance(value, Removal)):
+        values = {key: value for key, value in values.items() if not is_within(key, name)}
+    return values

@@ -13,13 +13,13 @@ from runner.results.status import read_commands
 from runner.sweep.events import Listener
 from runner.sweep.leases import without_locks
 from runner.sweep.local import run_locally
-from runner.sweep.plan import Plan, launcher_of
+from runner.sweep.plan import Plan
 from runner.sweep.spec import JobSpec, Run
 
 
 def open_run(plan: Plan) -> Run:
     """The last checks, and then the folder. Nothing is created for input that is refused."""
-    options, on_cluster = plan.options, launcher_of(plan.composed) == "SlurmLauncher"
+    options, on_cluster = plan.options, plan.hydra.plugin("launcher") == "SlurmLauncher"
     if on_cluster:
         from runner.sweep.slurm import check_slurm
 
@@ -30,6 +30,11 @@ def open_run(plan: Plan) -> Run:
         )
     elif options.jobs_per_task > 1:
         raise InputError("jobs_per_task packs jobs into Slurm tasks. Add cluster=slurm_gpu or slurm_cpu.")
+    hooks = plan.hydra_config if plan.hydra.has_hooks else None
+    if hooks is not None:
+        from runner.sweep.hooks import checked_context
+
+        checked_context(hooks)
     if options.csv:
         classic_csv.check(options.csv)
     try:
@@ -41,7 +46,7 @@ def open_run(plan: Plan) -> Run:
         raise InputError(
             f"Cannot write to output={options.output or 'outputs/'}: {error.strerror}. Name another folder."
         ) from None
-    return Run(folder, options.csv, options.jobs, Path.cwd(), plugin_files(), on_cluster)
+    return Run(folder, options.csv, options.jobs, Path.cwd(), plugin_files(), on_cluster, hooks)
 
 
 def execute(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> None:
@@ -53,7 +58,7 @@ def execute(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> N
         from runner.sweep.slurm import run_on_slurm
 
         run_on_slurm(run, specs, plan, listener)
-    elif launcher_of(plan.composed) == "BasicLauncher":
+    elif plan.hydra.plugin("launcher") == "BasicLauncher":
         run_locally(run, specs, listener, plan.options.fail_fast)
     else:
         from runner.sweep.launchers import run_with_launcher

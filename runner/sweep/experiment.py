@@ -1,83 +1,76 @@
-"""Experiment files: overrides, plus grids that are joined."""
+"""Finding experiment files, and the inputs that they name."""
 
-import json
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from runner.config.yaml_files import read_yaml
+from runner.config.composer import Composer
+from runner.config.config_files import ConfigFile, is_file_choice
+from runner.config.options import leaf_annotations
 from runner.errors import InputError, suggestion
 from runner.paths import EXPERIMENTS
-from runner.sweep.overrides import Axis, Grid, flattened
+from runner.plugins.discovery import all_workloads
+from runner.sweep.overrides import override
+from runner.units import InputPath
 
 
-@dataclass
+@dataclass(frozen=True)
 class Experiment:
-    title: str | None = None
-    folder: Path | None = None
-    values: dict[str, Any] = field(default_factory=dict)
-    for_hydra: list[str] = field(default_factory=list)
-    grids: list[Grid] = field(default_factory=lambda: [Grid()])
-
-
-def shipped_experiments() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(EXPERIMENTS.glob("*.yaml"))}
+    title: str | None
+    values: dict[str, Any]  # with the choice of each group
 
 
 def load_experiment(name: str) -> Experiment:
-    """A shipped study by its name, or a file by its path."""
-    shipped, path = shipped_experiments(), Path(name).expanduser()
-    places = [
-        shipped.get(name),
-        path,
-        Path(f"{path}.yaml"),
-        Path(f"{path}.yml"),
-        EXPERIMENTS / f"{name}.yaml",
-    ]
-    file = next((place for place in places if place and place.is_file()), None)
-    if file is None:
-        raise InputError(
-            f"experiment={name} is neither a file nor a shipped study. {suggestion(name, shipped)}"
-        )
-    content = read_yaml(file)
-    title, grids = content.pop("title", None), content.pop("grids", [{}])
-    content.pop("description", None)
-    grids = [grids] if isinstance(grids, Mapping) else grids
-    if not (isinstance(grids, list) and grids and all(isinstance(grid, Mapping) for grid in grids)):
-        raise InputError(f"{file}: grids must be a list such as `- {{workload: vmm, threads: [1, 4]}}`.")
-    values = flattened(content)
-    hydra_keys = [key for key in values if key.startswith(("hydra.", "hydra/"))]
-    for_hydra = [_hydra_line(key, values.pop(key)) for key in hydra_keys]
-    parsed = [_grid(grid, f"{file}, grid {number}") for number, grid in enumerate(grids, 1)]
-    return Experiment(title and str(title), file.absolute().parent, values, for_hydra, parsed)
+    composer = Composer(dict.fromkeys(["workload", "arch"], ()))
+    composition = composer.compose({"experiment": experiment_choice(name, composer)})
+    return Experiment(composition.values.get("title"), composition.values | composition.choices)
 
 
-def _hydra_line(key: str, value: object) -> str:
-    text = value if isinstance(value, str) and re.fullmatch(r"[\w.:/-]+", value) else json.dumps(value)
-    return f"{key}={text}" if key.startswith("hydra/") else f"++{key}={text}"
+def experiment_choice(name: str, composer: Composer) -> str:
+    """A shipped study, else a file, whose suffix may be left out, else one in a config folder."""
+    if "/" not in name and (EXPERIMENTS / f"{name}.yaml").is_file():
+        return name
+    path = Path(name).expanduser()
+    for place in (path, Path(f"{path}.yaml"), Path(f"{path}.yml")):
+        if place.is_file():
+            return str(place.absolute())
+    if composer.files.find(f"experiment/{name}") or name in composer.options("experiment"):
+        return name
+    hint = suggestion(name, composer.options("experiment"))
+    raise InputError(f"experiment={name} is neither a file nor a shipped study. {hint}")
 
 
-def _grid(content: Mapping[str, Any], place: str) -> Grid:
-    zips = content.get("zip", [])
-    plain = flattened({key: value for key, value in content.items() if key != "zip"})
-    axes = [
-        _zipped({key: value if isinstance(value, list) else [value]}, place) for key, value in plain.items()
-    ]
-    axes += [_zipped(columns, place) for columns in (zips if isinstance(zips, list) else [zips])]
-    keys = [key for axis in axes for key in axis[0]]
-    if repeated := [key for key in keys if keys.count(key) > 1]:
-        raise InputError(f"{place}: {repeated[0]} is set twice.")
-    return Grid(axes)
+def anchored(key: str, value: Any, file: ConfigFile | None) -> Any:
+    """An experiment's relative input paths are taken from its own folder, where they exist there."""
+    if not (file and file.group == "experiment"):
+        return value
+    if isinstance(value, list):
+        return [anchored(key, item, file) for item in value]
+    is_beside = isinstance(value, str) and _exists(str(file.path.parent / value)) and _takes_path(key, value)
+    return str(file.path.parent / value) if is_beside else value
 
 
-def _zipped(content: object, place: str) -> Axis:
-    columns = flattened(content) if isinstance(content, Mapping) else {}
-    if not columns or not all(isinstance(column, list) for column in columns.values()):
-        raise InputError(f"{place}: zip takes lists, as in `zip: {{threads: [1, 4], iters: [100, 25]}}`.")
-    lengths = {len(column) for column in columns.values()}
-    if len(lengths) > 1 or 0 in lengths:
-        found = ", ".join(f"{key} has {len(column)}" for key, column in columns.items())
-        raise InputError(f"{place}: an axis needs values, and zipped ones the same number, but {found}.")
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+def with_path_quoted(line: str) -> str:
+    """A comma in the name of an existing file makes no sweep, unless each part is a file too."""
+    key, _, text = line.partition("=")
+    names = [text, f"{text}.yaml"] if key.lstrip("+") == "experiment" else [text]
+    is_one = "," in text and any(map(_exists, names)) and not all(map(_exists, text.split(",")))
+    return override(key, text) if is_one and _takes_path(key.lstrip("+"), text) else line
+
+
+def _exists(name: str) -> bool:
+    return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111 - they never raise
+
+
+def _takes_path(key: str, value: str) -> bool:
+    """Whether the key names an input file, or chooses a YAML file."""
+    workloads = all_workloads()
+    if key in {"preset", "workload", "cluster"}.union(*(workload.groups for workload in workloads)):
+        return is_file_choice(value)
+    annotations = (dict(leaf_annotations(workload.options, "workload")).get(key) for workload in workloads)
+    return key == "experiment" or any(map(_mentions_input, annotations))
+
+
+def _mentions_input(annotation: Any) -> bool:
+    return annotation is InputPath or any(map(_mentions_input, get_args(annotation)))

@@ -11,17 +11,19 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from hydra.types import HydraContext
 from omegaconf import DictConfig
 
+from runner.config.hydra_private import new_context
+from runner.config.interpolation import escaped
 from runner.plugins.code import describe_code
 from runner.plugins.discovery import load_plugins
 from runner.plugins.registry import WORKLOADS
 from runner.results.status import Status
 from runner.sweep import processes
 from runner.sweep.events import Listener
+from runner.sweep.hydra_settings import with_values
 from runner.sweep.local import run_locally
 from runner.sweep.plan import Plan
 from runner.sweep.spec import JobSpec, Run
@@ -62,7 +64,8 @@ class _Task:
             processes.die_with(self.sweep_pid, signal.SIGKILL)
         if (self.folder / "stop").exists():
             return
-        spec = pickle.loads((self.folder / f"{config.job_index}.job").read_bytes())
+        index = HydraConfig.get().overrides.task[0].removeprefix("job=")
+        spec = pickle.loads((self.folder / f"{index}.job").read_bytes())
         try:
             status = run_one(self.run, spec)
         except Exception as fault:
@@ -71,7 +74,7 @@ class _Task:
             return
         if self.fail_fast and status.state == "failed":
             (self.folder / "stop").touch()
-        scratch = self.folder / f"{config.job_index}.tmp"
+        scratch = self.folder / f"{index}.tmp"
         scratch.write_text(status.to_json())
         scratch.rename(scratch.with_suffix(".status"))
 
@@ -108,17 +111,17 @@ def _scratch_folder(stack: ExitStack, parent: Path | None) -> Path:
 
 
 def _launch(run: Run, count: int, plan: Plan, folder: Path, own_folder: Path) -> None:
-    os.environ["RUNNER_LAUNCH_FOLDER"] = str(own_folder)  # spares the path Hydra's quoting rules
     # This process ends with no exit handlers, so joblib's tracker removes its semaphores, and would say so.
     filters = [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker:UserWarning"]
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
-    own = ["hydra.sweep.dir=${oc.env:RUNNER_LAUNCH_FOLDER}", "hydra.hydra_logging.root.level=WARNING"]
-    config = plan.composer.root([*plan.hydra_config.hydra.overrides.hydra, *own])
+    # The job's own process sees to the folder and the logging that the user asked for.
+    own = {"sweep.dir": escaped(str(own_folder)), "job.chdir": False, "output_subdir": None}
+    own |= {"hydra_logging.root.level": "WARNING", "job_logging.root": None}
+    config = with_values(plan.hydra_config, {f"hydra.{key}": value for key, value in own.items()})
     task = _Task(run, folder, os.getpid(), plan.options.fail_fast)
-    context = HydraContext(plan.composer.loader, Callbacks(config))
-    launcher = Plugins.instance().instantiate_launcher(context, task, config)
+    launcher = Plugins.instance().instantiate_launcher(new_context(), task, config)
     try:
-        for result in launcher.launch([[f"+job_index={index}"] for index in range(count)], 0):
+        for result in launcher.launch([[f"job={index}"] for index in range(count)], 0):
             _ = result.return_value  # raises what the task raised
     finally:
         # One of joblib's that got no task would idle for minutes, holding the command's output open.

@@ -19,9 +19,13 @@ def resolve_device(value: object, cluster_has_gpu: bool | None) -> tuple[int | s
     return "host", f"{cause}, so this runs on the host (device=host). These are not GPU figures."
 
 
+def needs_gpu(workload: Workload, options: Any, device: int | str | None) -> bool:
+    return workload.needs_gpu(options) if device is None else device != "host"
+
+
 def eligible_gpus(workload: Workload, options: Any, device: int | str | None) -> tuple[GpuInfo, ...]:
     """The GPUs of this machine of which the job must hold one. Empty if it needs none."""
-    if device == "host" or (device is None and not workload.needs_gpu(options)):
+    if not needs_gpu(workload, options, device):
         return ()
     try:
         return candidates(device or 0)

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from runner.paths import PACKAGE
+
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
@@ -40,6 +42,13 @@ def fork(child: Callable[[], None], on_parent_death: int) -> int:
             os._exit(status)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def python_command(code: str, same_path: bool = True) -> list[str]:
+    """For a new interpreter with this same runner. Without `same_path`, its own PYTHONPATH counts."""
+    path = f"sys.path[:] = {[str(entry) for entry in sys.path]!r}" if same_path else "del sys.path[0]"
+    start = f"import sys; sys.path.insert(0, {str(PACKAGE.parent)!r}); import runner; {path}"
+    return [sys.executable, "-c", f"{start}; {code}"]
 
 
 def die_with(parent: int, number: int) -> None:

@@ -1,25 +1,31 @@
 """Turning one point of a sweep into a validated job."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from runner.config import options as typed
+from runner.config.config_files import is_file_choice
+from runner.config.interpolation import Context, mentioned
+from runner.config.keys import flattened, nested, section
+from runner.device.inventory import GpuInfo, driver_installed
 from runner.errors import InputError
 from runner.plugins.code import describe_code, digest_of
-from runner.plugins.discovery import all_workloads, find_workload
 from runner.plugins.registry import ConfigGroup, Settings, Workload
 from runner.results.recorder import JobColumns
 from runner.results.schema import JOB_COLUMNS
 from runner.sweep import placement, shared_keys
-from runner.sweep.composer import Composer, interpolated, is_file_choice
+from runner.sweep.composer import Layers
+from runner.sweep.grids import Point
 from runner.sweep.identity import as_cell, content_digest, normalised
 from runner.sweep.inputs import Input
-from runner.sweep.overrides import nested
 from runner.sweep.spec import JobSpec
+from runner.sweep.variables import read_variables
 from runner.units import InputPath, Size, WritablePath
+
+_UNCHECKED = "There is no GPU here, so what depends on the card is checked only when the jobs run."
 
 
 @dataclass
@@ -30,7 +36,8 @@ class Resolved:
     identity: dict[str, Any]
     repeats: int
     ignored: frozenset[str]
-    values: Mapping[str, Any]  # as configured
+    point: Point
+    context: Context  # what a reference may name
 
 
 @dataclass
@@ -43,8 +50,8 @@ class _Description:
     types: dict[str, type] = field(default_factory=dict)
     identity: dict[str, Any] = field(default_factory=dict)
     case: dict[str, Any] = field(default_factory=dict)
-    input_keys: set[str] = field(default_factory=set)
-    size_keys: list[str] = field(default_factory=list)
+    inputs: dict[str, list[InputPath]] = field(default_factory=dict)
+    size_keys: dict[str, None] = field(default_factory=dict)
     group_digests: dict[str, str] = field(default_factory=dict)
 
     def add(self, key: str, value: Any, kind: type, at_default: bool = False) -> None:
@@ -52,51 +59,56 @@ class _Description:
             return
         self.config[key], self.types[key] = normalised(value), kind
         if isinstance(value, Size):
-            self.size_keys.append(key)
+            self.size_keys[key] = None
         if paths := _input_paths(value):
-            self.input_keys.add(key)
+            self.inputs[key] = paths
             self.identity[key] = [content_digest(path) for path in paths]
             self.case[key] = ",".join(f"{path.name}@{content_digest(path)[:8]}" for path in paths)
         elif not at_default:
+            self.inputs.pop(key, None)
             self.identity[key], self.case[key] = self.config[key], as_cell(self.config[key])
 
-    def add_options(self, instance: Any, prefix: str, defaults: Mapping[str, Any]) -> None:
-        annotations = dict(typed.leaf_annotations(type(instance), prefix))
-        for key, value in typed.leaves(instance, prefix).items():
+    def add_options(
+        self, schema: type, prefix: str, values: Mapping[str, Any], defaults: Mapping[str, Any]
+    ) -> None:
+        kinds = _column_types(schema, prefix)
+        for key, value in values.items():
             at_default = key in defaults and normalised(defaults[key]) == normalised(value)
-            self.add(key, value, typed.column_type(annotations.get(key, type(value))), at_default)
+            self.add(key, value, kinds.get(key) or typed.column_type(type(value)), at_default)
+
+    def include(self, other: "_Description") -> None:
+        for name in ("config", "types", "identity", "case", "inputs", "size_keys"):
+            getattr(self, name).update(getattr(other, name))
+
+
+@dataclass(frozen=True)
+class _Preset:
+    """One choice of a group such as `arch`, built once for all the jobs that vary it."""
+
+    raw: dict[str, Any]  # empty unless its values refer to each other
+    tree: dict[str, Any]
+    built: Any
+    leaves: dict[str, Any]
+    description: _Description
+    digest: str
 
 
 class Resolver:
-    def __init__(
-        self, composer: Composer, base: Mapping[str, Any], cluster_has_gpu: bool | None, here: Path | None
-    ) -> None:
-        self._composer = composer
-        self._base = base
+    def __init__(self, layers: Layers, cluster_has_gpu: bool | None, is_dry: bool) -> None:
+        self._layers = layers
         self._cluster_has_gpu = cluster_has_gpu
-        self._here = here
-        self._named_files: dict[str, dict[str, Any]] = {}
-        self._preset_values: dict[tuple[str, str], dict[str, Any]] = {}
+        self._may_lack_gpu = is_dry and cluster_has_gpu is None and not driver_installed()
         self._input = cache(Input.of)
         self._code = cache(describe_code)
-        self._preset_digests: dict[tuple[str, str], str] = {}
+        self._preset: Callable[..., _Preset] = cache(self._load_preset)
+        self._defaults: Callable[..., dict[str, Any]] = cache(typed.leaf_defaults)
         self.notices: dict[str, None] = {}
         content_digest.cache_clear()  # an `Input` must be stamped before it is read
 
-    def workload_of(self, point: Mapping[str, Any]) -> tuple[Workload, dict[str, Any]]:
-        """The workload that a point chooses, and the options that its file in conf/workload/ sets."""
-        choice = str(point.get("workload", self._base["workload"]))
-        if choice not in self._named_files:
-            has_file = self._composer.has("workload", choice)
-            self._named_files[choice] = self._composer.group("workload", choice) if has_file else {}
-        values = dict(self._named_files[choice])
-        workload = find_workload(str(values.pop("_name_", choice)))
-        return workload, {f"workload.{key}": value for key, value in values.items()}
-
-    def resolve(self, point: Mapping[str, Any]) -> Resolved:
-        workload, from_file = self.workload_of(point)
-        values = self._layered(workload, from_file, point)
-        option_values = _section(values, "workload")
+    def resolve(self, point: Point, number: int) -> Resolved:
+        configured = self._layers.configure(point, number)
+        workload, values = configured.workload, configured.values
+        option_values = nested(section(values, "workload"))
         options = typed.build(workload.options, option_values, "workload")
         ignored = frozenset(workload.ignores(options))
         ignored |= shared_keys.idle_goals(values)
@@ -107,20 +119,21 @@ class Resolver:
         kind = None if device is None else "host" if device == "host" else "cuda"
         settings = Settings(device=kind, **shared | shared_keys.sampling(shared, values))
 
-        named = {key: value for key, value in typed.leaves(options, "workload").items() if key not in ignored}
-        inputs = [self._input(path, False) for value in named.values() for path in _input_paths(value)]
-        description = _describe(workload, options, kind, shared, pin, ignored)
-        group_values = {
-            key: self._group(key, group, options, values, description)
-            for key, group in workload.groups.items()
-        }
-        groups = {
-            key: typed.build(workload.groups[key].schema, group_values[key], key) for key in group_values
-        }
-        for key, built in groups.items():
-            values_in_group = typed.leaves(built, key).values()
-            inputs += [self._input(path, False) for value in values_in_group for path in _input_paths(value)]
+        named = typed.leaves(options, "workload")
+        self._stamp(value for key, value in named.items() if key not in ignored)
+        description = _describe(workload, kind, shared, pin, ignored)
+        description.add_options(
+            workload.options, "workload", named, self._defaults(workload.options, "workload")
+        )
+        group_values, groups = {}, {}
+        for key, group in workload.groups.items():
+            group_values[key], groups[key] = self._group(key, group, options, values, description)
+        variables = read_variables(values, self._cluster_has_gpu is None)
+        for name, text in variables.items():
+            description.add(f"env.{name}", text, str)
         self._check(workload, options, replace(settings, groups=groups), device, pin)
+        files = {key: paths for key, paths in description.inputs.items() if key not in workload.groups}
+        inputs = self._stamp(files.values())
         writable: list[Input] = []
         if workload.inputs and (paths := list(workload.inputs(options))):
             for path in paths:
@@ -141,30 +154,26 @@ class Resolver:
             pin=pin,
             timeout=shared_keys.timeout(values),
             config=description.config | ({} if device is None else {"device": device}),
-            input_keys=frozenset(description.input_keys),
+            input_keys=frozenset(description.inputs),
             size_keys=tuple(description.size_keys),
             columns=_columns(workload, description),
             inputs=tuple(inputs),
             writable_inputs=tuple(writable),
-            code=self._code(workload.name),
+            code=self._code(workload.name, tuple(variables)),
+            variables=variables,
+            number=number,
             group_digests=description.group_digests,
         )
-        return Resolved(spec, description.identity, shared_keys.repeats(values), ignored, values)
+        return Resolved(
+            spec, description.identity, shared_keys.repeats(values), ignored, point, configured.context
+        )
 
-    def _layered(
-        self, workload: Workload, from_file: dict[str, Any], point: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        preset = point.get("preset", self._base.get("preset"))
-        from_preset = self._composer.group("preset", str(preset)) if preset else {}
-        for key in from_preset:
-            if key in ("workload", "preset") or not any(accepts(other, key) for other in all_workloads()):
-                raise InputError(f"preset={preset} sets {key}. A preset holds only the keys of a workload.")
-        given = {key: value for key, value in {**from_preset, **point}.items() if accepts(workload, key)}
-        here = {"here": str(self._here)} if self._here else {}
-        return interpolated({**here, **self._base, **workload.defaults, **from_file, **given})
+    def _stamp(self, values: Iterable[Any]) -> list[Input]:
+        return [self._input(path, False) for value in values for path in _input_paths(value)]
 
     def _device(self, workload: Workload, options: Any, values: Mapping[str, Any]) -> int | str:
-        device, notice = placement.resolve_device(values["device"], self._cluster_has_gpu)
+        has_gpu = True if self._may_lack_gpu and workload.needs_gpu(options) else self._cluster_has_gpu
+        device, notice = placement.resolve_device(values["device"], has_gpu)
         if device == "host" and workload.needs_gpu(options):
             cause = notice.split(",")[0] if notice else "device=host was asked for"
             raise InputError(
@@ -176,35 +185,40 @@ class Resolver:
 
     def _group(
         self, key: str, group: ConfigGroup, options: Any, values: Mapping[str, Any], description: _Description
-    ) -> dict[str, Any]:
+    ) -> tuple[dict[str, Any], Any]:
+        """Its values in sections, and its dataclass."""
         choice = str(values.get(key, group.default))
         if choice == "auto" and group.choose:
             choice = group.choose(options)
             self.notices[f"{key}=auto chose {choice}."] = None
-        preset = {f"{key}.{name}": value for name, value in self._composer.group(key, choice).items()}
-        if (key, choice) not in self._preset_values:
-            self._preset_values[key, choice] = typed.leaves(
-                typed.build(group.schema, _section(preset, key), key), key
-            )
-            self._preset_digests[key, choice] = digest_of(
-                {
-                    name: value
-                    for name, value in self._preset_values[key, choice].items()
-                    if not _input_paths(value)
-                }
-            )
-        description.group_digests[key] = self._preset_digests[key, choice]
-        group_values = _section(interpolated(preset) | dict(values), key)
-        description.add(
-            key, InputPath(choice).expanduser().absolute() if is_file_choice(choice) else choice, str
+        preset = self._preset(key, group.schema, choice, description.ignored)
+        own = {name: value for name, value in values.items() if name.startswith(f"{key}.")}
+        changes = nested(
+            section(self._layers.interpolator.resolve(preset.raw | own) if preset.raw else own, key)
         )
-        built = typed.build(group.schema, group_values, key)
-        description.add_options(built, key, self._preset_values[key, choice])
-        corrected = dict(group.correct(built)) if group.correct else {}
-        description.config |= {
-            f"{key}.{name}": value for name, value in corrected.items()
-        }  # not its identity
-        return group_values | corrected
+        tree = typed.merged(preset.tree, changes)
+        built = typed.rebuild(preset.built, tree, changes.keys(), key)
+        changed = typed.leaves(built, key, unlike=preset.built)
+        self._stamp(changed.values())
+        description.include(preset.description)
+        description.add_options(group.schema, key, changed, preset.leaves)
+        description.group_digests[key] = preset.digest
+        if corrected := group.correct and dict(group.correct(built)):
+            description.config |= flattened(corrected, f"{key}.")  # but not its identity
+            return tree | corrected, replace(built, **corrected)
+        return tree, built
+
+    def _load_preset(self, key: str, schema: type, choice: str, ignored: frozenset[str]) -> _Preset:
+        raw = self._layers.composer.group(key, choice)
+        tree = nested(section(self._layers.interpolator.resolve(raw), key))
+        built: Any = typed.build(schema, tree, key)
+        leaves, description = typed.leaves(built, key), _Description(ignored)
+        self._stamp(leaves.values())
+        is_file = is_file_choice(choice) and Path(choice).expanduser().is_file()
+        description.add(key, InputPath(choice).expanduser().absolute() if is_file else choice, str)
+        description.add_options(schema, key, leaves, leaves)
+        digest = digest_of({name: value for name, value in leaves.items() if not _input_paths(value)})
+        return _Preset(raw if mentioned(raw.values()) else {}, tree, built, leaves, description, digest)
 
     def _check(
         self,
@@ -214,35 +228,20 @@ class Resolver:
         device: int | str | None,
         pin: bool | tuple[int, ...],
     ) -> None:
+        gpus: Sequence[GpuInfo] = ()
         if self._cluster_has_gpu is None:
             shared_keys.pinned_cpus(pin, settings.threads or 1)
-            for gpu in placement.eligible_gpus(workload, options, device) or (None,):
-                placement.run_check(workload, options, settings, gpu)
-        else:
-            placement.run_check(workload, options, settings, None)
+            if self._may_lack_gpu and placement.needs_gpu(workload, options, device):
+                self.notices[_UNCHECKED] = None
+            else:
+                gpus = placement.eligible_gpus(workload, options, device)
+        for gpu in gpus or (None,):
+            placement.run_check(workload, options, settings, gpu)
 
 
-def accepts(workload: Workload, key: str) -> bool:
-    """Whether setting `key` means anything to the workload."""
-    return key in keys_of(workload) or key.rpartition(".")[0] + ".*" in keys_of(workload)
-
-
-def keys_of(workload: Workload) -> frozenset[str]:
-    if workload.name not in _keys:
-        schemas = {"workload": workload.options} | {
-            key: group.schema for key, group in workload.groups.items()
-        }
-        leaves = [
-            key for prefix, schema in schemas.items() for key, _ in typed.leaf_annotations(schema, prefix)
-        ]
-        leaves += typed.open_sections(workload.options, "workload")
-        _keys[workload.name] = frozenset(
-            [*shared_keys.keys_used(workload), *schemas, *leaves, "preset", "repeats", "timeout"]
-        )
-    return _keys[workload.name]
-
-
-_keys: dict[str, frozenset[str]] = {}
+@cache
+def _column_types(schema: type, prefix: str) -> dict[str, type]:
+    return {key: typed.column_type(annotation) for key, annotation in typed.leaf_annotations(schema, prefix)}
 
 
 def _input_paths(value: Any) -> list[InputPath]:
@@ -250,14 +249,8 @@ def _input_paths(value: Any) -> list[InputPath]:
     return [item for item in items if isinstance(item, InputPath)]
 
 
-def _section(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    start = f"{prefix}."
-    return nested({key.removeprefix(start): value for key, value in values.items() if key.startswith(start)})
-
-
 def _describe(
     workload: Workload,
-    options: Any,
     device: str | None,
     shared: Mapping[str, Any],
     pin: bool | tuple[int, ...],
@@ -271,7 +264,6 @@ def _describe(
         description.add(key, value, int if isinstance(value, int) or key == "iters" else str)
     if pin:
         description.add("pin", "true" if pin is True else pin, str)
-    description.add_options(options, "workload", typed.leaf_defaults(workload.options, "workload"))
     return description
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from runner.config.options import convert
+from runner.config.options import convert, leaf_annotations, open_sections
 from runner.errors import InputError
 from runner.plugins.registry import Workload
 from runner.stopping import Goal
@@ -20,7 +20,18 @@ AUTO_ROUND = 100  # the iterations that a workload sees with iters=auto
 _ITERS_GOAL = ("iters_precision", "iters_seconds")
 _MAX_CPU = 1023  # what a cpu_set_t holds
 
-RUN_KEYS = ("output", "csv", "jobs", "fail_fast", "dry_run", "wait", "redo_stale", "jobs_per_task")
+RUN_KEYS = (
+    "output",
+    "csv",
+    "jobs",
+    "fail_fast",
+    "dry_run",
+    "wait",
+    "redo_stale",
+    "jobs_per_task",
+    "objective",
+)
+SINGLE_KEYS = (*RUN_KEYS, "cluster")
 
 
 @dataclass(frozen=True)
@@ -33,9 +44,12 @@ class RunOptions:
     wait: bool
     redo_stale: bool = False
     jobs_per_task: int = 1
+    objective: str | None = None
 
 
 def run_options(values: Mapping[str, Any]) -> RunOptions:
+    if str(values["objective"]).startswith("[") or "," in str(values["objective"]):
+        raise InputError(f"objective={values['objective']}: name one metric. Several are not supported.")
     for key in ("output", "csv"):
         if values[key] is not None and not str(values[key]).strip():
             raise InputError(f"{key}= is empty. Name a path, or leave the key out.")
@@ -48,7 +62,32 @@ def run_options(values: Mapping[str, Any]) -> RunOptions:
         wait=convert(values["wait"], bool, "wait"),
         redo_stale=convert(values.get("redo_stale", False), bool, "redo_stale"),
         jobs_per_task=_integer({"jobs_per_task": 1, **values}, "jobs_per_task", 1, MAX_SAMPLES),
+        objective=convert(values["objective"], str | None, "objective"),
     )
+
+
+def accepts(workload: Workload, key: str) -> bool:
+    """Whether setting `key` means anything to the workload."""
+    return key in keys_of(workload) or key.rpartition(".")[0] + ".*" in keys_of(workload)
+
+
+def keys_of(workload: Workload) -> frozenset[str]:
+    if workload.name not in _keys or _keys[workload.name][0] is not workload:
+        schemas = {"workload": workload.options} | {key: one.schema for key, one in workload.groups.items()}
+        keys = [key for prefix, schema in schemas.items() for key, _ in leaf_annotations(schema, prefix)]
+        keys += [
+            *schemas,
+            *open_sections(workload.options, "workload"),
+            "env.*",
+            "preset",
+            "repeats",
+            "timeout",
+        ]
+        _keys[workload.name] = workload, frozenset([*keys_used(workload), *keys])
+    return _keys[workload.name][1]
+
+
+_keys: dict[str, tuple[Workload, frozenset[str]]] = {}
 
 
 def keys_used(workload: Workload) -> set[str]:

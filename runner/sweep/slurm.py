@@ -14,9 +14,9 @@ import submitit
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from omegaconf import DictConfig, OmegaConf
 
+from runner.config.interpolation import hydra_errors
 from runner.errors import InputError
 from runner.results.status import Status, job_folders
-from runner.sweep.composer import hydra_errors
 from runner.sweep.events import Listener
 from runner.sweep.keeper import stored_status
 from runner.sweep.plan import Plan

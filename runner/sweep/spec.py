@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from runner.plugins.registry import Settings
 from runner.results.recorder import JobColumns
 from runner.results.status import Status
 from runner.sweep.inputs import Input
+from runner.sweep.variables import Variables
+
+if TYPE_CHECKING:
+    from omegaconf import DictConfig
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,8 @@ class JobSpec:
     code: dict[str, str] = field(default_factory=dict)  # as `describe_code` gives it, when planned
     group_digests: dict[str, str] = field(default_factory=dict)  # of files such as the arch's
     redo_stale: bool = False
+    variables: Variables = field(default_factory=dict)  # `env.*`
+    number: int = 0  # of its point in the sweep
 
     def new_status(self, *errors: str) -> Status:
         status = Status(self.id, self.workload, self.label, self.repeat, errors=list(errors))
@@ -66,6 +72,7 @@ class Run:
     working_folder: Path
     plugin_files: tuple[Path, ...]
     on_cluster: bool
+    hooks: "DictConfig | None" = None  # the config for Hydra's callbacks and logging, if the run has any
 
     def job_folder(self, spec: JobSpec) -> Path:
         return self.folder / "jobs" / spec.id

@@ -24,8 +24,9 @@ from runner.results.recorder import Recorder
 from runner.results.status import Status
 from runner.sweep import events, placement, shared_keys
 from runner.sweep.leases import Lease
-from runner.sweep.processes import flush_output
+from runner.sweep.processes import flush_output, python_command
 from runner.sweep.spec import JobSpec, Run
+from runner.sweep.variables import environment_with
 
 _PROGRESS_SECONDS = 0.1
 _CUDA_ERROR_NOT_INITIALIZED = 3
@@ -61,7 +62,7 @@ def work(assignment: Assignment) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(assignment.log_descriptor, 1)
     os.dup2(assignment.log_descriptor, 2)
-    if _cuda_started():
+    if assignment.spec.variables or _cuda_started():
         _restart_interpreter(assignment)
     _run_and_report(assignment)
 
@@ -95,7 +96,8 @@ def _run(assignment: Assignment, status: Status) -> None:
     logging.getLogger("runner").info("job %s: %s, repeat %d", spec.id, spec.label, spec.repeat)
     os.chdir(run.working_folder)
     workload = find_workload(spec.workload)
-    status.code = describe_code(spec.workload) | spec.group_digests  # a cluster's task may start days later
+    # Again, since a cluster's task may start days later.
+    status.code = describe_code(spec.workload, spec.variables) | spec.group_digests
     options = build(workload.options, spec.options, "workload")
     groups = {key: build(group.schema, spec.groups[key], key) for key, group in workload.groups.items()}
     settings = replace(spec.settings, groups=groups, gpu=gpu)
@@ -117,7 +119,13 @@ def _run(assignment: Assignment, status: Status) -> None:
     recorder = Recorder(replace(spec.columns, values={**spec.columns.values, **labels}))  # type: ignore[dict-item]
     folder = run.staging_folder(spec)
     job = Job(settings, status, recorder, folder, device, cpus, _Progress(assignment))
-    run_rounds(partial(workload.run, options), job)
+    rounds = partial(run_rounds, partial(workload.run, options), job)
+    if run.hooks is None:
+        rounds()
+    else:
+        from runner.sweep.hooks import around_job
+
+        around_job(run, spec, status, rounds)
     if device:
         device.synchronize()  # a kernel's fault shows only now
 
@@ -164,6 +172,7 @@ def _cuda_started() -> bool:
 
 
 def _restart_interpreter(assignment: Assignment) -> None:
+    """The linker and Python read their variables as a process starts, so setting them now is too late."""
     handover = os.memfd_create("assignment", 0)
     os.write(handover, pickle.dumps(assignment))
     for descriptor in (
@@ -172,10 +181,10 @@ def _restart_interpreter(assignment: Assignment) -> None:
         assignment.lease.descriptor,
     ):
         os.set_inheritable(descriptor, True)
-    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    os.execve(
-        sys.executable, [sys.executable, "-c", f"import {__name__} as w; w.resume({handover})"], variables
-    )
+    variables = assignment.spec.variables
+    command = python_command(f"import {__name__} as w; w.resume({handover})", "PYTHONPATH" not in variables)
+    os.chdir(assignment.run.working_folder)
+    os.execve(sys.executable, command, environment_with(variables))
 
 
 def resume(handover: int) -> None:
