@@ -95,7 +95,10 @@ def rmm_logs():
 def accelsim_kernels():
     old = foreign_traces.accelsim_kernel(foreign_traces.VECTOR_ADD, blocks=2).encode()
     index = b"MemcpyHtoD,0x1000,64\ncudaMalloc,0x10,4\nkernel-1.traceg\ncudaFree,0x10\n"
-    layouts = [write(foreign_traces.PIPELINE) for write in foreign_traces.LAYOUTS.values()]
+    blocks = {(0, rank, 0): foreign_traces.pipeline_block(rank, tiles=1) for rank in range(2)}
+    layouts = [
+        write(foreign_traces.PIPELINE._replace(blocks=blocks)) for write in foreign_traces.LAYOUTS.values()
+    ]
     return [old, lzma.compress(old[:60]), index, *layouts]
 
 

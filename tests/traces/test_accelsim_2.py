@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from runner import traces as t
 from runner.errors import InputError
+from runner.traces.accel_sim import layouts
 from support.foreign_traces import (
     EXIT,
     FULL,
@@ -209,6 +210,7 @@ IN_WARP = HEADER + b"#BEGIN_TB\nthread block = 0,0,0\nwarp = 0\ninsts = 9\n"
         ("kernel-1.traceg", HEADER, b"a", "line 15: the next line is past the limit of 8,388,608 characters"),
         ("kernel-1.traceg", IN_WARP, b"a", "line 19: the next line is past the limit"),
         ("kernel-1.traceg", HEADER, b"#\n", "blank lines and comments"),
+        ("kernel-1.traceg", IN_WARP, b" " * 99_999 + b"\n", "blank lines and comments"),
         ("kernel-1.traceg", IN_WARP, b" \n", "blank lines and comments"),
         ("kernel-1.traceg", HEADER + b"0 0 0 0 0000 ffffffff 0 NOP 0 0\n", b"\n", "blank lines and comments"),
         ("kernel-1.traceg", b"", b"-a = 1\n", "past the limit of 100 keys"),
@@ -228,6 +230,12 @@ def test_text_that_unpacks_to_gigabytes_is_refused_early(tmp_path, name, start, 
     (write_accelsim(tmp_path) / name).write_bytes(gzip.compress(start) + mebibyte * 4096)
     with pytest.raises(InputError, match=message):
         t.open_trace(tmp_path)
+
+
+def test_a_raw_file_cannot_keep_any_number_of_blocks_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(layouts, "MAX_RUNNING_BLOCKS", 1)
+    with pytest.raises(InputError, match="over 1 blocks run at once"):
+        t.open_trace(write_recorded(tmp_path, PIPELINE, "trace"))
 
 
 def test_a_tracez_is_bounded_too(tmp_path):

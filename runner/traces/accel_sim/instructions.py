@@ -84,7 +84,7 @@ class Parser:
                 elif line and not line.isspace():
                     self._parse(warp, line)
                 else:
-                    lines.count_empty()
+                    lines.count_empty(line)
                     remaining += 1
             if lines.number == before:
                 raise ValueError(f"the file ends early: its last warp lacks {remaining} instructions")
@@ -114,7 +114,7 @@ class Parser:
                 if rest.split(None, 2)[1] in _MARKERS:
                     return
                 form, words = self._parse_form(pc, rest.split())
-                if not addresses or len(words) == len(addresses.split()):
+                if form.mode is None or len(words) == len(addresses.split()):
                     _remember(self._forms, (pc, text), form, len(pc) + len(text))
             if (mask := self._masks.get(mask_word)) is None:
                 mask = number("the mask", mask_word, 16, ALL_LANES)

@@ -13,6 +13,8 @@ from runner.traces.accel_sim.text import Lines, lines_after, number, triple
 from runner.traces.foreign import linear_id
 from runner.traces.model import Dim3, Kernel
 
+MAX_RUNNING_BLOCKS = 20_000  # a GPU holds a few thousand
+
 # Block and warp; with Accel-Sim 2.0, cluster, place in it and rank; with TOOL_TRACE_CORE, SM and warp slot.
 _RAW_FIELDS = (4, 6, 11, 13)
 _PC_AND_MASK = re.compile(r"[0-9a-f]{4,} [0-9a-f]{8}", re.IGNORECASE)
@@ -86,6 +88,8 @@ def raw_blocks(source: Path, header: Header, parser: Parser) -> Iterator[Block]:
         for words in _raw_lines(lines, header):
             if (block := running.get(key := tuple(words[:3]))) is None:
                 add_once(seen, position := triple("the block", ",".join(key), 0), kernel)
+                if len(running) >= MAX_RUNNING_BLOCKS:
+                    raise ValueError(f"over {MAX_RUNNING_BLOCKS:,} blocks run at once")
                 in_cluster = ",".join(words[7:10]) if len(words) > 11 else "0,0,0"
                 block = running[key] = Block.empty(kernel, position, triple("cluster cta", in_cluster, 0))
             index, line = number("the warp", words[3], high=len(block.warps) - 1), words[-1]

@@ -20,23 +20,25 @@ EMPTY_FOR_EACH_OTHER = 10
 class Lines:
     """Whoever takes from `numbered` keeps `number` up to date."""
 
-    def __init__(self, file: IO[str]) -> None:
+    def __init__(self, file: IO[str], spare: int = SPARE_EMPTY_LINES) -> None:
         self.numbered = enumerate(chain.from_iterable(line_batches(file, MAX_LINE)), 1)
         self.number = 0
+        self._spare = spare
         self._empty = 0
 
     def __iter__(self) -> Iterator[str]:
         """Stripped, without blank lines and comments."""
         for self.number, line in self.numbered:  # noqa: B020
-            line = line.strip()
-            if line and (line[0] != "#" or line in ("#BEGIN_TB", "#END_TB")):
-                yield line
+            text = line.strip()
+            if text and (text[0] != "#" or text in ("#BEGIN_TB", "#END_TB")):
+                yield text
             else:
-                self.count_empty()
+                self.count_empty(line)
 
-    def count_empty(self) -> None:
+    def count_empty(self, line: str) -> None:
         self._empty += 1
-        if self._empty > SPARE_EMPTY_LINES + EMPTY_FOR_EACH_OTHER * (self.number - self._empty):
+        self._spare -= len(line) // 100  # a long one counts as many
+        if self._empty > self._spare + EMPTY_FOR_EACH_OTHER * (self.number - self._empty):
             raise ValueError(f"blank lines and comments are over {EMPTY_FOR_EACH_OTHER} times the others")
 
 

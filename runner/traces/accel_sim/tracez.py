@@ -87,7 +87,7 @@ def _read_warp(
     for count in counts:
         frame = data.read(*data.unpack("I"))
         with decompressor.stream_reader(frame) as stream:
-            lines = Lines(io.TextIOWrapper(stream, "ascii", "replace"))
+            lines = Lines(io.TextIOWrapper(stream, "ascii", "replace"), spare=0)
             parser.read_warp(block, warp, lines, count)
             if next(iter(lines), None) or stream.tell() != zstandard.frame_content_size(frame):
                 raise ValueError(f"{_DAMAGED}: a chunk does not hold its {count} lines")
