@@ -50,6 +50,7 @@ int copy_array(const Copier& copier, nb::handle array, std::uintptr_t address, s
 }  // namespace
 
 NB_MODULE(_memory, module) {
+  nb::set_leak_warnings(false);  // The command exits without collecting garbage.
   module.attr("UNLIMITED") = kUnlimited;
   nb::class_<Settings>(module, "Settings")
       .def(nb::init<bool, Bytes, Bytes, Bytes, double, std::array<Bytes, 16>, bool>(), nb::arg("expandable"),

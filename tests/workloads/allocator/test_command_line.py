@@ -70,3 +70,9 @@ def test_registering_it_loads_nothing_heavy():
         "import runner.workloads.allocator, sys; assert not {'cuda', 'cupy', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], env=environment(), check=True)
+
+
+def test_a_refused_pickle_gets_one_line(tmp_path):
+    (tmp_path / "memo.pickle").write_bytes(b"\x80\x02}r\x00\x00\x00\x08.")
+    printed = run_runner("workload=allocator", "workload.trace=memo.pickle", cwd=tmp_path, status=2)
+    assert len(printed.splitlines()) == 1 and "its memo is out of order" in printed
