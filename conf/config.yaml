@@ -22,6 +22,10 @@ env: {}
 iters_precision: 0.5%
 iters_seconds: 1
 repeats: 1
+repeats_precision: 1%
+repeats_seconds: 300
+paired: null
+label: null
 timeout: 21600
 output: null
 csv: null

@@ -31,13 +31,13 @@ What does this cost on my GPU, and what would it cost on another?
   python -m runner workload=graph workload.nodes=100     a workload's own options
   python -m runner experiment=NAME                       a shipped study, or your ./study.yaml
 
-Workloads: prediction, simulation, calibration, vmm, allocator, graph, and yours: RUNNER_PLUGINS=a.py
+Workloads: callable, prediction, simulation, calibration, vmm, allocator, graph; RUNNER_PLUGINS=a.py
 
-  device=auto        0, 1, ..., any (a free GPU), host   repeats=1      fresh processes for each job
+  device=auto        0, 1, ..., any (a free GPU), host   repeats=1      processes for each job, or auto
   sizes=[2m,8m,64m]  k, m, g, t are powers of 1024       output=DIR     an existing run resumes
   threads=1          host threads; pin=true pins them    csv=FILE       also append the classic CSV
   granularity=...    recommended or minimum              jobs=1         jobs side by side
-  iters=100          timed, after warmup=10              timeout=21600  seconds for one job
+  iters=100          timed (or auto), after warmup=10    timeout=21600  seconds for one job
   preset=NAME        named values for the keys above     cluster=NAME   slurm_gpu or slurm_cpu
   arch=auto          simulated GPU; arch.l2.size=25m     dry_run=true   list the jobs and stop
   env.NAME=A,B       a job's environment variable        objective=M    name the job with the best M

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -134,7 +135,10 @@ class _Sweep:
         self._stale: list[tuple[JobSpec, list[str]]] = []
         command = _command_line([argument for argument in arguments if not argument.startswith("output=")])
         self._resume = f"{command} {shlex.quote(_output_override(run.folder))}"
-        self._entry = {"command": command, "title": plan.title, "started_at": datetime.now(UTC).isoformat()}
+        self._entry: dict[str, object] = {"command": command, "title": plan.title}
+        self._entry["started_at"] = datetime.now(UTC).isoformat()
+        if any(spec.repeats_goal for spec in plan.jobs):
+            self._entry["stopped_when_sure"] = True  # `compare` allows for that
         self._progress = SweepProgress(terminal, Machines(readable_statuses(run.folder)))
         self._objective = Objective(plan.options.objective, run) if plan.options.objective else None
 
@@ -154,7 +158,7 @@ class _Sweep:
                     search.run(self.run, self._objective, self._launch, say)
                     _warn_of_stale(self._terminal, self._stale)
                 else:
-                    execute(self.run, missing, plan, self._progress)
+                    self._run_grid(missing)
         except _Stopped as stop:
             stopped_by = stop.number
         if not plan.options.wait and missing and not stopped_by:
@@ -163,6 +167,24 @@ class _Sweep:
             return 1 if self._progress.failures else 0
         is_complete = self._finish(bool(stopped_by), bool(search))
         return 128 + stopped_by if stopped_by and (search or not is_complete) else 0 if is_complete else 1
+
+    def _run_grid(self, missing: list[JobSpec]) -> None:
+        if not (firsts := [spec for spec in self._plan.jobs if spec.repeats_goal]):
+            execute(self.run, missing, self._plan, self._progress)
+            return
+        # Before any job is forked, so that the first repeat's process is like the others.
+        from runner.sweep.repeats import endings, repeat_until_sure, stored_result
+
+        execute(self.run, missing, self._plan, self._progress)
+        if self._plan.options.fail_fast and self._progress.failures:
+            return
+        paired, known = self._plan.options.paired, len(self._stale)
+        groups = repeat_until_sure(
+            firsts, paired, self._launch, partial(stored_result, self.run.folder, paired)
+        )
+        _warn_of_stale(self._terminal, self._stale[known:])
+        for line in endings(groups):
+            self._terminal.say(line)
 
     def _add(self, specs: list[JobSpec]) -> list[JobSpec]:
         """Returns those to run."""

@@ -1,6 +1,7 @@
 """Preparing a run's folder, and handing its missing jobs to the chosen launcher."""
 
 import os
+import subprocess
 import tempfile
 from datetime import datetime
 from itertools import count
@@ -46,7 +47,8 @@ def open_run(plan: Plan) -> Run:
         raise InputError(
             f"Cannot write to output={options.output or 'outputs/'}: {error.strerror}. Name another folder."
         ) from None
-    return Run(folder, options.csv, options.jobs, Path.cwd(), plugin_files(), on_cluster, hooks)
+    tags = {"git_commit": _git_commit(), "label": options.label}
+    return Run(folder, options.csv, options.jobs, Path.cwd(), plugin_files(), on_cluster, hooks, tags)
 
 
 def execute(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> None:
@@ -64,6 +66,14 @@ def execute(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> N
         from runner.sweep.launchers import run_with_launcher
 
         run_with_launcher(run, specs, plan, listener)
+
+
+def _git_commit() -> str | None:
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip() or None
+    except (OSError, subprocess.TimeoutExpired):
+        return None
 
 
 def _refuse_foreign(folder: Path) -> None:

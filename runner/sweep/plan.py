@@ -15,6 +15,7 @@ from runner.sweep.composer import SearchPath
 from runner.sweep.grids import Grid
 from runner.sweep.hydra_settings import HydraSettings
 from runner.sweep.identity import job_id
+from runner.sweep.order import balanced, check_repeats, partners
 from runner.sweep.overrides import MAX_JOBS, as_typed, too_many_jobs
 from runner.sweep.resolver import Resolved, Resolver
 from runner.sweep.shared_keys import RunOptions, accepts, run_options
@@ -46,7 +47,7 @@ class Plan:
         asked = next(Grid.of(self.command.parse(lines)).points())
         point = self.command.points[0] | asked
         checks.check(self.command, [point])
-        return _numbered([self.resolver.resolve(point, number)], asked, self.options.redo_stale)
+        return _numbered([self.resolver.resolve(point, number)], asked, self.options)
 
 
 def make_plan(lines: Sequence[str], multirun: bool = True, config_folders: Sequence[Path] = ()) -> Plan:
@@ -72,7 +73,8 @@ def plan_of(command: Command, only_to_show: bool = False) -> Plan:
         *(f"warning: {key} is set, but with these options no job uses it." for key in idle),
     ]
     title = None if "experiment" in command.varied else command.main.composition.values.get("title")
-    jobs = _numbered(resolved, command.varied, options.redo_stale)
+    jobs = _numbered(resolved, command.varied, options)
+    check_repeats(jobs, options, command)
     return Plan(jobs, options, title and str(title), notices, command, resolver)
 
 
@@ -119,7 +121,7 @@ def _shapes(key: str, job: Resolved) -> bool:
     return not any(accepts(workload, key) for workload in WORKLOADS.values())
 
 
-def _numbered(resolved: list[Resolved], varied: Collection[str], redo_stale: bool) -> list[JobSpec]:
+def _numbered(resolved: list[Resolved], varied: Collection[str], options: RunOptions) -> list[JobSpec]:
     """Collapse equal jobs, label them, and interleave their repeats so that drift hits all alike."""
     ordinals = {job.spec.device for job in resolved if isinstance(job.spec.device, int)}
     unique: dict[str, tuple[Resolved, str]] = {}
@@ -129,11 +131,17 @@ def _numbered(resolved: list[Resolved], varied: Collection[str], redo_stale: boo
         key = job_id(job.identity, 0)
         if key not in unique or job.repeats > unique[key][0].repeats:
             unique[key] = job, _label(job, varied)
+    counts = {key: job.repeats for key, (job, _) in unique.items()}
+    firsts = [
+        replace(job.spec, id=key, label=label, redo_stale=options.redo_stale)
+        for key, (job, label) in unique.items()
+    ]
+    firsts = [spec for group in partners(firsts, options.paired) for spec in group]
     return [
-        replace(job.spec, id=job_id(job.identity, repeat), repeat=repeat, label=label, redo_stale=redo_stale)
-        for repeat in range(max(job.repeats for job in resolved))
-        for job, label in unique.values()
-        if repeat < job.repeats
+        spec.as_repeat(repeat) if repeat else spec
+        for repeat in range(max(counts.values()))
+        for spec in balanced(firsts, repeat)
+        if repeat < counts[spec.id]
     ]
 
 

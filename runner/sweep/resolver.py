@@ -162,6 +162,8 @@ class Resolver:
             code=self._code(workload.name, tuple(variables)),
             variables=variables,
             number=number,
+            identity=description.identity,
+            repeats_goal=shared_keys.goal("repeats", values) if values["repeats"] == "auto" else None,
             group_digests=description.group_digests,
         )
         return Resolved(

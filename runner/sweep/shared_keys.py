@@ -17,7 +17,7 @@ from runner.units import parse_share, parse_sizes
 MAX_THREADS = 1024
 MAX_SAMPLES = 100_000_000
 AUTO_ROUND = 100  # the iterations that a workload sees with iters=auto
-_ITERS_GOAL = ("iters_precision", "iters_seconds")
+_GOALS = {key: (f"{key}_precision", f"{key}_seconds") for key in ("iters", "repeats")}
 _MAX_CPU = 1023  # what a cpu_set_t holds
 
 RUN_KEYS = (
@@ -30,6 +30,8 @@ RUN_KEYS = (
     "redo_stale",
     "jobs_per_task",
     "objective",
+    "paired",
+    "label",
 )
 SINGLE_KEYS = (*RUN_KEYS, "cluster")
 
@@ -45,6 +47,8 @@ class RunOptions:
     redo_stale: bool = False
     jobs_per_task: int = 1
     objective: str | None = None
+    paired: str | None = None
+    label: str | None = None
 
 
 def run_options(values: Mapping[str, Any]) -> RunOptions:
@@ -62,7 +66,7 @@ def run_options(values: Mapping[str, Any]) -> RunOptions:
         wait=convert(values["wait"], bool, "wait"),
         redo_stale=convert(values.get("redo_stale", False), bool, "redo_stale"),
         jobs_per_task=_integer({"jobs_per_task": 1, **values}, "jobs_per_task", 1, MAX_SAMPLES),
-        objective=convert(values["objective"], str | None, "objective"),
+        **{key: convert(values[key], str | None, key) for key in ("objective", "paired", "label")},
     )
 
 
@@ -81,6 +85,7 @@ def keys_of(workload: Workload) -> frozenset[str]:
             "env.*",
             "preset",
             "repeats",
+            *_GOALS["repeats"],
             "timeout",
         ]
         _keys[workload.name] = workload, frozenset([*keys_used(workload), *keys])
@@ -92,7 +97,7 @@ _keys: dict[str, tuple[Workload, frozenset[str]]] = {}
 
 def keys_used(workload: Workload) -> set[str]:
     """Pinning is for timed loops, so it comes with `iters`."""
-    return {*workload.uses, *(["pin", *_ITERS_GOAL] if "iters" in workload.uses else [])}
+    return {*workload.uses, *(["pin", *_GOALS["iters"]] if "iters" in workload.uses else [])}
 
 
 def shared_values(used: Collection[str], values: Mapping[str, Any]) -> dict[str, Any]:
@@ -123,11 +128,11 @@ def sampling(shared: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, 
 
 
 def idle_goals(values: Mapping[str, Any]) -> set[str]:
-    return set() if values["iters"] == "auto" else set(_ITERS_GOAL)
+    return {name for key, names in _GOALS.items() if values[key] != "auto" for name in names}
 
 
 def goal(key: str, values: Mapping[str, Any]) -> Goal:
-    precision, seconds = f"{key}_precision", f"{key}_seconds"
+    precision, seconds = _GOALS[key]
     try:
         share = parse_share(str(values[precision]))
     except InputError as error:
@@ -138,7 +143,8 @@ def goal(key: str, values: Mapping[str, Any]) -> Goal:
 
 
 def repeats(values: Mapping[str, Any]) -> int:
-    return _integer(values, "repeats", 1, MAX_JOBS)
+    """With `auto`, the first: the others are added as the sweep goes."""
+    return 1 if values["repeats"] == "auto" else _integer(values, "repeats", 1, MAX_JOBS)
 
 
 def timeout(values: Mapping[str, Any]) -> float | None:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from runner.plugins.registry import Settings
 from runner.results.recorder import JobColumns
 from runner.results.status import Status
+from runner.stopping import Goal
+from runner.sweep.identity import job_id
 from runner.sweep.inputs import Input
 from runner.sweep.variables import Variables
 
@@ -37,6 +39,11 @@ class JobSpec:
     redo_stale: bool = False
     variables: Variables = field(default_factory=dict)  # `env.*`
     number: int = 0  # of its point in the sweep
+    identity: dict[str, Any] = field(default_factory=dict)
+    repeats_goal: Goal | None = None  # with repeats=auto
+
+    def as_repeat(self, repeat: int) -> "JobSpec":
+        return replace(self, id=job_id(self.identity, repeat), repeat=repeat)
 
     def new_status(self, *errors: str) -> Status:
         status = Status(self.id, self.workload, self.label, self.repeat, errors=list(errors))
@@ -73,6 +80,7 @@ class Run:
     plugin_files: tuple[Path, ...]
     on_cluster: bool
     hooks: "DictConfig | None" = None  # the config for Hydra's callbacks and logging, if the run has any
+    tags: dict[str, str | None] = field(default_factory=dict)  # columns that are no part of any identity
 
     def job_folder(self, spec: JobSpec) -> Path:
         return self.folder / "jobs" / spec.id

@@ -135,7 +135,7 @@ def _run(assignment: Assignment, status: Status) -> None:
         status.warnings += environment.doubts(status.environment, settings.threads or 1)
     if recorder:
         keys = ("hostname", "runner_version", *(("gpu_name", "driver_version") if device else ()))
-        provenance = {key: status.environment.get(key) for key in keys}
+        provenance = {key: status.environment.get(key) for key in keys} | run.tags
         provenance["code_digest"] = digest_of(status.code)
         recorder.write(
             folder,

@@ -91,7 +91,8 @@ def compare_by(
 
 
 def _judged(matched: Matched, base: Run, new: Run, threshold: float | None, paired: bool) -> Comparison:
-    table = judge(matched.base, matched.new, threshold, paired)
+    stopped = any(command.get("stopped_when_sure") for run in (base, new) for command in run.commands)
+    table = judge(matched.base, matched.new, threshold, paired, stopped)
     doubts = [f"{name}: {doubt}" for name, run in (("BASE", base), ("NEW", new)) for doubt in _doubts(run)]
     gaps = [f"NEW lacks {counted(matched.lost, 'measurement')} of BASE."] * (matched.lost > 0)
     gaps += ["NEW has failed or unfinished jobs."] * bool(new.failed or new.unfinished)

@@ -15,6 +15,8 @@ DEFAULT_THRESHOLD = 0.05
 FALSE_ALARM_RATE = 0.05  # for a whole comparison, however many cases it has
 VERDICTS = ("slower", "faster", "changed", "inconclusive", "same")
 
+# Repeats that end once they agree tend to end on a lucky streak. A 5% test would alarm in up to 8.5%.
+_AFTER_STOPPING = 0.4
 _COARSE_TICK_US = 0.01
 _COLUMNS = [
     *KEY,
@@ -24,7 +26,11 @@ _COLUMNS = [
 
 
 def judge(
-    base: pd.DataFrame, new: pd.DataFrame, threshold: float | None, paired: bool = False
+    base: pd.DataFrame,
+    new: pd.DataFrame,
+    threshold: float | None,
+    paired: bool = False,
+    stopped_when_sure: bool = False,
 ) -> pd.DataFrame:
     """`doubt` marks the rows that prove nothing: `few` repeats, taken in `unlike` ways, or too `wide`.
 
@@ -50,6 +56,7 @@ def judge(
     enough = np.minimum(before["repeats"], after["repeats"]) >= MIN_REPEATS
     tested = enough & ~table["exact"] & (table["unlike"] == "")
     alpha = FALSE_ALARM_RATE / max(int(tested.sum()), 1)  # Bonferroni
+    alpha *= _AFTER_STOPPING if stopped_when_sure else 1
     change, width = after["center"] - before["center"], half_width(before, after, alpha)
     if paired:
         first = rows[: len(base)]
