@@ -33,19 +33,19 @@ Entries = defaultdict[str, list[dict[str, Any]]]  # one process's journal, by `o
 
 def measure(command: Sequence[str], nvtx_range: str | None, report: Report) -> tuple[Timeline, list[str]]:
     """The timeline, and a sentence for each thing that it lacks."""
-    library = timeline_library(report)
     with TemporaryDirectory() as scratch:
-        settings = {
-            "RUNNER_TIMELINE": scratch,
-            "RUNNER_TIMELINE_ENTRIES": str(MAX_ENTRIES),
-            "RUNNER_REGION": "auto",
-        }
+        environment = os.environ | journal_variables(scratch, nvtx_range, report)
         with watching_clocks() as clocks:
-            ending = run_program(command, os.environ | settings | injection(library, nvtx_range))
+            ending = run_program(command, environment)
         if ending:
             how = f"crashed ({signal.strsignal(-ending)})" if ending < 0 else f"exited with status {ending}"
             raise InputError(f"{shlex.join(command)} {how}, so there is nothing to predict from.")
         return read_journals(Path(scratch), nvtx_range, clocks)
+
+
+def journal_variables(folder: str, nvtx_range: str | None, report: Report) -> dict[str, str]:
+    limits = {"RUNNER_TIMELINE": folder, "RUNNER_TIMELINE_ENTRIES": str(MAX_ENTRIES), "RUNNER_REGION": "auto"}
+    return limits | injection(timeline_library(report), nvtx_range)
 
 
 def read_journals(folder: Path, nvtx_range: str | None, clocks: Readings) -> tuple[Timeline, list[str]]:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from runner.prediction.ordering import Ids, find_ordering
 from runner.prediction.timeline import Timeline
 
-# What CUPTI adds to each launch on the host, in nanoseconds (docs/prediction.md).
-PROFILING_COST = 2100
+# What CUPTI costs the host for each launch. As a share of the call, it follows the host's own speed.
+PROFILING_COST = 0.55
 _USUAL_LATENCY, _USUAL_GAP, _GAP_IN_A_GRAPH = 8000, 1000, 100
 _FULL_QUEUE = 200  # launches that wait for the GPU, from which on the driver may hold the host back
 _CROWDED_OUT = 5000  # a wait beyond which another stream's kernel must have held the SMs
@@ -41,6 +41,9 @@ class Replayer:
         self._timeline, self._ordering = timeline, find_ordering(timeline)
         self._ends = [work.end for work in timeline.work]
         self._delays = self._find_delays()
+        issuing = (call for call, work in zip(timeline.calls, self._ordering.issued, strict=True) if work)
+        lengths = sorted(call.end - call.start for call in issuing)
+        self._longest_call = 2 * lengths[len(lengths) // 10]  # that waits for nothing
         self._held_back = self._find_held_back()
 
     def measured(self) -> Schedule:
@@ -72,7 +75,7 @@ class Replayer:
                 measured, replayed = heapq.heappop(returns)
                 shift = replayed - measured
             now = max(now, call.start + shift)
-            saved = min(profiling_cost, (call.end - call.start) / 2) if issued[number] else 0
+            saved = profiling_cost * min(call.end - call.start, self._longest_call) if issued[number] else 0
             for work in issued[number]:
                 latency, gap, crowding = self._delays[work]
                 end = self._place(schedule, work, now, latency - saved, gap, crowding * pace, durations[work])
@@ -147,12 +150,10 @@ class Replayer:
     def _find_held_back(self) -> list[float]:
         """The time that each call spent waiting for room in the queue, which is not the host's own."""
         calls, (issued, awaited, _) = self._timeline.calls, self._ordering
-        lengths = sorted(call.end - call.start for call, work in zip(calls, issued, strict=True) if work)
-        usual, ends = lengths[len(lengths) // 10], sorted(self._ends)
-        held_back, count = [], 0
+        held_back, count, ends = [], 0, sorted(self._ends)
         for call, work, waits in zip(calls, issued, awaited, strict=True):
             is_full = not waits and count - bisect_right(ends, call.start) >= _FULL_QUEUE
-            excess = call.end - call.start - 2 * usual
+            excess = call.end - call.start - self._longest_call
             held_back.append(max(0.0, excess) if is_full and call.kind != "graph" else 0.0)
             count += len(work)
         return held_back

@@ -45,10 +45,13 @@ def test_a_slow_host_hides_a_faster_gpu_and_a_graph_shows_it():
     assert replayer.replay_as_graph([5000] * 100).step_time == LATENCY + 100 * 5000 + 99 * 100
 
 
-def test_the_profilers_cost_comes_off_each_launch():
-    replayer = Replayer(in_a_row([(PLAIN, 1)] * 100, pause=26_000))
+@pytest.mark.parametrize("slowness", [1, 2])
+def test_the_profilers_cost_comes_off_each_launch_and_follows_the_hosts_speed(slowness):
+    timeline = in_a_row([(PLAIN, 1)] * 100, pause=26_000)
+    calls = [replace(call, end=call.start + slowness * CALL) for call in timeline.calls]
+    replayer = Replayer(replace(timeline, calls=calls))
     saved = replayer.measured().step_time - replayer.replay([1000] * 100).step_time
-    assert saved == 100 * min(PROFILING_COST, CALL / 2)
+    assert saved == pytest.approx(100 * PROFILING_COST * slowness * CALL)
 
 
 def test_time_spent_waiting_for_a_full_queue_is_not_the_hosts_own():
