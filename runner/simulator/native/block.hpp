@@ -71,7 +71,8 @@ struct Block {
     unsigned unretired = 0;  // those, and warps whose memory operations are still under way
     Cycle end = 0;
     std::array<Barrier, kNamedBarriers + 8> barriers{};  // then one for each warpgroup
-    std::map<std::uint32_t, MemoryBarrier> memory_barriers;
+    std::vector<std::uint32_t> barrier_addresses;
+    std::vector<MemoryBarrier> memory_barriers;  // at those addresses
 
     unsigned cluster_blocks = 1;
     std::array<std::uint16_t, kMaxCluster> cluster_sms{};
@@ -79,9 +80,17 @@ struct Block {
     std::uint32_t announced_generation = 0;
 
     std::vector<std::uint8_t> bytes;
+
+    MemoryBarrier& memory_barrier(std::uint32_t address) {
+        const auto found = std::lower_bound(barrier_addresses.begin(), barrier_addresses.end(), address);
+        const auto barrier = memory_barriers.begin() + (found - barrier_addresses.begin());
+        if (found != barrier_addresses.end() && *found == address) return *barrier;
+        barrier_addresses.insert(found, address);
+        return *memory_barriers.emplace(barrier);
+    }
 };
 
-struct Warp {
+struct alignas(kHostLineBytes) Warp {
     enum class State : std::uint8_t {
         Retired,
         Ready,  // its sub-core knows when it can issue
@@ -100,6 +109,8 @@ struct Warp {
         MemoryBarrierRecord record;
     };
 
+    static constexpr std::size_t kBusyBytes = 3 * kHostLineBytes;  // what most instructions use comes first
+
     const Instruction* next = nullptr;
     Dependency* slots = nullptr;
     Dependency earliest;  // all but the slots that `next` waits for
@@ -109,10 +120,11 @@ struct Warp {
     std::uint8_t sub_core = 0, place = 0;
     State state = State::Retired;
     Stall reason = kStallFetch;
+    unsigned operations = 0;  // under way in the load/store unit
+    Cycle end = 0;
     WarpStream stream;
 
-    Cycle start = 0, end = 0;
-    unsigned operations = 0;                        // under way in the load/store unit
+    Cycle start = 0;
     std::uint32_t wait_object = 0, wait_count = 0;  // which barrier or queue, and for what
     std::uint32_t cluster_generation = 0;
     std::uint64_t copies_issued = 0, copies_landed = 0;

@@ -1,6 +1,9 @@
 // A set-associative tag store. `State` is what its owner keeps about the sectors of a line.
 #pragma once
 
+#include <memory>
+
+#include "host.hpp"
 #include "replacement.hpp"
 
 namespace engine {
@@ -8,11 +11,8 @@ namespace engine {
 template <class State>
 class Cache {
 public:
-    static constexpr Address kEmpty = ~Address{0};
-
-    struct Victim {
-        Address line = kEmpty;
-        State state{};
+    struct Line : State {
+        Address number;
     };
 
     // `level` is the arch's group: "l1" or "l2". In a set that is fuller than `evict_first_share`,
@@ -29,34 +29,26 @@ public:
         const auto sets = static_cast<unsigned>(std::max<std::uint64_t>(1, bytes / kLineBytes / ways_));
         hash_ = SetHash(hash_policy_, sets);
         used_.assign(sets, 0);
-        tags_.resize(std::size_t{sets} * ways_);
-        stamps_.resize(tags_.size());
-        states_.resize(tags_.size());
+        marks_.resize(lines() + Sixteen::kSize);
+        stamps_.reset(new Replacement::Stamp[lines()]);
+        lines_.reset(new Line[lines()]);
     }
 
     void clear() { std::fill(used_.begin(), used_.end(), 0); }
-    std::size_t lines() const { return tags_.size(); }
+    std::size_t lines() const { return used_.size() * ways_; }
     unsigned set_of(std::uint64_t number) const { return hash_(number).bucket; }
 
-    // Has the host load what a look-up in the set will need.
-    void prefetch(unsigned set) const {
-        const std::size_t first = std::size_t{set} * ways_;
-        __builtin_prefetch(&used_[set]);
-        __builtin_prefetch(&stamps_[first]);
-        for (unsigned way = 0; way < ways_; way += 8) __builtin_prefetch(&tags_[first + way]);
-        __builtin_prefetch(&tags_[first + ways_ - 1]);
-    }
-
-    // The line's state, or null. Counts as a use.
-    State* find(unsigned set, Address line) {
-        const std::size_t slot = slot_of(set, line);
+    // The line, or null. Counts as a use.
+    Line* find(unsigned set, Address number) {
+        const std::size_t slot = slot_of(set, number);
         if (slot == kAbsent) return nullptr;
         replacement_.on_hit(stamps_[slot]);
-        return &states_[slot];
+        return &lines_[slot];
     }
 
-    // Makes room for a line that is absent, and returns its blank state.
-    State& insert(unsigned set, Address line, Victim& victim) {
+    // Makes room for a line that is absent, and returns it blank. A dirty victim goes to `write_back` first.
+    template <class WriteBack>
+    Line& insert(unsigned set, Address number, WriteBack write_back) {
         std::size_t slot = std::size_t{set} * ways_;
         const unsigned used = used_[set];
         const bool crowded = used == ways_ || (used && used >= share_of_ways(evict_first_share_, set));
@@ -65,51 +57,101 @@ public:
             slot += used_[set]++;
         } else {
             slot += way;
-            victim = {tags_[slot], states_[slot]};
+            if (marks_[slot] & kDirty) write_back(lines_[slot]);
         }
-        tags_[slot] = line;
+        marks_[slot] = mark_of(number);
         replacement_.on_fill(stamps_[slot]);
-        return states_[slot] = State{};
+        return lines_[slot] = Line{State{}, number};
     }
 
-    // Puts a line that is present ahead of all normal lines for replacement, until its next use.
-    void evict_first(unsigned set, Address line) { replacement_.demote(stamps_[slot_of(set, line)]); }
+    Line& insert(unsigned set, Address number) {
+        return insert(set, number, [](Line&) {});
+    }
 
-    // Calls `visit(line, state)` on the oldest of the set's lines that are `chosen`, if there are more than `most`.
-    template <class Chosen, class Visit>
-    void limit(unsigned set, unsigned most, Chosen chosen, Visit visit) {
-        if (used_[set] <= most) return;
+    // Puts a line ahead of all normal lines for replacement, until its next use.
+    void evict_first(const Line& line) { replacement_.demote(stamps_[&line - lines_.get()]); }
+
+    void set_dirty(const Line& line, bool dirty) {
+        std::uint16_t& mark = marks_[&line - lines_.get()];
+        mark = (mark & ~kDirty) | dirty;
+    }
+
+    // The oldest of the set's dirty lines, if they take more than that share of its ways.
+    Line* dirty_beyond(double share, unsigned set) {
         std::size_t oldest = kAbsent;
         unsigned count = 0;
-        for (std::size_t slot = std::size_t{set} * ways_, end = slot + used_[set]; slot < end; ++slot) {
-            if (!chosen(states_[slot])) continue;
-            if (!count++ || replacement_.is_older(stamps_[slot], stamps_[oldest])) oldest = slot;
-        }
-        if (count > most) visit(tags_[oldest], states_[oldest]);
+        const auto is_dirty = [](Sixteen marks) { return (marks & kDirty) == kDirty; };
+        first_slot(set, is_dirty, [&](std::size_t slot) {
+            oldest = !count++ || replacement_.is_older(stamps_[slot], stamps_[oldest]) ? slot : oldest;
+            return false;
+        });
+        return count > share_of_ways(share, set) ? &lines_[oldest] : nullptr;
     }
+
+    void erase(unsigned set, Address number) {
+        const std::size_t slot = slot_of(set, number);
+        if (slot == kAbsent) return;
+        const std::size_t last = std::size_t{set} * ways_ + --used_[set];
+        marks_[slot] = marks_[last];
+        stamps_[slot] = stamps_[last];
+        lines_[slot] = lines_[last];
+    }
+
+    // These have the host load what a look-up will need: the set, and some time later the line.
+    void prefetch_set(unsigned set) const {
+        const std::size_t first = std::size_t{set} * ways_;
+        prefetch(&used_[set]);
+        prefetch(&marks_[first]), prefetch(&marks_[first + ways_ - 1]);
+        prefetch(&stamps_[first]), prefetch(&stamps_[first + ways_ - 1]);
+    }
+
+    bool prefetch_line(unsigned set, Address number) const {
+        const std::size_t first = std::size_t{set} * ways_,
+                          found = slot_of(set, number, [](std::size_t) { return true; });
+        const unsigned used = used_[set];
+        prefetch(
+            &lines_[found != kAbsent ? found
+                                     : first + (used < ways_ ? used : replacement_.victim(&stamps_[first], used))]);
+        return found != kAbsent;
+    }
+
+    void prefetch_all() const {
+        prefetch(used_.data(), used_.size());
+        prefetch(marks_.data(), lines());
+        prefetch(stamps_.get(), lines());
+        prefetch(lines_.get(), lines());
+    }
+
+private:
+    static constexpr std::size_t kAbsent = ~std::size_t{0};
+    static constexpr int kDirty = 1;
+
+    static std::uint16_t mark_of(Address number) { return number * 0x9E3779B97F4A7C15 >> 49 << 1; }
 
     // A share of the ways, rounded up in some sets and down in others.
     unsigned share_of_ways(double share, unsigned set) const {
         return static_cast<unsigned>(share * ways_ + (set % 8 + 0.5) / 8);
     }
 
-    void erase(unsigned set, Address line) {
-        const std::size_t slot = slot_of(set, line);
-        if (slot == kAbsent) return;
-        const std::size_t last = std::size_t{set} * ways_ + --used_[set];
-        tags_[slot] = tags_[last];
-        stamps_[slot] = stamps_[last];
-        states_[slot] = states_[last];
+    // Among the set's lines whose marks are `chosen`, the first that is `wanted`.
+    template <class Chosen, class Wanted>
+    std::size_t first_slot(unsigned set, Chosen chosen, Wanted wanted) const {
+        for (std::size_t first = std::size_t{set} * ways_, end = first + used_[set]; first < end;
+             first += Sixteen::kSize) {
+            const unsigned used = (1u << std::min<std::size_t>(end - first, Sixteen::kSize)) - 1;
+            for (unsigned ways = chosen(Sixteen::load(&marks_[first])).bits() & used; ways; ways &= ways - 1)
+                if (wanted(first + lowest_bit(ways))) return first + lowest_bit(ways);
+        }
+        return kAbsent;
     }
 
-private:
-    static constexpr std::size_t kAbsent = ~std::size_t{0};
+    template <class Wanted>
+    std::size_t slot_of(unsigned set, Address number, Wanted wanted) const {
+        return first_slot(set, [&](Sixteen marks) { return (marks & ~kDirty) == mark_of(number); }, wanted);
+    }
 
-    std::size_t slot_of(unsigned set, Address line) const {
-        const std::size_t first = std::size_t{set} * ways_;
-        for (std::size_t slot = first, end = first + used_[set]; slot < end; ++slot)
-            if (tags_[slot] == line) return slot;
-        return kAbsent;
+    std::size_t slot_of(unsigned set, Address number) const {
+        return slot_of(set, number, [&](std::size_t slot) { return lines_[slot].number == number; });
     }
 
     unsigned ways_;
@@ -117,10 +159,10 @@ private:
     SetHash::Policy hash_policy_;
     SetHash hash_;
     Replacement replacement_;
-    std::vector<std::uint16_t> used_;  // the ways of a set fill from the front
-    std::vector<Address> tags_;
-    std::vector<Replacement::Stamp> stamps_;
-    std::vector<State> states_;
+    std::vector<std::uint16_t> used_;   // the ways of a set fill from the front
+    std::vector<std::uint16_t> marks_;  // a hash of each line's number and kDirty, so that a miss reads no line
+    std::unique_ptr<Replacement::Stamp[]> stamps_;
+    std::unique_ptr<Line[]> lines_;
 };
 
 }  // namespace engine

@@ -5,6 +5,9 @@ namespace {
 
 constexpr unsigned kWordBytes = 4;
 constexpr unsigned kMaxBanks = 64;
+constexpr unsigned kPatterns = 512;
+
+using Addresses = std::array<Address, kLanes>;
 
 LineAccess& entry_for(Address line, std::vector<LineAccess>& lines) {
     for (auto entry = lines.rbegin(); entry != lines.rend(); ++entry)
@@ -22,32 +25,71 @@ void touch_range(Address address, unsigned bytes, std::vector<LineAccess>& lines
 }
 
 // Wide accesses go twice as many lanes at a time if each lane shares its address with a neighbour.
-bool lanes_pair_up(const Access& access, unsigned distance) {
-    for (std::uint32_t rest = access.lanes; rest; rest &= rest - 1) {
+bool lanes_pair_up(const Addresses& addresses, std::uint32_t lanes, unsigned distance) {
+    for (std::uint32_t rest = lanes; rest; rest &= rest - 1) {
         const unsigned lane = lowest_bit(rest), partner = lane ^ distance;
-        if (access.lanes >> partner & 1 && access.addresses[lane] != access.addresses[partner]) return false;
+        if (lanes >> partner & 1 && addresses[lane] != addresses[partner]) return false;
     }
     return true;
 }
 
 // The most elements that any one bank must deliver to `lanes`.
-unsigned deepest_bank(const Access& access, std::uint32_t lanes, unsigned shift, unsigned banks, bool broadcast) {
+unsigned deepest_bank(const Addresses& addresses, std::uint32_t lanes, unsigned shift, unsigned banks, bool broadcast) {
     std::array<std::uint32_t, kMaxBanks> served;  // by bank: a lane for each distinct element
     std::array<std::uint8_t, kMaxBanks> depth{};
     const bool power_of_two = (banks & (banks - 1)) == 0;
     unsigned deepest = 0;
     for (; lanes; lanes &= lanes - 1) {
         const unsigned lane = lowest_bit(lanes);
-        const Address element = access.addresses[lane] >> shift;
+        const Address element = addresses[lane] >> shift;
         const auto bank = static_cast<unsigned>(power_of_two ? element & (banks - 1) : element % banks);
         if (!depth[bank]) served[bank] = 0;
         std::uint32_t others = broadcast ? served[bank] : 0;
-        while (others && access.addresses[lowest_bit(others)] >> shift != element) others &= others - 1;
+        while (others && addresses[lowest_bit(others)] >> shift != element) others &= others - 1;
         if (others) continue;
         served[bank] |= 1u << lane;
         deepest = std::max<unsigned>(deepest, ++depth[bank]);
     }
     return deepest;
+}
+
+unsigned wavefronts_of_dense(const Access& access, unsigned width, unsigned banks, Sharing sharing) {
+    const unsigned lanes = count_bits(access.lanes);
+    if (sharing == Sharing::None && width < kWordBytes) return std::min(lanes, divide_up(kWordBytes, width));
+    return divide_up(lanes * width, banks * kWordBytes);
+}
+
+unsigned wavefronts_of(const Addresses& addresses, std::uint32_t lanes, unsigned width, unsigned banks,
+                       Sharing sharing) {
+    unsigned shift = 2;
+    while (1u << shift < width) ++shift;
+    const unsigned words = 1u << (shift - 2);
+    unsigned together = std::max(1u, kLanes / words);
+    if (words > 1 && sharing == Sharing::WordsAndPairs &&
+        (lanes_pair_up(addresses, lanes, 1) || lanes_pair_up(addresses, lanes, 2)))
+        together *= 2;
+    unsigned wavefronts = 0;
+    for (unsigned first = 0; first < kLanes; first += together) {
+        const std::uint32_t part = lanes & ~std::uint32_t{0} >> (kLanes - together) << first;
+        wavefronts += deepest_bank(addresses, part, shift, std::max(1u, banks / words), sharing != Sharing::None);
+    }
+    return wavefronts;
+}
+
+// Fills in LineAccess::passes. Only `lanes` may meet on a word.
+void count_atomic_passes(const Addresses& addresses, std::uint32_t lanes, std::vector<LineAccess>& lines) {
+    for (LineAccess& line : lines) {
+        std::array<std::uint8_t, kLineBytes / kWordBytes> on_word{};
+        std::array<std::uint8_t, kSectors> passes{};
+        for (std::uint32_t rest = lanes; rest; rest &= rest - 1) {
+            const Address address = addresses[lowest_bit(rest)];
+            if (address / kLineBytes != line.line) continue;
+            std::uint8_t& most = passes[address % kLineBytes / kSectorBytes];
+            most = std::max(most, ++on_word[address % kLineBytes / kWordBytes]);
+        }
+        const unsigned total = std::accumulate(passes.begin(), passes.end(), 0u);
+        line.passes = static_cast<std::uint8_t>(std::max(total, count_sectors(line.sectors)));
+    }
 }
 
 }  // namespace
@@ -65,69 +107,84 @@ unsigned touch_bytes(LineAccess& line, Address address, std::uint64_t bytes) {
     return end - begin;
 }
 
-void coalesce(const Access& access, unsigned width, std::vector<LineAccess>& lines) {
-    if (access.dense)
-        return touch_range(access.addresses[lowest_bit(access.lanes)], width * count_bits(access.lanes), lines);
-    for (std::uint32_t rest = access.lanes; rest; rest &= rest - 1)
-        touch_range(access.addresses[lowest_bit(rest)], width, lines);
-}
-
-void coalesce_local(const Access& access, unsigned width, Address first_line, std::vector<LineAccess>& lines) {
-    constexpr Address kOffsetMask = (1 << 24) - 1;
-    const unsigned first = lowest_bit(access.lanes);
-    for (std::uint32_t rest = access.lanes; rest; rest &= rest - 1) {
-        const unsigned lane = lowest_bit(rest);
-        const Address offset =
-            (access.dense ? access.addresses[first] + (lane - first) * width : access.addresses[lane]) & kOffsetMask;
-        for (unsigned byte = 0; byte < width; byte += kWordBytes)
-            touch_bytes(entry_for(first_line + (offset + byte) / kWordBytes, lines),
-                        lane * kWordBytes + offset % kWordBytes, std::min(width, kWordBytes));
-    }
-}
-
-void count_atomic_passes(const Access& access, std::vector<LineAccess>& lines) {
-    for (LineAccess& line : lines) {
-        std::array<std::uint8_t, kLineBytes / kWordBytes> on_word{};
-        std::array<std::uint8_t, kSectors> passes{};
-        for (std::uint32_t rest = access.dense ? 0 : access.lanes; rest; rest &= rest - 1) {
-            const Address address = access.addresses[lowest_bit(rest)];
-            if (address / kLineBytes != line.line) continue;
-            std::uint8_t& most = passes[address % kLineBytes / kSectorBytes];
-            most = std::max(most, ++on_word[address % kLineBytes / kWordBytes]);
-        }
-        const unsigned total = std::accumulate(passes.begin(), passes.end(), 0u);
-        line.passes = static_cast<std::uint8_t>(std::max(total, count_bits(line.sectors)));
-    }
-}
-
 unsigned count_tag_cycles(const std::vector<LineAccess>& lines, unsigned tag_banks) {
     std::array<std::uint16_t, kLanes> depth{};
+    const bool power_of_two = (tag_banks & (tag_banks - 1)) == 0;
     unsigned deepest = 0;
     for (const LineAccess& access : lines) {
         auto folded = static_cast<std::uint32_t>(access.line);  // spreads every power-of-two stride evenly
         for (unsigned shift = 16; shift >= 2; shift /= 2) folded ^= folded >> shift;
-        deepest = std::max<unsigned>(deepest, ++depth[folded % tag_banks]);
+        deepest = std::max<unsigned>(deepest, ++depth[power_of_two ? folded & (tag_banks - 1) : folded % tag_banks]);
     }
     return deepest;
 }
 
-unsigned count_wavefronts(const Access& access, unsigned width, unsigned banks, Sharing sharing) {
-    const bool broadcast = sharing != Sharing::None;
-    if (access.dense && (broadcast || width >= kWordBytes))
-        return divide_up(count_bits(access.lanes) * width, banks * kWordBytes);
-    if (access.dense) return std::min(count_bits(access.lanes), divide_up(kWordBytes, width));
-    unsigned shift = 2;
-    while (1u << shift < width) ++shift;
-    const unsigned words = 1u << (shift - 2);
-    unsigned together = std::max(1u, kLanes / words);
-    if (words > 1 && sharing == Sharing::WordsAndPairs && (lanes_pair_up(access, 1) || lanes_pair_up(access, 2)))
-        together *= 2;
-    unsigned wavefronts = 0;
-    for (unsigned first = 0; first < kLanes; first += together) {
-        const std::uint32_t lanes = access.lanes & ~std::uint32_t{0} >> (kLanes - together) << first;
-        wavefronts += deepest_bank(access, lanes, shift, std::max(1u, banks / words), broadcast);
+unsigned Coalescer::coalesce(const Access& access, unsigned width, bool is_atomic, std::vector<LineAccess>& lines) {
+    lines.clear();
+    if (access.dense) {
+        touch_range(access.base, width * count_bits(access.lanes), lines);
+        if (is_atomic) count_atomic_passes({}, 0, lines);
+        return wavefronts_of_dense(access, width, banks_, Sharing::Words);
     }
-    return wavefronts;
+    const Pattern& pattern = pattern_of(access, width, Sharing::Words, is_atomic ? Wanted::AtomicLines : Wanted::Lines);
+    const Address origin = origin_of(access, width);
+    lines = pattern.lines;
+    for (LineAccess& line : lines) line.line = (origin + line.line * kLineBytes) / kLineBytes;
+    return pattern.wavefronts;
+}
+
+unsigned Coalescer::coalesce_local(const Access& access, unsigned width, bool is_atomic, Address first_line,
+                                   std::vector<LineAccess>& lines) {
+    constexpr Address kOffsetMask = (1 << 24) - 1;
+    const Addresses addresses = access.addresses(access.base);
+    lines.clear();
+    for (std::uint32_t rest = access.lanes; rest; rest &= rest - 1) {
+        const unsigned lane = lowest_bit(rest);
+        const Address offset = addresses[lane] & kOffsetMask;
+        for (unsigned byte = 0; byte < width; byte += kWordBytes)
+            touch_bytes(entry_for(first_line + (offset + byte) / kWordBytes, lines),
+                        lane * kWordBytes + offset % kWordBytes, std::min(width, kWordBytes));
+    }
+    if (is_atomic) count_atomic_passes({}, 0, lines);
+    return divide_up(width, kWordBytes);  // each lane has a bank to itself
+}
+
+unsigned Coalescer::count_wavefronts(const Access& access, unsigned width, Sharing sharing) {
+    if (access.dense) return wavefronts_of_dense(access, width, banks_, sharing);
+    return pattern_of(access, width, sharing, Wanted::Wavefronts).wavefronts;
+}
+
+// One word a cycle.
+unsigned Coalescer::count_constant_cycles(const Access& access, unsigned width) {
+    width = std::max(width, kWordBytes);
+    if (access.dense) return wavefronts_of_dense(access, width, 1, Sharing::Words);
+    return wavefronts_of(access.addresses(access.base), access.lanes, width, 1, Sharing::Words);
+}
+
+Address Coalescer::origin_of(const Access& access, unsigned width) const {
+    const bool repeats = banks_ * kWordBytes <= kLineBytes && (banks_ & (banks_ - 1)) == 0 && width <= kLineBytes;
+    return repeats ? access.base / kLineBytes * kLineBytes : 0;
+}
+
+const Coalescer::Pattern& Coalescer::pattern_of(const Access& access, unsigned width, Sharing sharing, Wanted wanted) {
+    const Address first = access.base - origin_of(access, width);
+    const unsigned use = static_cast<unsigned>(sharing) << 2 | static_cast<unsigned>(wanted);
+    const std::array<std::uint64_t, 3> key{first, std::uint64_t{access.listed} << 32 | access.lanes,
+                                           (width << 2 | access.mode) << 4 | use};
+    patterns_.resize(kPatterns);
+    const std::size_t hash = std::hash<std::string_view>{}(access.steps) + key[0] + key[1] * 131 + (key[2] << 20);
+    Pattern& pattern = patterns_[scramble(hash) % kPatterns];
+    if (pattern.key == key && pattern.steps == access.steps) return pattern;
+
+    const Addresses addresses = access.addresses(first);
+    pattern.key = key;
+    pattern.steps = access.steps;
+    pattern.wavefronts = wavefronts_of(addresses, access.lanes, width, banks_, sharing);
+    pattern.lines.clear();
+    for (std::uint32_t rest = wanted == Wanted::Wavefronts ? 0 : access.lanes; rest; rest &= rest - 1)
+        touch_range(addresses[lowest_bit(rest)], width, pattern.lines);
+    if (wanted == Wanted::AtomicLines) count_atomic_passes(addresses, access.lanes, pattern.lines);
+    return pattern;
 }
 
 }  // namespace engine

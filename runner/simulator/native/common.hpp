@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <stdexcept>
@@ -54,6 +55,8 @@ inline unsigned count_bits(std::uint32_t bits) {
     return ((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24;
 }
 
+inline unsigned count_sectors(unsigned sectors) { return 0x4332322132212110 >> 4 * sectors & 15; }
+
 inline unsigned lowest_bit(std::uint64_t bits) { return static_cast<unsigned>(__builtin_ctzll(bits)); }
 
 constexpr unsigned divide_up(unsigned value, unsigned divisor) { return (value + divisor - 1) / divisor; }
@@ -90,9 +93,9 @@ public:
         if (++head_ == tail_) head_ = tail_ = 0;  // a queue that is mostly short then stays in the host's cache
     }
 
-    void push(const Item& item) {
-        if (size() == items_.size()) grow();
-        items_[tail_++ & mask_] = item;
+    Item& push(const Item& item) {
+        if (size() == mask_ + 1) grow();
+        return items_[tail_++ & mask_] = item;
     }
 
 private:
@@ -106,32 +109,35 @@ private:
     }
 
     std::vector<Item> items_;
-    std::size_t head_ = 0, tail_ = 0, mask_ = 0;
+    std::size_t head_ = 0, tail_ = 0, mask_ = ~std::size_t{0};
 };
 
 // Items that are known by a number, which is used again after release.
 template <class Item>
 class Pool {
 public:
-    std::uint32_t add(const Item& item) {
+    // The item is as its last user left it.
+    std::uint32_t take() {
         if (free_.empty()) {
-            items_.push_back(item);
-            return static_cast<std::uint32_t>(items_.size() - 1);
+            free_.push_back(static_cast<std::uint32_t>(items_.size()));
+            items_.emplace_back();
         }
         const std::uint32_t id = free_.back();
         free_.pop_back();
-        items_[id] = item;
+        ++in_use_;
         return id;
     }
 
-    void release(std::uint32_t id) { free_.push_back(id); }
+    void release(std::uint32_t id) { free_.push_back(id), --in_use_; }
     Item& operator[](std::uint32_t id) { return items_[id]; }
     const Item& operator[](std::uint32_t id) const { return items_[id]; }
-    std::size_t in_use() const { return items_.size() - free_.size(); }
+    std::size_t in_use() const { return in_use_; }
+    const std::vector<Item>& items() const { return items_; }
 
 private:
     std::vector<Item> items_;
     std::vector<std::uint32_t> free_;
+    std::size_t in_use_ = 0;
 };
 
 }  // namespace engine

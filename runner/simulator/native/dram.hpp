@@ -4,8 +4,7 @@
 // imitated by letting a request join any row of its bank that is open or still waits to be opened.
 #pragma once
 
-#include <array>
-
+#include "host.hpp"
 #include "set_hash.hpp"
 
 namespace engine {
@@ -35,6 +34,8 @@ public:
           banks_(arch.count("dram.banks")) {
         const double bytes_per_cycle = arch.real("dram.gb_per_second") * 1e3 / arch.real("clock_mhz");
         sector_cycles_ = kSectorBytes * arch.real("dram.channels") / bytes_per_cycle / arch.real("dram.efficiency");
+        const auto banks = static_cast<Cycle>(banks_.size());
+        for (Cycle bank = 0; bank < banks; ++bank) banks_[bank].refresh_offset = bank * refresh_interval_ / banks;
     }
 
     // `line` counts the lines of this channel alone.
@@ -51,6 +52,8 @@ public:
         return {start + latency_, row_hit};
     }
 
+    void prefetch_for(Address line) const { prefetch(&banks_[bank_of_(line >> row_shift_).bucket]); }
+
 private:
     struct Row {
         Address number = ~Address{0};
@@ -58,8 +61,9 @@ private:
         Cycle wanted_until = 0;
     };
 
-    struct Bank {
-        std::array<Row, 2> rows;  // the newest first; it stays open
+    struct alignas(kHostLineBytes) Bank {
+        Cycle refresh_offset = 0;  // the banks are refreshed in turn
+        std::array<Row, 2> rows;   // the newest first; it stays open
         Cycle next_activation = 0;
     };
 
@@ -82,10 +86,8 @@ private:
         return nullptr;
     }
 
-    // The banks are refreshed in turn.
     Cycle after_refresh(const Bank& bank, Cycle time) const {
-        const Cycle offset = (&bank - banks_.data()) * refresh_interval_ / static_cast<Cycle>(banks_.size());
-        return time + std::max<Cycle>(0, refresh_cycles_ - (time + offset) % refresh_interval_);
+        return time + std::max<Cycle>(0, refresh_cycles_ - (time + bank.refresh_offset) % refresh_interval_);
     }
 
     Row* activate(Bank& bank, Address number, Cycle now, double interval) {

@@ -22,8 +22,13 @@ public:
 
     // When the line is there.
     Cycle fetch(Cycle now, std::uint32_t number) {
+        const Line& line = lines_[number];
+        return line.used && holds(line) ? line.ready : fill(now, number);
+    }
+
+private:
+    [[gnu::noinline]] Cycle fill(Cycle now, std::uint32_t number) {
         Line& line = lines_[number];
-        if (line.used && holds(line)) return line.ready;
         const std::size_t end = std::min<std::size_t>(lines_.size(), std::size_t{number} + prefetch_lines_ + 1);
         Cycle ready = now + miss_latency_;
         for (std::size_t next = number; next < end; ++next) {
@@ -34,7 +39,6 @@ public:
         return line.ready;
     }
 
-private:
     struct Line {
         Cycle ready = 0;
         std::uint64_t fill = 0;

@@ -26,7 +26,8 @@ public:
         if (!touches.empty()) footprint.sharing = static_cast<double>(visits_) / static_cast<double>(touches.size());
         std::sort(touches.begin(), touches.end(),
                   [](const Touch& a, const Touch& b) { return std::tie(a.when, a.line) < std::tie(b.when, b.line); });
-        touches.erase(touches.begin(), touches.end() - static_cast<std::ptrdiff_t>(std::min(most_lines, touches.size())));
+        touches.erase(touches.begin(),
+                      touches.end() - static_cast<std::ptrdiff_t>(std::min(most_lines, touches.size())));
         touches.shrink_to_fit();
         return footprint;
     }
@@ -59,14 +60,14 @@ private:
     void add_access(WarpStream& warp, const Instruction& instruction) {
         warp.read_access(instruction, access_);
         if (access_.space != Space::Global || !access_.lanes) return;
-        lines_.clear();
-        coalesce(access_, instruction.width, lines_);
+        coalescer_.coalesce(access_, instruction.width, false, lines_);
         const bool writes = instruction.action != Action::Load && instruction.action != Action::AsyncCopy;
         for (const LineAccess& line : lines_) add(line, writes);
     }
 
     void add_bulk_copy(const BulkCopyRecord& copy) {
-        const bool writes = copy.action == BulkCopyRecord::Action::Store || copy.action == BulkCopyRecord::Action::Reduce;
+        const bool writes =
+            copy.action == BulkCopyRecord::Action::Store || copy.action == BulkCopyRecord::Action::Reduce;
         for (const Box& box : boxes_) {
             for (std::uint64_t row = 0; row < box.rows; ++row) {
                 for (std::uint64_t done = 0; done < box.row_bytes;) {
@@ -99,6 +100,7 @@ private:
     Page* page_ = nullptr;
     Address page_number_ = 0;
     Access access_;
+    Coalescer coalescer_{kLanes};
     std::vector<LineAccess> lines_;
     std::vector<Box> boxes_;
 };

@@ -1,6 +1,7 @@
 // The way into a GPC, whose bandwidth its SMs share. It puts their replies into order of time.
 #pragma once
 
+#include "host.hpp"
 #include "interconnect.hpp"
 
 namespace engine {
@@ -10,37 +11,53 @@ public:
     explicit GpcPort(const Parameters& arch)
         : sector_cycles_(kSectorBytes / arch.real("interconnect.gpc_bytes_per_cycle")) {}
 
-    void accept(const Reply& reply) { waiting_.push_back(reply); }
+    void accept(const Reply& reply) {
+        waiting_[reply.arrives / kSpan % kSpans].push_back(reply);
+        next_ = std::min(next_, reply.arrives);
+        ++count_;
+    }
 
-    // Passes on the replies that get here before `end`, and returns when the next one does.
+    // Passes on the replies that get here before `end`. Returns a time before which no other does.
     // Sorting those alone is far cheaper than keeping all in a heap.
     template <class Deliver>
     Cycle forward(Cycle end, Deliver deliver) {
-        Cycle next = kNever;
-        auto kept = waiting_.begin();
-        for (const Reply& reply : waiting_) {
-            if (reply.arrives < end) {
-                due_.push_back(reply);
-            } else {
-                next = std::min(next, reply.arrives);
-                *kept++ = reply;
-            }
-        }
-        waiting_.erase(kept, waiting_.end());
-        std::sort(due_.begin(), due_.end(),
-                  [](const Reply& one, const Reply& other) { return one.order() < other.order(); });
+        if (next_ >= end) return next_;
+        due_.clear();
+        const Cycle last = std::min((end - 1) / kSpan, next_ / kSpan + kSpans - 1);
+        for (Cycle span = next_ / kSpan; span <= last; ++span) take_due(waiting_[span % kSpans], end);
+        sort_(due_,
+              [&](const Reply& reply) { return (reply.arrives - end) * (1 << 26) + (reply.sm << 16) + reply.id; });
         for (Reply& reply : due_) {
             reply.arrives = port_.reserve(reply.arrives, reply.sectors * sector_cycles_);
             deliver(reply);
         }
-        due_.clear();
-        return next;
+        if (!(count_ -= due_.size())) return next_ = kNever;
+        for (next_ = end; waiting_[next_ / kSpan % kSpans].empty();) next_ = (next_ / kSpan + 1) * kSpan;
+        return next_;
     }
 
 private:
+    static constexpr Cycle kSpan = 128, kSpans = 128;
+
+    // Without a branch, which the host could not predict.
+    void take_due(std::vector<Reply>& replies, Cycle end) {
+        std::size_t kept = 0, due = due_.size();
+        due_.resize(due + replies.size());
+        for (const Reply reply : replies) {
+            due_[due] = replies[kept] = reply;
+            due += reply.arrives < end, kept += reply.arrives >= end;
+        }
+        replies.resize(kept);
+        due_.resize(due);
+    }
+
     double sector_cycles_;
     Port port_;
-    std::vector<Reply> waiting_, due_;
+    std::array<std::vector<Reply>, kSpans> waiting_;  // by the span of cycles in which they arrive, round and round
+    std::size_t count_ = 0;
+    Cycle next_ = kNever;
+    std::vector<Reply> due_;
+    BucketSort<Reply> sort_;
 };
 
 }  // namespace engine

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kProgressInterval{100};
 constexpr Cycle kLongestWindow = 4096;  // keeps Ctrl-C prompt
-constexpr std::size_t kLookAhead = 8;
+constexpr std::size_t kLookAhead = 4;
 constexpr std::uint64_t kStepsWorthSharing = 200;
 
 Address end_of(Address address, std::uint64_t size) { return address + std::min(size, ~address); }
@@ -39,16 +39,19 @@ std::uint32_t Gpu::allocate(Address address, std::uint64_t size) {
     return allocations_.add(address, end_of(address, size));
 }
 
+// This and `warm` take one group at a time, whose state then stays in the host's cache.
 void Gpu::copy(Address address, std::uint64_t size, CopyKind kind) {
     if (!size) return;
     const Address end = (end_of(address, size) - 1) / kLineBytes + 1;
     // Of a long copy only the last part can still be in the cache.
     const Address most_lines = 2 * Address{arch_.count("l2.size")} / kLineBytes;
+    std::vector<std::vector<Address>> by_group(groups_.size());
     for (Address line = end - std::min(end - address / kLineBytes, most_lines); line < end; ++line)
-        groups_[topology_.locate(line).group].copy(line, kind);
+        by_group[topology_.locate(line).group].push_back(line);
+    for (std::size_t group = 0; group < groups_.size(); ++group)
+        for (const Address line : by_group[group]) groups_[group].copy(line, kind);
 }
 
-// One group at a time, whose state then stays in the host's cache.
 void Gpu::warm(const Footprint& footprint, std::size_t last_lines) {
     const std::vector<Touch>& touches = footprint.touches;
     std::vector<std::vector<Touch>> by_group(groups_.size());
@@ -104,7 +107,7 @@ void Gpu::begin_kernel(const Kernel& kernel) {
         throw InputError("it does not fit: more warps than the sub-cores have places for");
     sms_.clear();
     sms_.resize(sms);
-    workers_.assign(threads_, Worker(topology_.gpcs, topology_.groups));
+    workers_.assign(threads_, Worker(topology_.gpcs, topology_.groups, arch_.count("shared.banks")));
     gpcs_.assign(topology_.gpcs, GpcPort(arch_));
     for (Worker& worker : workers_) {
         worker.statistics.traffic.resize(allocations_.count());
@@ -121,6 +124,7 @@ Cycle Gpu::run_window(Cycle end, Dispatcher& dispatcher, ThreadPool& pool) {
     for_each_task(pool, sms, [&](unsigned sm, Worker& worker) { run_sm(sm, end, worker); });
     for_each_task(pool, topology_.groups, [&](unsigned group, Worker& worker) { run_group(group, worker); });
 
+    backwards_ = !backwards_;
     Cycle next = kNever;
     std::uint64_t steps = 0;
     for (Worker& worker : workers_) {
@@ -141,11 +145,7 @@ Cycle Gpu::run_window(Cycle end, Dispatcher& dispatcher, ThreadPool& pool) {
 // Rethrows the failure of the lowest task, so that even errors do not depend on the threads.
 template <class Task>
 void Gpu::for_each_task(ThreadPool& pool, unsigned tasks, Task task) {
-    if (threads_ == 1 || !busy_) {
-        for (unsigned index = 0; index < tasks; ++index) task(index, workers_[0]);
-        return;
-    }
-    pool.run(tasks, [&](unsigned thread, unsigned index) {
+    const auto attempt = [&](unsigned thread, unsigned index) {
         Worker& worker = workers_[thread];
         try {
             task(index, worker);
@@ -154,7 +154,11 @@ void Gpu::for_each_task(ThreadPool& pool, unsigned tasks, Task task) {
             worker.error = std::current_exception();
             worker.failed_task = index;
         }
-    });
+    };
+    if (threads_ > 1 && busy_)
+        pool.run(tasks, attempt);
+    else
+        for (unsigned index = 0; index < tasks; ++index) attempt(0, backwards_ ? tasks - 1 - index : index);
     const Worker* failed = nullptr;
     for (const Worker& worker : workers_)
         if (worker.error && (!failed || worker.failed_task < failed->failed_task)) failed = &worker;
@@ -177,26 +181,27 @@ void Gpu::run_sm(unsigned sm, Cycle end, Worker& worker) {
 }
 
 void Gpu::run_group(unsigned group, Worker& worker) {
-    // By time, then by SM. One SM's requests lie in one box, in order, so their addresses settle the rest.
-    worker.arrivals.clear();
+    // By time, then by SM. One SM's requests lie in one box, in order, and stay so.
+    std::vector<Arrival>& arrivals = worker.arrivals;
+    arrivals.clear();
     for (Worker& sender : workers_)
         for (const Request& request : sender.requests.to(group))
-            worker.arrivals.emplace_back(static_cast<std::uint64_t>(request.arrives) << 16 | request.sm, &request);
-    if (worker.arrivals.empty()) return;
-    std::sort(worker.arrivals.begin(), worker.arrivals.end());
+            arrivals.push_back({request.arrives << 10 | request.sm, &request});
+    if (arrivals.empty()) return;
+    worker.sort_arrivals(arrivals, [](const Arrival& arrival) { return arrival.order; });
 
     MemoryGroup& memory = groups_[group];
-    std::array<MemoryGroup::Place, kLookAhead> places;
-    for (std::size_t first = 0; first < worker.arrivals.size(); first += kLookAhead) {
-        const auto* batch = &worker.arrivals[first];
-        const std::size_t count = std::min(kLookAhead, worker.arrivals.size() - first);
-        for (std::size_t index = 0; index < count; ++index) places[index] = memory.look_ahead(*batch[index].second);
-        for (std::size_t index = 0; index < count; ++index) {
-            Reply reply = memory.serve(*batch[index].second, places[index], worker.statistics);
-            reply.arrives += reply_latency_;
-            worker.replies.to(topology_.gpc_of(reply.sm)).push_back(reply);
-            worker.next_event = std::min(worker.next_event, reply.arrives);
-        }
+    std::array<MemoryGroup::Place, 4 * kLookAhead> places;
+    const auto place = [&](std::size_t index) -> MemoryGroup::Place& { return places[index % places.size()]; };
+    for (std::size_t first = 0; first < arrivals.size() + 2 * kLookAhead; ++first) {
+        const std::size_t closer = first - kLookAhead, due = closer - kLookAhead;  // these wrap around at first
+        if (first < arrivals.size()) place(first) = memory.look_ahead(*arrivals[first].request);
+        if (closer < arrivals.size()) memory.look_closer(*arrivals[closer].request, place(closer));
+        if (due >= arrivals.size()) continue;
+        Reply reply = memory.serve(*arrivals[due].request, place(due), worker.statistics);
+        reply.arrives += reply_latency_;
+        worker.replies.to(topology_.gpc_of(reply.sm)).push_back(reply);
+        worker.next_event = std::min(worker.next_event, reply.arrives);
     }
     worker.steps += worker.arrivals.size();
     for (Worker& sender : workers_)

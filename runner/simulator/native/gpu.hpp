@@ -56,7 +56,8 @@ private:
     std::vector<GpcPort> gpcs_;
     std::vector<Worker> workers_;
     Cycle clock_ = 0;
-    bool busy_ = false;  // whether the last window held enough work to be worth sharing
+    bool backwards_ = false;  // every other window, so that it begins with what the host still has in its cache
+    bool busy_ = false;       // whether the last window held enough work to be worth sharing
 };
 
 }  // namespace engine

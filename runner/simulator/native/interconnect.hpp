@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "host.hpp"
 #include "set_hash.hpp"
 #include "statistics.hpp"
 
@@ -14,6 +15,7 @@ struct LineAccess {
     std::array<std::uint32_t, kSectors> bytes{};  // one bit a byte
     std::uint8_t sectors = 0;
     std::uint8_t passes = 0;  // for atomics: sector operations, as lanes on one word take turns
+    std::uint32_t set = 0;    // in the L1
 };
 
 constexpr std::uint32_t kWholeSector = ~std::uint32_t{0};
@@ -26,6 +28,18 @@ inline unsigned whole_sectors(const std::array<std::uint32_t, kSectors>& bytes) 
 
 enum class RequestKind : std::uint8_t { Read, Write, Atomic, Reduction };
 
+inline unsigned reply_sectors_of(const LineAccess& access, RequestKind kind) {
+    return kind == RequestKind::Read || kind == RequestKind::Atomic ? count_sectors(access.sectors) : 0;
+}
+
+// Of 32 B each. Byte masks and atomic operations take a packet of their own, but for a single word's.
+inline unsigned packets_of(const LineAccess& access, RequestKind kind) {
+    if (kind == RequestKind::Read) return 1;
+    if (kind == RequestKind::Write)
+        return count_sectors(access.sectors) + (whole_sectors(access.bytes) != access.sectors);
+    return access.passes + (count_sectors(access.sectors) > 1);
+}
+
 struct Request {
     LineAccess access;
     Cycle arrives = 0;
@@ -34,25 +48,14 @@ struct Request {
     RequestKind kind = RequestKind::Read;
     bool floating_point = false;
 
-    unsigned reply_sectors() const {
-        return kind == RequestKind::Read || kind == RequestKind::Atomic ? count_bits(access.sectors) : 0;
-    }
-
-    // Of 32 B each. Byte masks and atomic operations take a packet of their own, but for a single word's.
-    unsigned packets() const {
-        if (kind == RequestKind::Read) return 1;
-        if (kind == RequestKind::Write)
-            return count_bits(access.sectors) + (whole_sectors(access.bytes) != access.sectors);
-        return access.passes + (count_bits(access.sectors) > 1);
-    }
+    unsigned reply_sectors() const { return reply_sectors_of(access, kind); }
+    unsigned packets() const { return packets_of(access, kind); }
 };
 
 struct Reply {
     Cycle arrives;
     std::uint16_t sm, id;
     std::uint8_t sectors;  // that it brings into the GPC; none if it shares another's
-
-    std::pair<Cycle, unsigned> order() const { return {arrives, unsigned{sm} << 16 | id}; }
 };
 
 // Memory is split into groups: DRAM channels, with the slices of every partition that may hold their
@@ -71,7 +74,10 @@ public:
           chunk_shift_(lowest_bit(arch.count("l2.interleave") / kLineBytes)),
           page_shift_(lowest_bit(arch.count("l2.partition_interleave") / kLineBytes)),
           partition_of_(SetHash::Policy::Scrambled, partitions),
-          group_of_(SetHash::Policy::Scrambled, groups) {}
+          group_of_(SetHash::Policy::Scrambled, groups) {
+        for (unsigned sm = 0; sm < arch.count("sm.count"); ++sm)
+            sites_.push_back({sm / 2 % gpcs, sm / 2 % gpcs % partitions});
+    }
 
     Location locate(Address line) const {
         const SetHash::Place page = partition_of_(line >> page_shift_);
@@ -80,19 +86,23 @@ public:
         return {chunk.bucket, page.bucket, renumber(in_partition, chunk.round, chunk_shift_)};
     }
 
-    // Deals the lines of a group and partition out to `count` slices or channels: which, and its number there.
-    SetHash::Place deal(Address local_line, unsigned count) const {
-        if (count == 1) return {0, local_line};
-        const SetHash::Place chunk = SetHash(SetHash::Policy::Scrambled, count)(local_line >> chunk_shift_);
+    // Deals the lines of a group and partition out to its slices or channels: which, and its number there.
+    SetHash::Place deal(Address local_line, const SetHash& among) const {
+        if (among.buckets() == 1) return {0, local_line};
+        const SetHash::Place chunk = among(local_line >> chunk_shift_);
         return {chunk.bucket, renumber(local_line, chunk.round, chunk_shift_)};
     }
 
-    unsigned gpc_of(unsigned sm) const { return sm / 2 % gpcs; }
-    unsigned partition_of(unsigned sm) const { return gpc_of(sm) % partitions; }
+    unsigned gpc_of(unsigned sm) const { return sites_[sm].gpc; }
+    unsigned partition_of(unsigned sm) const { return sites_[sm].partition; }
 
     const unsigned partitions, groups, gpcs;
 
 private:
+    struct Site {
+        unsigned gpc, partition;
+    };
+
     // The same place within piece number `piece`, of 2^shift lines each.
     static Address renumber(Address line, std::uint64_t piece, unsigned shift) {
         return piece << shift | (line & ((Address{1} << shift) - 1));
@@ -100,6 +110,7 @@ private:
 
     unsigned chunk_shift_, page_shift_;
     SetHash partition_of_, group_of_;
+    std::vector<Site> sites_;  // by SM
 };
 
 // What one host thread has sent in this window, by receiver.
@@ -128,15 +139,19 @@ public:
     // The sender should pause until this cycle, as the port's buffer is full.
     Cycle accepts_at() const { return out_.free_at() - kBufferCycles; }
 
-    void send(Cycle now, Request request) {
-        request.arrives = out_.reserve(now, request.packets() * request_sector_cycles_) + latency_;
-        leaving_.push(request);
+    // Only the requests that leave before `end` go to `mail`, so that the slices see them in order of time.
+    void begin_window(Cycle end, Mail<Request>& mail) {
+        end_ = end, mail_ = &mail;
+        for (; next_departure() < end; leaving_.pop()) box_for(leaving_.front().access).push_back(leaving_.front());
     }
 
-    // Hands over the requests that leave before `end`, so that the slices see them in order of time.
-    void post(Cycle end, Mail<Request>& mail) {
-        for (; next_departure() < end; leaving_.pop())
-            mail.to(topology_.locate(leaving_.front().access.line).group).push_back(leaving_.front());
+    // Returns the request, for the sender to fill in the rest.
+    Request& send(Cycle now, const LineAccess& access, RequestKind kind) {
+        const Cycle leaves = out_.reserve(now, packets_of(access, kind) * request_sector_cycles_);
+        Request& request = leaves < end_ ? box_for(access).emplace_back() : leaving_.push({});
+        prefetch(&request + 1);
+        request.access = access, request.kind = kind, request.arrives = leaves + latency_;
+        return request;
     }
 
     Cycle next_departure() const { return leaving_.empty() ? kNever : leaving_.front().arrives - latency_; }
@@ -160,8 +175,11 @@ public:
 private:
     static constexpr Cycle kBufferCycles = 64;
 
+    std::vector<Request>& box_for(const LineAccess& access) { return mail_->to(topology_.locate(access.line).group); }
+
     const Topology& topology_;
-    Cycle latency_;
+    Mail<Request>* mail_ = nullptr;
+    Cycle latency_, end_ = 0;
     double request_sector_cycles_, reply_sector_cycles_;
     Port out_, in_;
     Fifo<Request> leaving_;

@@ -17,21 +17,23 @@ unsigned widen(unsigned sectors, unsigned run) {
 
 template <class Line>
 Cycle available_at(const Line& line, unsigned sectors, Cycle now) {
-    return sectors & line.filling ? std::max(now, line.filled) : now;
+    return sectors & line.filling ? std::max<Cycle>(now, line.filled) : now;
 }
 
 template <class Line>
 void begin_fill(Line& line, unsigned sectors, Cycle now, Cycle filled) {
     if (line.filled <= now) line.filling = 0;
-    line.filled = std::max(line.filled, filled);
+    line.filled = std::max<Cycle>(line.filled, filled);
     line.filling |= sectors;
     line.valid |= sectors;
 }
 
-template <class Line>
-void set_dirty(Line& line, bool dirty) {
-    line.written.fill(dirty ? kWholeSector : 0);
-    line.dirty = dirty ? kAllSectors : 0;
+// Its write-back is paid for by no kernel.
+template <class Cache, class Line>
+void forget_writes(Cache& cache, Line& line) {
+    line.written = {};
+    line.dirty = 0;
+    cache.set_dirty(line, false);
 }
 
 }  // namespace
@@ -52,29 +54,38 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       id_(id),
       miss_queue_(arch.count("l2.miss_queue")),
       fetch_sectors_(arch.count("l2.fetch_size") / kSectorBytes),
-      slices_per_partition_(arch.count("l2.slices") / topology.groups / topology.partitions),
-      channels_per_partition_(arch.count("dram.channels") / topology.groups / topology.partitions),
+      slice_of_(SetHash::Policy::Scrambled, arch.count("l2.slices") / topology.groups / topology.partitions),
+      channel_of_(SetHash::Policy::Scrambled, arch.count("dram.channels") / topology.groups / topology.partitions),
       write_policy_(arch.choice<WritePolicy>("l2.write_policy", {"write_back", "write_through"})),
       host_copies_(arch.choice<HostCopies>("l2.host_copies", {"normal", "evict_first"})),
       merger_(arch),
       merged_replies_(topology.gpcs),
-      slices_(slices_per_partition_ * topology.partitions, Slice(arch)),
-      channels_(channels_per_partition_ * topology.partitions, DramChannel(arch)) {
-    for (Slice& slice : slices_) slice.cache.reset(arch.count("l2.size") / arch.count("l2.slices"));
+      channels_(channel_of_.buckets() * topology.partitions, DramChannel(arch)) {
+    while (slices_.size() < slice_of_.buckets() * topology.partitions)
+        slices_.emplace_back(arch).cache.reset(arch.count("l2.size") / arch.count("l2.slices"));
 }
 
 MemoryGroup::Place MemoryGroup::look_ahead(const Request& request) {
     const Place place = place_of(request.access.line);
-    slice_in(topology_.partition_of(request.sm), place).cache.prefetch(place.set);
-    slice_in(place.home_partition, place).cache.prefetch(place.set);
+    slice_in(topology_.partition_of(request.sm), place).cache.prefetch_set(place.set);
+    slice_in(place.home_partition, place).cache.prefetch_set(place.set);
+    merger_.prefetch_for(request, topology_.gpc_of(request.sm));
     return place;
+}
+
+void MemoryGroup::look_closer(const Request& request, const Place& place) {
+    const bool is_near = slice_in(topology_.partition_of(request.sm), place).cache.prefetch_line(place.set, place.line);
+    if (is_near && request.kind == RequestKind::Read) return;
+    if (slice_in(place.home_partition, place).cache.prefetch_line(place.set, place.line)) return;
+    const DramPlace dram = in_dram(place.line);
+    dram.channel.prefetch_for(dram.line);
 }
 
 Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics& statistics) {
     const unsigned gpc = topology_.gpc_of(request.sm);
     if (const Cycle shared = merger_.join(request, gpc); shared != kNever) {
-        statistics.traffic[request.allocation].merged_reads += count_bits(request.access.sectors);
-        const double cycles = count_bits(request.access.sectors) * sector_cycles_;
+        statistics.traffic[request.allocation].merged_reads += count_sectors(request.access.sectors);
+        const double cycles = count_sectors(request.access.sectors) * sector_cycles_;
         const Cycle passed_on = merged_replies_[gpc].reserve(request.arrives, cycles) + latency_;
         return {std::max(shared, passed_on), request.sm, request.id, 0};
     }
@@ -97,9 +108,9 @@ Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned par
     Slice& near = slice_in(partition, place);
     Line& line = line_in(near, place, visit);
     const unsigned missing = wanted & ~line.valid;
-    visit.traffic.l2_reads += count_bits(wanted);
-    visit.traffic.l2_read_hits += count_bits(wanted & line.valid);
-    visit.traffic.l2_read_misses += count_bits(missing);
+    visit.traffic.l2_reads += count_sectors(wanted);
+    visit.traffic.l2_read_hits += count_sectors(wanted & line.valid);
+    visit.traffic.l2_read_misses += count_sectors(missing);
 
     const Cycle served = use_data_port(near, wanted, visit);
     if (partition == place.home_partition) return std::max(served, fetch(near, line, place, wanted, visit));
@@ -107,7 +118,7 @@ Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned par
         Slice& home = slice_in(place.home_partition, place);
         const unsigned copied = widen(missing, fetch_sectors_) & ~line.valid;
         const Cycle fetched = fetch(home, line_in(home, place, visit), place, copied, visit);
-        const Cycle crossed = cross_partitions(home, copied, count_bits(copied), visit);
+        const Cycle crossed = cross_partitions(home, copied, count_sectors(copied), visit);
         begin_fill(line, copied, visit.now, std::max(fetched, crossed) + remote_latency_);
     }
     return available_at(line, wanted, served);
@@ -115,14 +126,14 @@ Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned par
 
 Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned partition, Visit& visit) {
     const LineAccess& access = request.access;
-    visit.traffic.l2_writes += count_bits(access.sectors);
+    visit.traffic.l2_writes += count_sectors(access.sectors);
     Slice& near = slice_in(partition, place);
     Slice& home = slice_in(place.home_partition, place);
     Cycle done = use_data_port(near, access.sectors, visit);
     if (&near != &home) {
         line_in(near, place, visit).valid |= whole_sectors(access.bytes);
-        done =
-            std::max(done, cross_partitions(home, access.sectors, count_bits(access.sectors), visit)) + remote_latency_;
+        done = std::max(done, cross_partitions(home, access.sectors, count_sectors(access.sectors), visit)) +
+               remote_latency_;
     }
     drop_copies(place, partition);
     store(home, line_in(home, place, visit), place, access, visit);
@@ -131,7 +142,7 @@ Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned pa
 
 Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned partition, Visit& visit) {
     const LineAccess& access = request.access;
-    visit.traffic.l2_atomics += count_bits(access.sectors);
+    visit.traffic.l2_atomics += count_sectors(access.sectors);
     Slice& home = slice_in(place.home_partition, place);
     Line& line = line_in(home, place, visit);
     Cycle done = std::max(compute_atomic(home, request, visit.now), fetch(home, line, place, access.sectors, visit));
@@ -148,12 +159,12 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
 
 Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now) const {
     const LineAccess& access = request.access;
-    const unsigned whole = count_bits(whole_sectors(access.bytes));
+    const unsigned whole = count_sectors(whole_sectors(access.bytes));
     const double cycles =
         whole * std::min(request_interval_, atomic_interval_) + (access.passes - whole) * atomic_interval_;
     Cycle done = home.atomics.reserve(now, cycles) + static_cast<Cycle>(cycles);
     if (!request.floating_point) return done;
-    const double in_turn = float_atomic_latency_ * access.passes / count_bits(access.sectors);
+    const double in_turn = float_atomic_latency_ * access.passes / count_sectors(access.sectors);
     for (unsigned rest = access.sectors; rest; rest &= rest - 1) {
         Port& sector = home.adders[(scramble(access.line) + lowest_bit(rest)) % home.adders.size()];
         done = std::max(done, sector.reserve(now, in_turn) + static_cast<Cycle>(in_turn));
@@ -165,7 +176,7 @@ Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now
 Cycle MemoryGroup::fetch(Slice& home, Line& line, const Place& place, unsigned sectors, Visit& visit) {
     if (sectors & ~line.valid) {
         const unsigned fetched = widen(sectors & ~line.valid, fetch_sectors_) & ~line.valid;
-        visit.traffic.dram_reads += count_bits(fetched);
+        visit.traffic.dram_reads += count_sectors(fetched);
         begin_fill(line, fetched, visit.now, use_dram(home, place.line, fetched, DramChannel::Command::Read, visit));
     }
     return available_at(line, sectors, visit.now);
@@ -176,25 +187,31 @@ void MemoryGroup::store(Slice& home, Line& line, const Place& place, const LineA
     line.valid |= whole_sectors(line.written);
     const bool was_clean = !line.dirty;
     line.dirty |= access.sectors;
+    home.cache.set_dirty(line, line.dirty);
     if (write_policy_ == WritePolicy::WriteThrough)
-        write_back(home, access.line, line, visit);
-    else if (was_clean)
-        limit_dirty(home, place.set, [&](Address oldest, Line& state) { write_back(home, oldest, state, visit); });
+        write_back(home, line, visit);
+    else if (Line* oldest = was_clean ? home.cache.dirty_beyond(dirty_share_, place.set) : nullptr)
+        write_back(home, *oldest, visit);
 }
 
-void MemoryGroup::write_back(Slice& slice, Address line, Line& state, Visit& visit) {
-    const unsigned dirty = std::exchange(state.dirty, 0);
-    if (!dirty) return;
-    Traffic& traffic = visit.statistics.traffic[allocations_.owner(line * kLineBytes, last_owner_)];
-    const unsigned partial = dirty & ~state.valid;
+void MemoryGroup::write_back(Slice& slice, Line& line, Visit& visit) {
+    using Command = DramChannel::Command;
+    const unsigned dirty = line.dirty, partial = dirty & ~line.valid;
+    Traffic& traffic = visit.statistics.traffic[allocations_.owner(line.number * kLineBytes, last_owner_)];
     if (partial) {  // DRAM is written in whole sectors
-        traffic.dram_reads += count_bits(partial);
-        use_dram(slice, line, partial, DramChannel::Command::Read, visit);
+        traffic.dram_reads += count_sectors(partial);
+        use_dram(slice, line.number, partial, Command::Read, visit);
     }
-    traffic.dram_writes += count_bits(dirty);
-    use_dram(slice, line, dirty, partial ? DramChannel::Command::WriteAfterFill : DramChannel::Command::Write, visit);
-    state.valid |= dirty;
-    state.written = {};
+    traffic.dram_writes += count_sectors(dirty);
+    use_dram(slice, line.number, dirty, partial ? Command::WriteAfterFill : Command::Write, visit);
+    line.valid |= dirty;
+    forget_writes(slice.cache, line);
+}
+
+MemoryGroup::DramPlace MemoryGroup::in_dram(Address line) {
+    const Topology::Location location = topology_.locate(line);
+    const SetHash::Place place = topology_.deal(location.local_line, channel_of_);
+    return {channels_[location.home_partition * channel_of_.buckets() + place.bucket], place.round};
 }
 
 Cycle MemoryGroup::use_dram(Slice& slice, Address line, unsigned sectors, DramChannel::Command command, Visit& visit) {
@@ -205,10 +222,8 @@ Cycle MemoryGroup::use_dram(Slice& slice, Address line, unsigned sectors, DramCh
     }
     visit.accepted = std::max(visit.accepted, start);
 
-    const Topology::Location location = topology_.locate(line);
-    const SetHash::Place place = topology_.deal(location.local_line, channels_per_partition_);
-    DramChannel& channel = channels_[location.home_partition * channels_per_partition_ + place.bucket];
-    const DramChannel::Transfer transfer = channel.transfer(start, command, place.round, count_bits(sectors));
+    const DramPlace dram = in_dram(line);
+    const DramChannel::Transfer transfer = dram.channel.transfer(start, command, dram.line, count_sectors(sectors));
     Counters& counters = visit.statistics.counters;
     ++(transfer.row_hit ? counters.dram_row_hits : counters.dram_row_misses);
     slice.misses.push(transfer.done);
@@ -216,20 +231,17 @@ Cycle MemoryGroup::use_dram(Slice& slice, Address line, unsigned sectors, DramCh
 }
 
 Cycle MemoryGroup::use_data_port(Slice& slice, unsigned sectors, const Visit& visit) const {
-    return slice.data.reserve(visit.now, count_bits(sectors) * sector_cycles_);
+    return slice.data.reserve(visit.now, count_sectors(sectors) * sector_cycles_);
 }
 
 Cycle MemoryGroup::cross_partitions(Slice& home, unsigned sectors, unsigned packets, Visit& visit) {
-    visit.traffic.l2_remote += count_bits(sectors);
+    visit.traffic.l2_remote += count_sectors(sectors);
     return std::max(use_data_port(home, sectors, visit), link_.reserve(visit.now, packets * remote_packet_cycles_));
 }
 
 MemoryGroup::Line& MemoryGroup::line_in(Slice& slice, const Place& place, Visit& visit) {
     if (Line* line = slice.cache.find(place.set, place.line)) return *line;
-    Cache<Line>::Victim victim;
-    Line& line = slice.cache.insert(place.set, place.line, victim);
-    write_back(slice, victim.line, victim.state, visit);
-    return line;
+    return slice.cache.insert(place.set, place.line, [&](Line& victim) { write_back(slice, victim, visit); });
 }
 
 void MemoryGroup::drop_copies(const Place& place, unsigned kept_partition) {
@@ -245,52 +257,56 @@ Cycle MemoryGroup::latency_between(unsigned gpc, const Place& place) const {
 
 MemoryGroup::Place MemoryGroup::place_of(Address line) const {
     const Topology::Location location = topology_.locate(line);
-    const SetHash::Place slice = topology_.deal(location.local_line, slices_per_partition_);
+    const SetHash::Place slice = topology_.deal(location.local_line, slice_of_);
     const bool strays = scramble(line) < stray_share_ * 0x1p32;
     const unsigned set = slices_[0].cache.set_of(strays ? scramble(~line) : slice.round);
     return {line, location.home_partition, slice.bucket, set};
 }
 
 MemoryGroup::Slice& MemoryGroup::slice_in(unsigned partition, const Place& place) {
-    return slices_[partition * slices_per_partition_ + place.slice];
+    return slices_[partition * slice_of_.buckets() + place.slice];
 }
 
 // Takes no time, and forgets what it evicts.
 MemoryGroup::Line& MemoryGroup::hold(unsigned partition, const Place& place, unsigned sectors) {
-    Cache<Line>& cache = slice_in(partition, place).cache;
-    Cache<Line>::Victim victim;
-    Line* state = cache.find(place.set, place.line);
-    if (!state) state = &cache.insert(place.set, place.line, victim);
-    state->valid |= sectors;
-    return *state;
+    Cache<Sectors>& cache = slice_in(partition, place).cache;
+    Line* line = cache.find(place.set, place.line);
+    if (!line) line = &cache.insert(place.set, place.line);
+    line->valid |= sectors;
+    return *line;
 }
 
-void MemoryGroup::copy(Address line, CopyKind kind) {
-    const Place place = place_of(line);
-    Cache<Line>& home = slice_in(place.home_partition, place).cache;
-    const bool streams = kind != CopyKind::Write && !home.find(place.set, line);
-    Line& state = hold(place.home_partition, place, kAllSectors);
-    if (streams && host_copies_ == HostCopies::EvictFirst) home.evict_first(place.set, line);
+// The same for a write to the home slice.
+void MemoryGroup::make_dirty(Line& line, const Place& place, unsigned sectors) {
+    if (write_policy_ == WritePolicy::WriteThrough) return;
+    Cache<Sectors>& home = slice_in(place.home_partition, place).cache;
+    line.dirty |= sectors;
+    home.set_dirty(line, true);
+    if (Line* oldest = home.dirty_beyond(dirty_share_, place.set)) forget_writes(home, *oldest);
+}
+
+void MemoryGroup::copy(Address number, CopyKind kind) {
+    const Place place = place_of(number);
+    Cache<Sectors>& home = slice_in(place.home_partition, place).cache;
+    const bool streams = kind != CopyKind::Write && !home.find(place.set, number);
+    Line& line = hold(place.home_partition, place, kAllSectors);
+    if (streams && host_copies_ == HostCopies::EvictFirst) home.evict_first(line);
     if (kind == CopyKind::Read) return;
 
     drop_copies(place, place.home_partition);
-    const bool dirties = kind == CopyKind::Write && write_policy_ == WritePolicy::WriteBack;
-    set_dirty(state, dirties);
-    if (dirties)
-        limit_dirty(slice_in(place.home_partition, place), place.set,
-                    [&](Address, Line& old) { set_dirty(old, false); });
-    if (kind == CopyKind::Write)  // by SMs on both sides, which each leave a copy
-        hold(scramble(line / kLinesPerWriter) % topology_.partitions, place, kAllSectors);
+    forget_writes(home, line);
+    if (kind != CopyKind::Write) return;
+    make_dirty(line, place, kAllSectors);
+    // By SMs on both sides, which each leave a copy.
+    hold(scramble(number / kLinesPerWriter) % topology_.partitions, place, kAllSectors);
 }
 
 void MemoryGroup::warm(const Touch& touch) {
     const Place place = place_of(touch.line);
-    Line& state = hold(place.home_partition, place, touch.sectors);
-    if (touch.written) drop_copies(place, place.home_partition);
-    if (touch.written && write_policy_ == WritePolicy::WriteBack) {
-        state.dirty |= touch.written;
-        limit_dirty(slice_in(place.home_partition, place), place.set,
-                    [&](Address, Line& old) { set_dirty(old, false); });
+    Line& line = hold(place.home_partition, place, touch.sectors);
+    if (touch.written) {
+        drop_copies(place, place.home_partition);
+        make_dirty(line, place, touch.written);
     }
     for (unsigned partition = 0; partition < topology_.partitions; ++partition)
         if (touch.sides >> partition % 2 & 1) hold(partition, place, touch.sectors);

@@ -25,8 +25,9 @@ public:
 
     void begin_kernel() { last_owner_ = {}; }
 
-    // Finds the request's set, and has the host load it ahead of `serve`.
+    // Some time before `serve`, and in this order, these have the host load what it will need.
     Place look_ahead(const Request& request);
+    void look_closer(const Request& request, const Place& place);
 
     // Serves a request, which must not be earlier than the one before. The reply's time is when it leaves.
     Reply serve(const Request& request, const Place& place, Statistics& statistics);
@@ -40,19 +41,25 @@ private:
     enum class WritePolicy { WriteBack, WriteThrough };
     enum class HostCopies { Normal, EvictFirst };
 
-    struct Line {
-        Cycle filled = 0;                               // when the `filling` sectors arrive
-        std::array<std::uint32_t, kSectors> written{};  // the dirty bytes
-        std::uint8_t valid = 0, filling = 0, dirty = 0;
+    struct Sectors {
+        std::array<std::uint32_t, kSectors> written;  // the dirty bytes
+        Cycle filled : 52;                            // when the `filling` sectors arrive
+        std::uint64_t valid : kSectors, filling : kSectors, dirty : kSectors;
     };
+    using Line = Cache<Sectors>::Line;
 
     struct Slice {
         explicit Slice(const Parameters& arch) : cache(arch, "l2", arch.real("l2.evict_first_share")) {}
 
-        Cache<Line> cache;
+        Cache<Sectors> cache;
         Port requests, data, atomics;
         std::array<Port, 64> adders;  // stand for the sectors with a floating-point atomic under way
         Fifo<Cycle> misses;           // when each of the latest DRAM transfers ends
+    };
+
+    struct DramPlace {
+        DramChannel& channel;
+        Address line;
     };
 
     // One request on its way through the group.
@@ -79,14 +86,10 @@ private:
     Cycle cross_partitions(Slice& home, unsigned sectors, unsigned packets, Visit& visit);
     Cycle use_dram(Slice& slice, Address line, unsigned sectors, DramChannel::Command command, Visit& visit);
     void store(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit);
-    void write_back(Slice& slice, Address line, Line& state, Visit& visit);
+    void write_back(Slice& slice, Line& line, Visit& visit);
+    void make_dirty(Line& line, const Place& place, unsigned sectors);
+    DramPlace in_dram(Address line);
     void drop_copies(const Place& place, unsigned kept_partition);
-
-    template <class Clean>
-    void limit_dirty(Slice& slice, unsigned set, Clean clean) {
-        const unsigned most = slice.cache.share_of_ways(dirty_share_, set);
-        slice.cache.limit(set, most, [](const Line& line) { return line.dirty != 0; }, clean);
-    }
 
     const Topology& topology_;
     const Allocations& allocations_;
@@ -94,7 +97,8 @@ private:
     Cycle latency_, latency_spread_, remote_latency_;
     double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, request_interval_,
         dirty_share_, stray_share_;
-    unsigned id_, miss_queue_, fetch_sectors_, slices_per_partition_, channels_per_partition_;
+    unsigned id_, miss_queue_, fetch_sectors_;
+    SetHash slice_of_, channel_of_;  // within a partition
     WritePolicy write_policy_;
     HostCopies host_copies_;
     Port link_;  // this group's share of the links between partitions

@@ -1,9 +1,9 @@
 #include "load_store.hpp"
 
-#include "coalescer.hpp"
-
 namespace engine {
 namespace {
+
+constexpr unsigned kLinesWorthALookUp = 16;  // the host loads so many in order in the time of one at random
 
 // Local memory lies above every virtual address, with 2^22 lines for each warp slot of each SM.
 Address first_local_line(unsigned sm, unsigned warp) { return Address{1} << 56 | Address{sm << 10 | warp} << 22; }
@@ -24,7 +24,6 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
     : client_(client),
       allocations_(allocations),
       sm_(sm),
-      banks_(arch.count("shared.banks")),
       tags_per_cycle_(arch.count("l1.tags_per_cycle")),
       miss_queue_(arch.count("l1.miss_queue")),
       shared_atomic_interval_(arch.count("shared.atomic_interval")),
@@ -47,16 +46,26 @@ void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps) {
     miss_queue_ = static_cast<unsigned>(std::min<std::size_t>(miss_queue_, cache_.lines()));
 }
 
-void LoadStoreUnit::begin_window(Cycle end, Statistics& statistics) {
-    statistics_ = &statistics;
-    // All the other SMs have been through the host's cache since this one last ran.
+void LoadStoreUnit::begin_window(Cycle end, Worker& worker) {
+    link_.begin_window(end, worker.requests);
+    statistics_ = &worker.statistics;
+    coalescer_ = &worker.coalescer;
     const Fifo<Reply>& replies = link_.arriving();
     for (std::size_t index = 0; index < replies.size() && replies[index].arrives < end; ++index)
-        if (const std::uint32_t operation = misses_[replies[index].id].waiter.operation; operation != kNone)
-            __builtin_prefetch(&operations_[operation].replies);
+        prefetch(&misses_[replies[index].id]);
 }
 
-void LoadStoreUnit::issue(Cycle now, MemoryOperation operation, const Access* access, const Access* destination) {
+void LoadStoreUnit::prefetch_state() {
+    if (std::exchange(look_ups_, 0) * kLinesWorthALookUp > cache_.lines()) {
+        cache_.prefetch_all();
+        prefetch(misses_.items().data(), misses_.items().size());
+    }
+    prefetch(operations_.items().data(), operations_.items().size());
+    prefetch(waiters_.items().data(), waiters_.items().size());
+}
+
+void LoadStoreUnit::issue(Cycle now, const Access* access, const Access* destination) {
+    MemoryOperation& operation = operations_[newest_];
     const Instruction& instruction = *operation.instruction;
     operation.latency = instruction.latency;
     if (operation.fences) operation.done = now + fence_latency_;
@@ -70,7 +79,7 @@ void LoadStoreUnit::issue(Cycle now, MemoryOperation operation, const Access* ac
         operation.wavefronts = std::max(operation.wavefronts, shared_wavefronts(instruction, *destination));
     pipeline_free_ = std::max(pipeline_free_, now);
     backlog_.reserve(now, operation.wavefronts);
-    pipeline_.push(operations_.add(operation));
+    pipeline_.push(newest_);
     next_step_ = std::min(next_step_, pipeline_ready());
 }
 
@@ -85,34 +94,28 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
     operation.kind = kind_of(instruction.action);
     operation.latency = l1_latency_;
     operation.cached = local || (!instruction.bypasses_l1 && (cache_global_ || access.space == Space::Texture));
-    coalesced_.clear();
-    if (local)
-        coalesce_local(access, instruction.width, first_local_line(sm_, operation.warp), coalesced_);
-    else
-        coalesce(access, instruction.width, coalesced_);
+    const bool atomic = operation.kind == RequestKind::Atomic || operation.kind == RequestKind::Reduction;
+    const unsigned data_cycles = local ? Coalescer::coalesce_local(access, instruction.width, atomic,
+                                                                   first_local_line(sm_, operation.warp), coalesced_)
+                                       : coalescer_->coalesce(access, instruction.width, atomic, coalesced_);
     operation.parts = static_cast<unsigned>(coalesced_.size());
 
     Counters& counters = statistics_->counters;
-    if (operation.kind == RequestKind::Atomic || operation.kind == RequestKind::Reduction) {
-        count_atomic_passes(access, coalesced_);
+    if (atomic)
         ++counters.atomic_requests;
-    } else if (access.space == Space::Global) {
+    else if (access.space == Space::Global)
         ++(operation.kind == RequestKind::Read ? counters.global_load_requests : counters.global_store_requests);
-    }
-    if (operation.parts > 1 || instruction.width > 4) {
-        // In local memory each lane has a bank to itself.
-        const unsigned data = local ? divide_up(instruction.width, 4)
-                                    : count_wavefronts(access, instruction.width, banks_, Sharing::Words);
-        operation.wavefronts = std::max(data, count_tag_cycles(coalesced_, tags_per_cycle_));
-    }
-    for (const LineAccess& line : coalesced_) lines_.push(line);
+    if (operation.parts > 1 || instruction.width > 4)
+        operation.wavefronts = std::max(data_cycles, count_tag_cycles(coalesced_, tags_per_cycle_));
+    look_ups_ += operation.parts;
+    for (const LineAccess& line : coalesced_) lines_.push(line).set = cache_.set_of(line.line);
 }
 
 void LoadStoreUnit::plan_on_chip(MemoryOperation& operation, const Access& access) {
     const Instruction& instruction = *operation.instruction;
     operation.stall = kStallSharedMemory;
-    if (access.space == Space::Constant) {  // one address a cycle
-        operation.wavefronts = count_wavefronts(access, std::max<unsigned>(instruction.width, 4), 1, Sharing::Words);
+    if (access.space == Space::Constant) {
+        operation.wavefronts = Coalescer::count_constant_cycles(access, instruction.width);
         operation.latency = l1_latency_;
         return;
     }
@@ -125,13 +128,14 @@ unsigned LoadStoreUnit::shared_wavefronts(const Instruction& instruction, const 
     const Sharing sharing = atomic                               ? Sharing::None
                             : instruction.action == Action::Load ? Sharing::WordsAndPairs
                                                                  : Sharing::Words;
-    const unsigned wavefronts = count_wavefronts(access, instruction.width, banks_, sharing);
+    const unsigned wavefronts = coalescer_->count_wavefronts(access, instruction.width, sharing);
     ++statistics_->counters.shared_requests;
     statistics_->counters.shared_wavefronts += wavefronts;
     return atomic ? wavefronts * shared_atomic_interval_ : wavefronts;
 }
 
-void LoadStoreUnit::issue_bulk(Cycle now, MemoryOperation operation, const std::vector<Box>& boxes) {
+void LoadStoreUnit::issue_bulk(Cycle now, const std::vector<Box>& boxes) {
+    MemoryOperation& operation = operations_[newest_];
     using BulkAction = BulkCopyRecord::Action;
     const BulkAction action = operation.bulk.action;
     operation.kind = action == BulkAction::Store    ? RequestKind::Write
@@ -141,7 +145,7 @@ void LoadStoreUnit::issue_bulk(Cycle now, MemoryOperation operation, const std::
     operation.parts = static_cast<unsigned>(boxes.size());
     for (const Box& box : boxes) boxes_.push(box);
     if (copies_.empty()) copy_engine_.reserve(now, 0);
-    copies_.push(operations_.add(operation));
+    copies_.push(newest_);
     next_step_ = std::min(next_step_, copy_engine_ready());
 }
 
@@ -169,13 +173,14 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     head_started_ = true;
     pipeline_free_ = now + 1;
     for (unsigned tags = 0; tags < tags_per_cycle_ && operation.parts && can_send(); ++tags, --operation.parts) {
-        const LineAccess& access = lines_.front();
+        LineAccess& access = lines_.front();
         if (operation.kind == RequestKind::Read) {
             read_line(now, id, access);
         } else {
             write_line(access, operation.cached && operation.kind == RequestKind::Write);
             const std::uint32_t miss = send(now, operation, access);
-            if (operation.kind == RequestKind::Write) traffic_of(access.line).l1_writes += count_bits(access.sectors);
+            if (operation.kind == RequestKind::Write)
+                traffic_of(access.line).l1_writes += count_sectors(access.sectors);
             if (operation.kind == RequestKind::Atomic) wait_for(miss, id);
             last_write_[operation.warp] = {miss, access.line};
         }
@@ -196,16 +201,15 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     complete_if_done(id);
 }
 
-void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess access) {
+void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess& access) {
     Traffic& traffic = traffic_of(access.line);
-    traffic.l1_reads += count_bits(access.sectors);
+    traffic.l1_reads += count_sectors(access.sectors);
     Line* line = nullptr;
     if (operations_[operation].cached) {
-        const unsigned set = cache_.set_of(access.line);
-        Cache<Line>::Victim victim;
+        const unsigned set = access.set;
         line = cache_.find(set, access.line);
-        if (!line) line = &cache_.insert(set, access.line, victim);
-        traffic.l1_read_hits += count_bits(access.sectors & line->valid);
+        if (!line) line = &cache_.insert(set, access.line);
+        traffic.l1_read_hits += count_sectors(access.sectors & line->valid);
 
         // A sector that is still on its way counts as a hit, but has to be waited for.
         std::uint32_t joined = kNone;
@@ -219,7 +223,7 @@ void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess acc
         access.sectors &= ~line->valid;
     }
     if (!access.sectors) return;
-    traffic.l1_read_misses += count_bits(access.sectors);
+    traffic.l1_read_misses += count_sectors(access.sectors);
     const std::uint32_t miss = send(now, operations_[operation], access);
     wait_for(miss, operation);
     if (!line) return;
@@ -231,11 +235,10 @@ void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess acc
 }
 
 void LoadStoreUnit::write_line(const LineAccess& access, bool keeps) {
-    const unsigned set = cache_.set_of(access.line);
+    const unsigned set = access.set;
     if (!keeps || write_policy_ == WritePolicy::Evict) return cache_.erase(set, access.line);
     Line* line = cache_.find(set, access.line);
-    Cache<Line>::Victim victim;
-    if (!line && write_policy_ == WritePolicy::Allocate) line = &cache_.insert(set, access.line, victim);
+    if (!line && write_policy_ == WritePolicy::Allocate) line = &cache_.insert(set, access.line);
     if (line) line->valid |= whole_sectors(access.bytes);
 }
 
@@ -248,7 +251,7 @@ void LoadStoreUnit::step_copy_engine(Cycle now) {
         const Address address = box.address + row_offset_;
         LineAccess access{address / kLineBytes};
         row_offset_ += touch_bytes(access, address, box.row_bytes - row_offset_);
-        access.passes = static_cast<std::uint8_t>(count_bits(access.sectors));
+        access.passes = static_cast<std::uint8_t>(count_sectors(access.sectors));
         copy_engine_.reserve(now, kLineBytes * copy_byte_cycles_);
         const std::uint32_t miss = send(now, operation, access);
         if (operation.bulk.action == BulkCopyRecord::Action::Load) wait_for(miss, id);
@@ -271,21 +274,25 @@ void LoadStoreUnit::step_copy_engine(Cycle now) {
 }
 
 std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, const LineAccess& access) {
-    Request request{access};
+    const std::uint32_t miss = misses_.take();
+    Request& request = link_.send(now, access, operation.kind);
     request.allocation = allocations_.owner(access.line * kLineBytes, last_owner_);
     request.sm = static_cast<std::uint16_t>(sm_);
-    request.kind = operation.kind;
-    request.floating_point = operation.instruction->floating_point;
-    const std::uint32_t miss =
-        misses_.add({access.line, {kNone, kNone}, static_cast<std::uint8_t>(request.reply_sectors())});
     request.id = static_cast<std::uint16_t>(miss);
-    link_.send(now, request);
+    request.floating_point = operation.instruction->floating_point;
+    misses_[miss].line = access.line;
+    misses_[miss].reply_sectors = static_cast<std::uint8_t>(reply_sectors_of(access, operation.kind));
     return miss;
 }
 
 void LoadStoreUnit::wait_for(std::uint32_t miss, std::uint32_t operation) {
     Waiter& first = misses_[miss].waiter;
-    first = {operation, first.operation == kNone ? kNone : waiters_.add(first)};
+    if (first.operation != kNone) {
+        const std::uint32_t second = waiters_.take();
+        waiters_[second] = first;
+        first.next = second;
+    }
+    first.operation = operation;
     ++operations_[operation].replies;
 }
 

@@ -41,12 +41,16 @@ public:
                   MemoryClient& client);
 
     void prepare(unsigned l1_bytes, unsigned warps);
-    void begin_window(Cycle end, Statistics& statistics);
+    void begin_window(Cycle end, Worker& worker);
+    void prefetch_state();
     Link& link() { return link_; }
 
+    // The SM fills in a new operation, and then issues it.
+    MemoryOperation& new_operation() { return operations_[newest_ = operations_.take()] = {}; }
+
     // `access` is null for an instruction with no addresses. `destination` is that of an async copy.
-    void issue(Cycle now, MemoryOperation operation, const Access* access, const Access* destination);
-    void issue_bulk(Cycle now, MemoryOperation operation, const std::vector<Box>& boxes);
+    void issue(Cycle now, const Access* access, const Access* destination);
+    void issue_bulk(Cycle now, const std::vector<Box>& boxes);
 
     // A barrier goes through the pipeline behind the accesses before it. Returns when it is through.
     Cycle pass_barrier(Cycle now);
@@ -61,17 +65,20 @@ private:
     enum class WritePolicy { Allocate, NoAllocate, Evict };
     static constexpr std::uint32_t kNone = ~std::uint32_t{0};
 
-    struct Line {
-        std::array<std::uint16_t, kSectors> fetched_by{};  // the miss that brought, or brings, each sector
-        std::uint8_t valid = 0, fetched = 0;
+    static constexpr Address kNoLine = ~Address{0};
+
+    struct Sectors {
+        std::array<std::uint16_t, kSectors> fetched_by;  // the miss that brought, or brings, each sector
+        std::uint8_t valid, fetched;
     };
+    using Line = Cache<Sectors>::Line;
 
     struct Waiter {
         std::uint32_t operation, next;
     };
 
     struct Miss {
-        Address line = Cache<Line>::kEmpty;
+        Address line = kNoLine;
         Waiter waiter{kNone, kNone};  // the first of a list
         std::uint8_t reply_sectors = 0;
         bool fills = false;
@@ -83,7 +90,7 @@ private:
 
     void step_pipeline(Cycle now);
     void step_copy_engine(Cycle now);
-    void read_line(Cycle now, std::uint32_t operation, LineAccess access);
+    void read_line(Cycle now, std::uint32_t operation, LineAccess& access);
     void write_line(const LineAccess& access, bool keeps);
     std::uint32_t send(Cycle now, const MemoryOperation& operation, const LineAccess& access);
     void wait_for(std::uint32_t miss, std::uint32_t operation);
@@ -97,15 +104,18 @@ private:
     const Allocations& allocations_;
     Allocations::Range last_owner_;
     Statistics* statistics_ = nullptr;
-    unsigned sm_, banks_, tags_per_cycle_, miss_queue_, shared_atomic_interval_;
+    Coalescer* coalescer_ = nullptr;
+    unsigned sm_, tags_per_cycle_, miss_queue_, shared_atomic_interval_;
     Cycle l1_latency_, shared_latency_, cluster_latency_, fence_latency_, copy_latency_, l2_round_trip_;
     double copy_byte_cycles_;
     bool cache_global_;
     WritePolicy write_policy_;
 
     Link link_;
-    Cache<Line> cache_;
+    Cache<Sectors> cache_;
+    std::size_t look_ups_ = 0;  // in this window
     Pool<MemoryOperation> operations_;
+    std::uint32_t newest_ = 0;
     Pool<Miss> misses_;
     Pool<Waiter> waiters_;
     std::vector<std::pair<std::uint32_t, Address>> last_write_;  // by warp: the miss and its line

@@ -1,8 +1,6 @@
 // A kernel as the engine sees it. program.py derives this from the trace's static instructions.
 #pragma once
 
-#include <array>
-
 #include "common.hpp"
 
 namespace engine {
@@ -53,6 +51,7 @@ constexpr std::uint32_t kNoConstant = ~std::uint32_t{0};
 constexpr unsigned kGroupQueues = 7;  // one for each of the compiler's barriers, and the next
 constexpr unsigned kWarpgroupQueue = 6;
 constexpr unsigned kMaxCluster = 16;
+constexpr unsigned kPlacesPerSubCore = 64;
 
 // Some of a warp's dependency slots. A slot is a register, or one of the compiler's six barriers.
 struct Slots {

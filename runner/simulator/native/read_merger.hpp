@@ -2,6 +2,7 @@
 // L2 is asked once and they share its reply.
 #pragma once
 
+#include "host.hpp"
 #include "interconnect.hpp"
 
 namespace engine {
@@ -25,6 +26,10 @@ public:
     void record(const Request& request, unsigned gpc, Cycle reply) {
         if (reads_.empty() || request.kind != RequestKind::Read) return;
         entry(request, gpc) = {request.access.line, reply, static_cast<std::uint16_t>(gpc), request.access.sectors};
+    }
+
+    void prefetch_for(const Request& request, unsigned gpc) {
+        if (!reads_.empty()) prefetch(&entry(request, gpc));
     }
 
 private:

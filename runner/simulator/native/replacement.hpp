@@ -26,14 +26,10 @@ public:
 
     unsigned victim(const Stamp* stamps, unsigned ways) const {
         if (policy_ == Policy::Random) return scramble(clock_) % ways;
-        unsigned oldest = 0;
-        Stamp greatest_age = 0;
-        for (unsigned way = 0; way < ways; ++way) {
-            const Stamp age = clock_ - stamps[way];  // right even after the clock wraps
-            oldest = age > greatest_age ? way : oldest;
-            greatest_age = std::max(age, greatest_age);
-        }
-        return oldest;
+        std::uint64_t oldest = 0;  // the age, which is right even after the clock wraps, and then the way
+        for (unsigned way = 0; way < ways; ++way)
+            oldest = std::max(oldest, std::uint64_t{clock_ - stamps[way]} << 32 | ~way);
+        return ~static_cast<unsigned>(oldest);
     }
 
 private:

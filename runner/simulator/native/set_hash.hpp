@@ -24,23 +24,28 @@ public:
         return arch.choice<Policy>(key, {"linear", "scrambled"});
     }
 
-    SetHash(Policy policy, unsigned buckets) : policy_(policy), buckets_(buckets) {}
+    SetHash(Policy policy, unsigned buckets)
+        : policy_(policy), buckets_(buckets), reciprocal_(~std::uint64_t{0} / buckets) {}
 
     // Scrambling rotates each round by a different amount. A contiguous range still fills the
     // buckets evenly, and no stride keeps hitting the same one.
     Place operator()(std::uint64_t number) const {
-        const std::uint64_t round = number / buckets_;
-        std::uint64_t bucket = number % buckets_;
+        auto round = static_cast<std::uint64_t>(__uint128_t{number} * reciprocal_ >> 64);  // or one too few
+        round += number - round * buckets_ >= buckets_;
+        std::uint64_t bucket = number - round * buckets_;
         if (policy_ == Policy::Scrambled) {
             bucket += std::uint64_t{scramble(round)} * buckets_ >> 32;
-            if (bucket >= buckets_) bucket -= buckets_;
+            bucket = std::min(bucket, bucket - buckets_);
         }
         return {static_cast<unsigned>(bucket), round};
     }
 
+    unsigned buckets() const { return buckets_; }
+
 private:
     Policy policy_;
     unsigned buckets_;
+    std::uint64_t reciprocal_;
 };
 
 }  // namespace engine

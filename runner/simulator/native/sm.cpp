@@ -5,7 +5,7 @@ namespace {
 
 constexpr unsigned kCodeLineBytes = 128, kConstantLineBytes = 64;  // as in program.py
 constexpr Cycle kOperandBufferCycles = 2;  // how far the register banks may fall behind before issue stops
-constexpr unsigned kWholeBlock = ~0u;
+constexpr unsigned kStepsWorthPrefetching = 32, kSlotsWorthPrefetching = 8;
 
 }  // namespace
 
@@ -14,6 +14,7 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
     : kernel_(kernel),
       program_(kernel.program),
       id_(id),
+      cores_(arch.count("sm.sub_cores")),
       queue_limit_(arch.count("l1.queue")),
       branch_latency_(arch.cycles("sm.branch_latency")),
       barrier_latency_(arch.cycles("sm.barrier_latency")),
@@ -22,7 +23,7 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       fp32_interval_(arch.cycles("pipelines.fp32.interval")),
       warp_interval_(arch.real("launch.warp_interval")),
       barrier_interval_(arch.real("sm.barrier_interval")),
-      sub_cores_(arch.count("sm.sub_cores"), SubCore(arch)),
+      sub_cores_(cores_, SubCore(arch)),
       memory_(arch, topology, allocations, id, *this),
       instructions_(arch, "instruction_cache", kCodeLineBytes, kernel.cold),
       constants_(arch, "constant_cache", kConstantLineBytes, kernel.cold) {}
@@ -40,41 +41,63 @@ void Sm::prepare() {
         warp.place = static_cast<std::uint8_t>(index / sub_cores_.size());
         warp.slots = slots_.data() + index * program_.slots;
     }
+    for (SubCore& core : sub_cores_) core.board.prepare(warps_.back().place + 1);
     memory_.prepare(kernel_.l1_bytes, static_cast<unsigned>(warps_.size()));
     instructions_.prepare(program_.code_lines);
     if (program_.code_lines) instructions_.preload(0);
     constants_.prepare(program_.constant_lines);
 }
 
+void Sm::launch(BlockLaunch block) {
+    launches_.push(std::move(block));
+    next_news_ = std::min(next_news_, launches_.front().start);
+}
+
+void Sm::deliver(const Signal& signal) {
+    signals_.push(signal);
+    next_news_ = std::min(next_news_, signal.time);
+}
+
 void Sm::run(Cycle end, Worker& worker) {
     worker_ = &worker;
-    memory_.begin_window(end, worker.statistics);
+    memory_.begin_window(end, worker);
+    if (std::exchange(steps_, 0) >= kStepsWorthPrefetching) prefetch_state();
     Cycle next = next_event();
     try {
-        for (; next < end; next = next_event(), ++worker.steps) {
+        for (; next < end; next = next_event(), ++steps_) {
             now_ = std::max(now_, next);  // with run-ahead, news can come late
-            for (; !launches_.empty() && launches_.front().start <= now_; launches_.pop())
-                start_block(launches_.front());
-            while (!signals_.empty() && signals_.top().time <= now_) receive_signal();
+            if (next_news_ <= now_) take_news();
             if (memory_.link().next_arrival() <= now_) memory_.receive(now_);
-            for (unsigned core = 0; core < sub_cores_.size(); ++core)
-                if (sub_cores_[core].next_issue <= now_) schedule(core);
+            if (next_issue_ <= now_) schedule();
             if (memory_.next_step() <= now_) memory_.advance(now_);
         }
     } catch (const InputError& error) {
-        const std::string warp = reading_.second == kWholeBlock ? "" : ", warp " + std::to_string(reading_.second);
-        throw InputError("block " + std::to_string(reading_.first) + warp + " is corrupt: " + error.what());
+        const std::string warp = reading_ ? ", warp " + std::to_string(reading_->index % kernel_.warps_per_block) : "";
+        const std::uint64_t block = reading_ ? blocks_[reading_->block].number : starting_;
+        throw InputError("block " + std::to_string(block) + warp + " is corrupt: " + error.what());
     }
-    memory_.link().post(end, worker.requests);
+    worker.steps += steps_;
     worker.next_event = std::min({worker.next_event, next, memory_.link().next_departure()});
 }
 
+// All the other SMs have been through the host's cache since this one last ran.
+void Sm::prefetch_state() {
+    prefetch(sub_cores_.data(), sub_cores_.size());
+    for (const Warp& warp : warps_) prefetch(reinterpret_cast<const char*>(&warp), Warp::kBusyBytes);
+    prefetch(slots_.data(), std::min(slots_.size(), warps_.size() * kSlotsWorthPrefetching));
+    memory_.prefetch_state();
+    for (const Warp& warp : warps_) warp.stream.prefetch_next();
+}
+
 inline Cycle Sm::next_event() {
-    Cycle next = std::min(memory_.next_step(), memory_.link().next_arrival());
-    for (const SubCore& core : sub_cores_) next = std::min(next, core.next_issue);
-    if (!launches_.empty()) next = std::min(next, launches_.front().start);
-    if (!signals_.empty()) next = std::min(next, signals_.top().time);
-    return next;
+    return std::min(std::min(memory_.next_step(), memory_.link().next_arrival()), std::min(next_news_, next_issue_));
+}
+
+void Sm::take_news() {
+    for (; !launches_.empty() && launches_.front().start <= now_; launches_.pop()) start_block(launches_.front());
+    while (!signals_.empty() && signals_.top().time <= now_) receive_signal();
+    next_news_ =
+        std::min(launches_.empty() ? kNever : launches_.front().start, signals_.empty() ? kNever : signals_.top().time);
 }
 
 void Sm::start_block(const BlockLaunch& launch) {
@@ -94,7 +117,7 @@ void Sm::start_block(const BlockLaunch& launch) {
     block.cluster_sms = launch.cluster_sms;
     if (!resident_blocks_++) active_until_ = std::max(active_until_, now_);
 
-    reading_ = {block.number, kWholeBlock};
+    reading_ = nullptr, starting_ = block.number;
     BlockReader reader(block.bytes, kernel_.warps_per_block);
     for_each_warp(block, [&](Warp& warp) {
         warp.stream = reader.next_warp();
@@ -105,46 +128,52 @@ void Sm::start_block(const BlockLaunch& launch) {
         warp.state = Warp::State::AwaitsResult;
         warp.groups.clear();
         std::fill_n(warp.slots, program_.slots, Dependency{});
-        sub_cores_[warp.sub_core].scheduler.on_start(warp.place);
+        sub_cores_[warp.sub_core].board.make_youngest(warp.place);
     });
+    set_origin();
     for_each_warp(block, [&](Warp& warp) {
         fetch_next(warp);
         resume(warp);
     });
 }
 
-// Issues one instruction if any can go, and works out when to look again.
-inline void Sm::schedule(unsigned sub_core) {
-    SubCore& core = sub_cores_[sub_core];
-    const unsigned favourite = core.scheduler.favourite();
-    std::uint64_t eligible = 0;
-    Cycle later = kNever;
-    if (core.ready_warps >> favourite & 1 && core.issue_time(favourite) <= now_) {
-        eligible = std::uint64_t{1} << favourite;
-        if (core.ready_warps != eligible) later = now_;
-    } else {
-        for (std::uint64_t rest = core.ready_warps; rest; rest &= rest - 1) {
-            const Cycle time = core.issue_time(lowest_bit(rest));
-            eligible |= time <= now_ ? rest & -rest : 0;
-            later = std::min(later, time <= now_ ? kNever : time);
-        }
-        if (eligible & (eligible - 1)) later = now_;
-    }
-    core.next_issue = std::max(later, now_ + 1);
-    if (!eligible) return;
-    const unsigned place = core.scheduler.pick(eligible);
-    core.slot_free = now_ + 1;
-    core.ready_warps &= ~(std::uint64_t{1} << place);
-    issue(core, warps_[place * sub_cores_.size() + sub_core]);
+void Sm::set_origin() {
+    origin_ = now_;
+    for (SubCore& core : sub_cores_) core.board.set_origin(now_);
 }
 
-inline void Sm::issue(SubCore& core, Warp& warp) {
+// Issues an instruction on each sub-core that has one, and works out when to look again.
+[[gnu::always_inline]] inline void Sm::schedule() {
+    if (now_ - origin_ >= IssueBoard::kFar / 2) set_origin();
+    const Sixteen next_cycle = static_cast<int>(now_ + 1 - origin_);
+    unsigned issuing = 0, bit = 1;
+    for (SubCore& core : sub_cores_) {
+        core.eligible = core.board.eligible(next_cycle);
+        issuing |= bit * ((core.eligible != 0) & (core.slot_free <= now_));
+        bit *= 2;
+    }
+    next_issue_ = now_ + 1;
+    if (!issuing) {
+        Sixteen offsets = IssueBoard::kAbsent;
+        for (const SubCore& core : sub_cores_) core.board.lower_to_earliest(offsets);
+        const int offset = offsets.least();
+        next_issue_ = offset == IssueBoard::kAbsent ? kNever : std::max(next_issue_, origin_ + offset);
+    }
+    for (; issuing; issuing &= issuing - 1) {
+        SubCore& core = sub_cores_[lowest_bit(issuing)];
+        core.slot_free = now_ + 1;
+        issue(core, warps_[core.scheduler.pick(core.eligible, core.board) * cores_ + lowest_bit(issuing)]);
+    }
+}
+
+[[gnu::always_inline]] inline void Sm::issue(SubCore& core, Warp& warp) {
     const Instruction& instruction = *warp.next;
     Statistics& statistics = worker_->statistics;
     ++statistics.executions[static_cast<std::size_t>(&instruction - program_.instructions.data())];
     statistics.counters.thread_instructions += warp.stream.active_lanes();
-    statistics.counters.stalls[warp.reason] += core.ready_at[warp.place] - warp.counted_until;
-    statistics.counters.stalls[kStallBusy] += now_ - core.ready_at[warp.place];
+    statistics.counters.stalls[warp.reason] += core.board.ready_at(warp.place) - warp.counted_until;
+    statistics.counters.stalls[kStallBusy] += now_ - core.board.ready_at(warp.place);
+    core.board.remove(warp.place);
     warp.counted_until = now_ + 1;
     warp.earliest = {now_ + instruction.stall, kStallDependency};
     warp.state = Warp::State::AwaitsResult;
@@ -156,24 +185,26 @@ inline void Sm::issue(SubCore& core, Warp& warp) {
     fetch_next(warp);
     if (instruction.action == Action::Branch && warp.next && warp.next != &instruction + 1)
         warp.earliest.include({now_ + instruction.stall + branch_latency_, kStallFetch});
-    if (warp.state == Warp::State::AwaitsResult)
-        resume(warp);
-    else
+    if (warp.state != Warp::State::AwaitsResult)
         begin_wait(warp);
+    else if (warp.next && !warp.next->skipped)
+        offer(core, warp);
+    else
+        resume(warp);
 }
 
-inline void Sm::compute(SubCore& core, Warp& warp, const Instruction& instruction) {
+[[gnu::always_inline]] inline void Sm::compute(SubCore& core, Warp& warp, const Instruction& instruction) {
     Cycle& busy_until = core.unit_busy[static_cast<std::size_t>(instruction.unit)];
     const Cycle start = instruction.decoupled ? std::max(now_, busy_until) : now_;
     busy_until = start + instruction.interval;
-    core.free_at(instruction.unit) = instruction.decoupled ? start : busy_until;
-    if (instruction.unit == Unit::IntegerMultiply)
-        core.free_at(Unit::Fp32) = std::max(core.free_at(Unit::Fp32), now_) + fp32_interval_;
+    core.board.set_free(instruction.unit, instruction.decoupled ? start : busy_until);
+    // An integer product takes the FP32 lanes too. The host could not predict a branch on that.
+    const Cycle lanes_free = core.board.free_at(Unit::Fp32), lanes_taken = std::max(lanes_free, now_) + fp32_interval_;
+    core.board.set_free(Unit::Fp32, std::max(lanes_free, lanes_taken * (instruction.unit == Unit::IntegerMultiply)));
     for (unsigned bank = 0; bank < core.bank_free.size(); ++bank) {
         core.bank_free[bank] = std::max(core.bank_free[bank], now_) + instruction.bank_reads[bank];
         core.slot_free = std::max(core.slot_free, core.bank_free[bank] - kOperandBufferCycles);
     }
-    core.next_issue = std::max(core.next_issue, core.slot_free);
     produce(warp, instruction, start + instruction.latency);
 }
 
@@ -190,7 +221,7 @@ inline void Sm::produce(Warp& warp, const Instruction& instruction, Cycle time) 
 }
 
 void Sm::execute(SubCore& core, Warp& warp, const Instruction& instruction) {
-    reading_ = {blocks_[warp.block].number, warp.index % kernel_.warps_per_block};
+    reading_ = &warp;
     switch (instruction.action) {
         case Action::Compute:
         case Action::Branch: break;
@@ -220,7 +251,7 @@ void Sm::execute(SubCore& core, Warp& warp, const Instruction& instruction) {
 // The warp goes on at once. The unit takes another instruction as soon as it begins this one.
 void Sm::multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& instruction) {
     const Cycle start = core.warpgroup_unit.reserve(now_, instruction.interval);
-    core.free_at(Unit::Tensor) = start;
+    core.board.set_free(Unit::Tensor, start);
     CompletionGroups& groups = warp.group_queue(instruction.group_queue);
     groups.end_work(groups.begin_work(), start + instruction.interval + instruction.latency);
     if (instruction.closes_group) groups.commit(now_);
@@ -229,7 +260,7 @@ void Sm::multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& ins
 }
 
 void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instruction) {
-    MemoryOperation operation;
+    MemoryOperation& operation = memory_.new_operation();
     operation.instruction = &instruction;
     operation.warp = warp.index;
     operation.fences = instruction.action == Action::Fence && warp.stream.mask();
@@ -239,7 +270,7 @@ void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instructi
         if (operation.bulk.barrier == BulkCopyRecord::kNoBarrier)
             operation.group = warp.group_queue(instruction.group_queue).begin_work();
         produce(warp, instruction, now_ + operand_latency_);
-        return memory_.issue_bulk(now_, operation, boxes_);
+        return memory_.issue_bulk(now_, boxes_);
     }
 
     if (instruction.group_queue < kGroupQueues) {
@@ -249,9 +280,9 @@ void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instructi
     for (const unsigned slot : instruction.writes) warp.slots[slot].hold();
     for (const unsigned slot : instruction.reads) warp.slots[slot].hold();
     if (operation.fences) warp.state = Warp::State::AtFence;
-    warp.copies_issued += instruction.action == Action::AsyncCopy;
+    if (instruction.action == Action::AsyncCopy) ++warp.copies_issued;
     core.load_store_free = now_ + instruction.interval;
-    core.free_at(Unit::LoadStore) = ++core.queued_operations < queue_limit_ ? core.load_store_free : kNever;
+    core.board.set_free(Unit::LoadStore, ++core.queued_operations < queue_limit_ ? core.load_store_free : kNever);
 
     Access access, destination;
     const Record record = warp.stream.mask() ? instruction.record : Record::None;
@@ -259,54 +290,58 @@ void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instructi
     const bool has_access = has_destination || record == Record::Access;
     if (has_access) warp.stream.read_access(instruction, access);
     if (has_destination) warp.stream.read_access(instruction, destination);
-    memory_.issue(now_, operation, has_access ? &access : nullptr, has_destination ? &destination : nullptr);
+    memory_.issue(now_, has_access ? &access : nullptr, has_destination ? &destination : nullptr);
 }
 
 inline void Sm::fetch_next(Warp& warp) {
     try {
         warp.next = warp.stream.advance(program_);
     } catch (const InputError&) {
-        reading_ = {blocks_[warp.block].number, warp.index % kernel_.warps_per_block};
+        reading_ = &warp;
         throw;
     }
 }
 
-// Tells the sub-core when the warp's next instruction can issue, if that is known yet.
 void Sm::resume(Warp& warp) {
-    for (; warp.next; fetch_next(warp)) {
-        const Instruction& instruction = *warp.next;
-        Dependency ready = warp.earliest;
-        if (instruction.code_line != warp.code_line && !instruction.skipped) {
-            warp.code_line = instruction.code_line;
-            ready.include({instructions_.fetch(now_, warp.code_line), kStallFetch});
-            warp.earliest = ready;
-        }
-        for (const unsigned slot : instruction.waits) ready.include(warp.slots[slot]);
+    for (; warp.next && warp.next->skipped; fetch_next(warp)) {
+        const Dependency ready = operands_ready(warp);
         if (!ready.known()) return;
-        if (instruction.skipped) {
-            warp.earliest = ready;
-            continue;
-        }
-        if (instruction.constant_line != kNoConstant)
-            ready.include({constants_.fetch(std::max(now_, ready.time()), instruction.constant_line), kStallFetch});
-
-        SubCore& core = sub_cores_[warp.sub_core];
-        warp.state = Warp::State::Ready;
-        warp.reason = ready.reason();
-        core.ready_at[warp.place] = ready.time();
-        core.wanted_unit[warp.place] = instruction.unit;
-        core.ready_warps |= std::uint64_t{1} << warp.place;
-        return core.wake(core.issue_time(warp.place));
+        warp.earliest = ready;
     }
-    exit(warp);
+    if (!warp.next) return exit(warp);
+    SubCore& core = sub_cores_[warp.sub_core];
+    offer(core, warp);
+    wake(core, std::max(core.board.ready_at(warp.place), core.board.free_at(warp.next->unit)));
+}
+
+inline Dependency Sm::operands_ready(const Warp& warp) const {
+    Dependency ready = warp.earliest;
+    for (const unsigned slot : warp.next->waits) ready.include(warp.slots[slot]);
+    return ready;
+}
+
+// Tells the sub-core when the warp's next instruction can issue, if that is known yet.
+[[gnu::always_inline]] inline void Sm::offer(SubCore& core, Warp& warp) {
+    const Instruction& instruction = *warp.next;
+    if (instruction.code_line != warp.code_line) {
+        warp.code_line = instruction.code_line;
+        warp.earliest.include({instructions_.fetch(now_, warp.code_line), kStallFetch});
+    }
+    Dependency ready = operands_ready(warp);
+    if (!ready.known()) return;
+    if (instruction.constant_line != kNoConstant)
+        ready.include({constants_.fetch(std::max(now_, ready.time()), instruction.constant_line), kStallFetch});
+    warp.state = Warp::State::Ready;
+    warp.reason = ready.reason();
+    core.board.add(warp.place, ready.time(), instruction.unit);
 }
 
 void Sm::on_dequeued(const MemoryOperation& operation, Cycle time) {
     Warp& warp = warps_[operation.warp];
     SubCore& core = sub_cores_[warp.sub_core];
     if (core.queued_operations-- >= queue_limit_) {
-        core.free_at(Unit::LoadStore) = std::max(core.load_store_free, time);
-        core.wake(core.free_at(Unit::LoadStore));
+        core.board.set_free(Unit::LoadStore, std::max(core.load_store_free, time));
+        wake(core, core.board.free_at(Unit::LoadStore));
     }
     for (const unsigned slot : operation.instruction->reads)
         warp.slots[slot].resolve({time + operand_latency_, kStallBusy});

@@ -4,6 +4,7 @@
 
 #include "block.hpp"
 #include "fetch_cache.hpp"
+#include "issue_board.hpp"
 #include "load_store.hpp"
 #include "warp_scheduler.hpp"
 
@@ -14,9 +15,9 @@ public:
     Sm(const Parameters& arch, const Topology& topology, const Allocations& allocations, const Kernel& kernel,
        unsigned id);
 
-    void launch(BlockLaunch block) { launches_.push(std::move(block)); }
+    void launch(BlockLaunch block);
     void deliver(const Reply& reply) { memory_.link().deliver(reply); }
-    void deliver(const Signal& signal) { signals_.push(signal); }
+    void deliver(const Signal& signal);
 
     // Simulates every cycle before `end` in which something happens.
     void run(Cycle end, Worker& worker);
@@ -30,28 +31,25 @@ private:
     struct SubCore {
         explicit SubCore(const Parameters& arch) : scheduler(arch) {}
 
-        Cycle next_issue = kNever;  // no warp can issue before this
         Cycle slot_free = 0;
-        std::uint64_t ready_warps = 0;
-        // When each unit takes another instruction, and when it is through with those it has.
-        std::array<Cycle, static_cast<std::size_t>(Unit::Count)> unit_free{}, unit_busy{};
-        std::array<Unit, kPlacesPerSubCore> wanted_unit{};
-        std::array<Cycle, kPlacesPerSubCore> ready_at{};
-        WarpScheduler scheduler;
-        unsigned queued_operations = 0;
-        Cycle load_store_free = 0;  // unit_free, were the queue not full
-        Port warpgroup_unit;
         std::array<Cycle, 2> bank_free{};
-
-        Cycle& free_at(Unit unit) { return unit_free[static_cast<std::size_t>(unit)]; }
-        Cycle issue_time(unsigned place) { return std::max(ready_at[place], free_at(wanted_unit[place])); }
-        void wake(Cycle time) { next_issue = std::min(next_issue, std::max(time, slot_free)); }
+        unsigned queued_operations = 0;
+        Cycle load_store_free = 0;  // when that unit would take another instruction, were its queue not full
+        Port warpgroup_unit;
+        std::array<Cycle, static_cast<std::size_t>(Unit::Count)> unit_busy{};  // with the instructions that it has
+        WarpScheduler scheduler;
+        IssueBoard board;
+        std::uint64_t eligible = 0;  // in this cycle
     };
 
     Cycle next_event();
     void prepare();
+    void prefetch_state();
+    void take_news();
     void start_block(const BlockLaunch& launch);
-    void schedule(unsigned sub_core);
+    void schedule();
+    void set_origin();
+    void wake(const SubCore& core, Cycle time) { next_issue_ = std::min(next_issue_, std::max(time, core.slot_free)); }
     void issue(SubCore& core, Warp& warp);
     void compute(SubCore& core, Warp& warp, const Instruction& instruction);
     void execute(SubCore& core, Warp& warp, const Instruction& instruction);
@@ -60,6 +58,8 @@ private:
     void multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& instruction);
     void fetch_next(Warp& warp);
     void resume(Warp& warp);
+    Dependency operands_ready(const Warp& warp) const;
+    void offer(SubCore& core, Warp& warp);
     void retire_if_drained(Warp& warp);
     void on_dequeued(const MemoryOperation& operation, Cycle time) override;
     void on_completed(const MemoryOperation& operation) override;
@@ -100,11 +100,13 @@ private:
 
     const Kernel kernel_;
     const Program& program_;
-    const unsigned id_, queue_limit_;
+    const unsigned id_, cores_, queue_limit_;
     const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, fp32_interval_;
     const double warp_interval_, barrier_interval_;
 
-    Cycle now_ = 0;
+    Cycle now_ = 0, next_news_ = kNever;      // a launch or a signal
+    Cycle next_issue_ = kNever, origin_ = 0;  // no warp can issue before the first; see IssueBoard for the second
+    std::uint64_t steps_ = 0;                 // in the last window
     Worker* worker_ = nullptr;
     std::vector<SubCore> sub_cores_;
     std::vector<Warp> warps_;
@@ -118,7 +120,8 @@ private:
     std::uint64_t signals_sent_ = 0;
     Cycle active_until_ = 0;
     unsigned resident_blocks_ = 0;
-    std::pair<std::uint64_t, unsigned> reading_;  // the block and warp, for error messages
+    const Warp* reading_ = nullptr;  // for error messages: the warp, or else the block
+    std::uint64_t starting_ = 0;
     std::vector<Box> boxes_;
 };
 

@@ -7,24 +7,34 @@ constexpr std::uint64_t kWarpEntryBytes = 8, kRunBytes = 12;
 constexpr std::uint32_t kBarriers = 16;
 constexpr std::uint64_t kMaxBulkLines = 1 << 18;  // a hundred times what shared memory holds
 
-template <class Difference>
-void read_differences(ByteReader& records, Address address, Access& access) {
-    access.addresses[lowest_bit(access.lanes)] = address;
-    for (std::uint32_t rest = access.lanes & (access.lanes - 1); rest; rest &= rest - 1) {
-        address += static_cast<Address>(std::int64_t{records.read<Difference>()});
-        access.addresses[lowest_bit(rest)] = address;
-    }
+template <class Step>
+void follow(const Access& access, Address address, std::array<Address, kLanes>& addresses) {
+    ByteReader steps(reinterpret_cast<const std::uint8_t*>(access.steps.data()), access.steps.size());
+    addresses[lowest_bit(access.listed)] = address;
+    for (std::uint32_t rest = access.listed & (access.listed - 1); rest; rest &= rest - 1)
+        addresses[lowest_bit(rest)] = address += static_cast<Address>(std::int64_t{steps.read<Step>()});
 }
 
-void spread(Address base, std::int64_t stride, unsigned width, Access& access) {
-    const unsigned first = lowest_bit(access.lanes);
-    const std::uint32_t shifted = access.lanes >> first;
-    access.dense = stride == width && (shifted & (shifted + 1)) == 0;
-    const unsigned end = access.dense ? first + 1 : kLanes;
-    for (unsigned lane = first; lane < end; ++lane, base += static_cast<Address>(stride)) access.addresses[lane] = base;
+std::int64_t stride_of(const Access& access) {
+    std::int32_t stride;
+    std::memcpy(&stride, access.steps.data(), sizeof stride);
+    return stride;
 }
 
 }  // namespace
+
+std::array<Address, kLanes> Access::addresses(Address first) const {
+    std::array<Address, kLanes> by_lane;
+    switch (mode) {
+        case 1: follow<std::int16_t>(*this, first, by_lane); break;
+        case 2: follow<std::int32_t>(*this, first, by_lane); break;
+        case 3: follow<std::int64_t>(*this, first, by_lane); break;
+        default:
+            const auto stride = static_cast<Address>(stride_of(*this));
+            for (unsigned lane = lowest_bit(listed); lane < kLanes; ++lane, first += stride) by_lane[lane] = first;
+    }
+    return by_lane;
+}
 
 BlockReader::BlockReader(const std::vector<std::uint8_t>& bytes, unsigned warps) {
     ByteReader block(bytes.data(), bytes.size());
@@ -67,22 +77,18 @@ bool WarpStream::begin_run(const Program& program) {
 void WarpStream::read_access(const Instruction& instruction, Access& access) {
     const unsigned form = records_.read<std::uint8_t>();
     const unsigned slots = records_.read<std::uint8_t>();
-    const Address base = bases_[slots >> 4] = bases_[slots & 15] + records_.read<Address>();
-    const unsigned mode = form & 3;
+    access.base = bases_[slots >> 4] = bases_[slots & 15] + records_.read<Address>();
+    access.mode = form & 3;
     access.space = static_cast<Space>(form >> 4 & 7);
-    access.lanes = form & 4 ? records_.read<std::uint32_t>() : mask_;
-    access.dense = false;
-    if (form & 0x88 || access.space == Space::None || access.space == Space::Generic || (mode && !access.lanes))
+    access.listed = form & 4 ? records_.read<std::uint32_t>() : mask_;
+    access.lanes = access.listed & instruction.address_lanes;
+    if (form & 0x88 || access.space == Space::None || access.space == Space::Generic || (access.mode && !access.listed))
         throw InputError("an access has the impossible form " + std::to_string(form));
-    switch (mode) {
-        case 1: read_differences<std::int16_t>(records_, base, access); break;
-        case 2: read_differences<std::int32_t>(records_, base, access); break;
-        case 3: read_differences<std::int64_t>(records_, base, access); break;
-        default:
-            const auto stride = records_.read<std::int32_t>();
-            if (access.lanes) spread(base, stride, instruction.width, access);
-    }
-    access.lanes &= instruction.address_lanes;
+    const std::size_t size = access.mode ? (count_bits(access.listed) - 1) << access.mode : sizeof(std::int32_t);
+    access.steps = {reinterpret_cast<const char*>(records_.skip(size)), size};
+    const std::uint32_t filled = access.listed | (access.listed - 1);  // and below the first lane
+    access.dense = !access.mode && stride_of(access) == instruction.width && (filled & (filled + 1)) == 0;
+    records_.prefetch_next();
 }
 
 BarrierRecord WarpStream::read_barrier() {

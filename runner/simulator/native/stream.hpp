@@ -1,8 +1,9 @@
 // Reads the bytes of a block (docs/trace-format.md) as its warps execute. Nothing in them is trusted.
 #pragma once
 
-#include <cstring>
+#include <string_view>
 
+#include "host.hpp"
 #include "program.hpp"
 
 namespace engine {
@@ -29,17 +30,24 @@ public:
         return value;
     }
 
+    void prefetch_next() const { prefetch(next_), prefetch(next_ + std::min(left(), kHostLineBytes)); }
+
     ByteReader part(std::uint64_t size) { return {skip(size), static_cast<std::size_t>(size)}; }
 
 private:
     const std::uint8_t *next_ = nullptr, *end_ = nullptr;
 };
 
+// As the trace has it: the first lane's address, and the steps from there to the others.
 struct Access {
     Space space = Space::None;
-    std::uint32_t lanes = 0;
-    bool dense = false;  // neighbouring lanes on neighbouring elements; only the first address is filled in
-    std::array<Address, kLanes> addresses;  // by lane
+    std::uint32_t listed = 0, lanes = 0;  // those that have an address, and those of them that use it
+    bool dense = false;                   // neighbouring lanes on neighbouring elements
+    unsigned mode = 0;                    // 0 for one stride, else a step of 2^mode bytes for each further lane
+    Address base = 0;
+    std::string_view steps;
+
+    std::array<Address, kLanes> addresses(Address first) const;  // by lane
 };
 
 struct BarrierRecord {
@@ -83,6 +91,8 @@ public:
     std::uint32_t mask() const { return mask_; }
     unsigned active_lanes() const { return active_lanes_; }
     std::size_t records_left() const { return records_.left(); }
+
+    void prefetch_next() const { runs_.prefetch_next(), records_.prefetch_next(); }
 
     void read_access(const Instruction& instruction, Access& access);
     BarrierRecord read_barrier();

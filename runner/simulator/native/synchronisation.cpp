@@ -78,7 +78,7 @@ void Sm::use_memory_barrier(Warp& warp, const MemoryBarrierRecord& record) {
     MemoryBarrierRecord arrival = record;
     switch (record.action) {
         case BarrierAction::Nothing: return;
-        case BarrierAction::Initialise: return block.memory_barriers[record.address].initialise(record.count);
+        case BarrierAction::Initialise: return block.memory_barrier(record.address).initialise(record.count);
         case BarrierAction::Wait:
             warp.state = Warp::State::AtMemoryBarrier;
             warp.wait_object = record.address;
@@ -86,10 +86,10 @@ void Sm::use_memory_barrier(Warp& warp, const MemoryBarrierRecord& record) {
             return;
         case BarrierAction::ArriveAfterCopies:
             if (!record.count) {
-                block.memory_barriers[record.address].hold_open();
+                block.memory_barrier(record.address).hold_open();
                 arrival.count = 1;
             }
-            if (warp.copies_landed < warp.copies_issued) return warp.deferred.push({warp.copies_issued, arrival});
+            if (warp.copies_landed < warp.copies_issued) return void(warp.deferred.push({warp.copies_issued, arrival}));
             [[fallthrough]];
         default: send_signal(block, {Signal::Kind::Arrive, arrival}, record.targets, now_);
     }
@@ -112,7 +112,7 @@ void Sm::land_copy(Warp& warp, const MemoryOperation& operation) {
 }
 
 void Sm::update_memory_barrier(Block& block, std::uint32_t address) {
-    const MemoryBarrier& barrier = block.memory_barriers[address];
+    const MemoryBarrier& barrier = block.memory_barrier(address);
     release_all(block, barrier.phase_ended() + barrier_latency_, [&](const Warp& warp) {
         return warp.state == Warp::State::AtMemoryBarrier && warp.wait_object == address &&
                warp.wait_count <= barrier.phases();
@@ -168,7 +168,7 @@ void Sm::apply(Block& block, const Signal& signal) {
         return update_cluster_barrier(block, signal.time);
     }
     const MemoryBarrierRecord& record = signal.barrier;
-    MemoryBarrier& barrier = block.memory_barriers[record.address];
+    MemoryBarrier& barrier = block.memory_barrier(record.address);
     const std::uint32_t phases = barrier.phases();
     const bool drops = record.action == MemoryBarrierRecord::Action::ArriveAndDrop;
     if (signal.kind == Signal::Kind::BytesLanded)
@@ -201,7 +201,7 @@ std::string Sm::describe_wait(const Warp& warp) const {
         text << "at barrier " << warp.wait_object << ", which " << barrier.arrived * kLanes << " of "
              << (barrier.threads ? barrier.threads : block.running * kLanes) << " threads have reached";
     } else if (warp.state == Warp::State::AtMemoryBarrier) {
-        const MemoryBarrier& barrier = block.memory_barriers.at(warp.wait_object);
+        const MemoryBarrier barrier = Block(block).memory_barrier(warp.wait_object);
         text << "for phase " << warp.wait_count << " of the shared-memory barrier at offset " << warp.wait_object
              << ", whose phase " << barrier.phases() + 1 << " lacks " << barrier.missing_arrivals() << " arrivals and "
              << barrier.missing_bytes() << " bytes";

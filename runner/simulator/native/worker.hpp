@@ -6,8 +6,8 @@
 #include <queue>
 #include <tuple>
 
-#include "interconnect.hpp"
-#include "stream.hpp"
+#include "coalescer.hpp"
+#include "host.hpp"
 
 namespace engine {
 
@@ -35,11 +35,16 @@ struct Signal {
     }
 };
 
+struct Arrival {
+    std::int64_t order;
+    const Request* request;
+};
+
 template <class Event>
 using EventQueue = std::priority_queue<Event, std::vector<Event>, std::greater<>>;
 
 struct alignas(64) Worker {
-    Worker(unsigned gpcs, unsigned groups) : requests(groups), replies(gpcs) {}
+    Worker(unsigned gpcs, unsigned groups, unsigned banks) : requests(groups), replies(gpcs), coalescer(banks) {}
 
     Statistics statistics;
     Mail<Request> requests;
@@ -52,7 +57,10 @@ struct alignas(64) Worker {
     std::exception_ptr error;  // of the lowest task that failed
     unsigned failed_task = 0;
 
-    std::vector<std::pair<std::uint64_t, const Request*>> arrivals;  // scratch space
+    // Scratch space.
+    std::vector<Arrival> arrivals;
+    BucketSort<Arrival> sort_arrivals;
+    Coalescer coalescer;
 };
 
 }  // namespace engine

@@ -1,0 +1,126 @@
+// What makes the host fast: its vector instructions and its caches. Nothing here changes a result.
+#pragma once
+
+#include <cstring>
+
+#include "common.hpp"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+namespace engine {
+
+constexpr std::size_t kHostLineBytes = 64;
+
+// As an instruction of its own, since GCC drops a loop or a function that does nothing but prefetch.
+inline void prefetch(const void* address) {
+    __builtin_prefetch(address);
+    asm volatile("");
+}
+
+template <class Item>
+void prefetch(const Item* first, std::size_t count) {
+    const auto* bytes = reinterpret_cast<const char*>(first);
+    for (std::size_t offset = 0; offset < count * sizeof(Item); offset += kHostLineBytes)
+        (void)*static_cast<const volatile char*>(bytes + offset);
+}
+
+// Sixteen small numbers, in the vector registers that every x86-64 and Arm host has.
+// A comparison gives -1 where it holds, and 0 elsewhere.
+class Sixteen {
+public:
+    static constexpr unsigned kSize = 16;
+
+    Sixteen(int value = 0) : Sixteen(Half(Pairs{} + static_cast<std::int32_t>((value & 0xFFFFu) * 0x10001))) {}
+
+    static Sixteen load(const std::uint16_t* values) {
+        Half low, high;
+        std::memcpy(&low, values, sizeof low);
+        std::memcpy(&high, values + kSize / 2, sizeof high);
+        return {low, high};
+    }
+
+    void store(std::uint16_t* values) const {
+        std::memcpy(values, &low_, sizeof low_);
+        std::memcpy(values + kSize / 2, &high_, sizeof high_);
+    }
+
+    friend Sixteen operator==(Sixteen a, Sixteen b) { return {a.low_ == b.low_, a.high_ == b.high_}; }
+    friend Sixteen operator<(Sixteen a, Sixteen b) { return {a.low_ < b.low_, a.high_ < b.high_}; }
+    friend Sixteen operator&(Sixteen a, Sixteen b) { return {a.low_ & b.low_, a.high_ & b.high_}; }
+    friend Sixteen operator|(Sixteen a, Sixteen b) { return {a.low_ | b.low_, a.high_ | b.high_}; }
+    friend Sixteen operator~(Sixteen a) { return {~a.low_, ~a.high_}; }
+    friend Sixteen larger(Sixteen a, Sixteen b) { return {most(a.low_, b.low_), most(a.high_, b.high_)}; }
+    friend Sixteen smaller(Sixteen a, Sixteen b) { return {fewest(a.low_, b.low_), fewest(a.high_, b.high_)}; }
+    friend Sixteen where(Sixteen holds, Sixteen yes, Sixteen no) { return (holds & yes) | (~holds & no); }
+
+    // Of a comparison.
+    unsigned bits() const {
+#ifdef __SSE2__
+        return static_cast<unsigned>(_mm_movemask_epi8(_mm_packs_epi16(__m128i(low_), __m128i(high_))));
+#else
+        unsigned bits = 0;
+        for (unsigned index = 0; index < kSize / 2; ++index)
+            bits |= ((low_[index] & 1) | (high_[index] & 256)) << index;
+        return bits;
+#endif
+    }
+
+    int least() const {
+        Half half = fewest(low_, high_);
+        half = fewest(half, Half(Pairs{Pairs(half)[2], Pairs(half)[3], Pairs(half)[0], Pairs(half)[1]}));
+        half = fewest(half, Half(Pairs{Pairs(half)[1], Pairs(half)[0], Pairs(half)[3], Pairs(half)[2]}));
+        return fewest(half, Half(Pairs(half) >> 16))[0];
+    }
+
+private:
+    using Half = std::int16_t __attribute__((vector_size(16)));
+    using Pairs = std::int32_t __attribute__((vector_size(16)));
+
+    explicit Sixteen(Half both) : low_(both), high_(both) {}
+    Sixteen(Half low, Half high) : low_(low), high_(high) {}
+
+    static Half fewest(Half a, Half b) { return a < b ? a : b; }
+    static Half most(Half a, Half b) { return a > b ? a : b; }
+
+    Half low_, high_;
+};
+
+// A stable sort for keys that are spread fairly evenly, as the times within a window are.
+template <class Item>
+class BucketSort {
+public:
+    template <class Key>
+    void operator()(std::vector<Item>& items, Key key) {
+        if (items.size() < 2) return;
+        std::int64_t first = key(items[0]), last = first;
+        for (const Item& item : items) first = std::min(first, key(item)), last = std::max(last, key(item));
+        unsigned shift = 0;
+        while (static_cast<std::size_t>((last - first) >> shift) > 4 * items.size()) ++shift;
+        starts_.assign(static_cast<std::size_t>((last - first) >> shift) + 1, 0);
+        for (const Item& item : items) ++starts_[(key(item) - first) >> shift];
+        std::uint32_t total = 0, fullest = 0;
+        for (std::uint32_t& start : starts_) {
+            fullest = std::max(fullest, start);
+            total += std::exchange(start, total);
+        }
+        const auto is_before = [&](const Item& one, const Item& other) { return key(one) < key(other); };
+        if (fullest > kMostInBucket) return std::stable_sort(items.begin(), items.end(), is_before);
+        spread_.resize(items.size());
+        for (const Item& item : items) spread_[starts_[(key(item) - first) >> shift]++] = item;
+        for (std::size_t index = 0; index < items.size(); ++index) {
+            std::size_t place = index;
+            for (; place && is_before(spread_[index], items[place - 1]); --place) items[place] = items[place - 1];
+            items[place] = spread_[index];
+        }
+    }
+
+private:
+    static constexpr unsigned kMostInBucket = 64;
+
+    std::vector<std::uint32_t> starts_;
+    std::vector<Item> spread_;
+};
+
+}  // namespace engine
