@@ -335,13 +335,13 @@ def _list_failures(terminal: Terminal, run: Run, progress: SweepProgress) -> Non
 def _list_jobs(terminal: Terminal, plan: Plan) -> None:
     if plan.command.is_search:
         terminal.say(f"A search of {' '.join(plan.command.searched)}. Some of the jobs that it may choose:")
-    output = plan.options.output
+    output, lines = plan.options.output, []
     for spec in plan.jobs:
         stored, state = stored_status(output, spec) if output else None, ""
         if stored and spec.is_settled_by(stored):
             state = "  (done), stale" if spec.changes_since(stored) else "  (done)"
-        terminal.say(f"{spec.id}  {describe(spec)}{state}")
-    terminal.say(f"{len(plan.jobs)} job(s). This was a dry run: nothing was run.")
+        lines.append(f"{spec.id}  {describe(spec)}{state}")
+    terminal.say("\n".join([*lines, f"{len(plan.jobs)} job(s). This was a dry run: nothing was run."]))
 
 
 def _output_override(folder: Path) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import MISSING, asdict, fields, is_dataclass
+from dataclasses import MISSING, Field, asdict, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
 from functools import cache
@@ -19,7 +19,6 @@ T = TypeVar("T")
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SCALARS = (bool, int, float, str, Size, InputPath, Path)
 _OPEN = dict[str, Any]
-_type_hints = cache(get_type_hints)
 
 
 def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
@@ -61,6 +60,8 @@ def _build(schema: type[T], values: Mapping[str, Any], prefix: str, kept: Mappin
 
 
 def convert(value: object, annotation: Any, key: str) -> Any:
+    if isinstance(value, int) and type(value) is annotation and value.bit_length() < 64:  # most are
+        return value
     try:
         return _convert(value, annotation)
     except InputError as error:
@@ -245,10 +246,15 @@ def _number(value: object, kind: type) -> int | float:
 
 def _members(schema: type, prefix: str) -> Iterator[tuple[str, str, Any, Any]]:
     """The name, dotted key, annotation and default of each field that can be set."""
-    for field in fields(schema):
-        if field.init:
-            default = field.default if field.default_factory is MISSING else field.default_factory()
-            yield field.name, _join(prefix, field.name), _type_hints(schema)[field.name], default
+    for field, key, annotation in _fields(schema, prefix):
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        yield field.name, key, annotation, default
+
+
+@cache
+def _fields(schema: type, prefix: str) -> list[tuple[Field[Any], str, Any]]:
+    hints = get_type_hints(schema)
+    return [(field, _join(prefix, field.name), hints[field.name]) for field in fields(schema) if field.init]
 
 
 def _is_schema(annotation: Any) -> bool:

@@ -4,7 +4,9 @@ import codecs
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -53,6 +55,11 @@ def parse_yaml(text: str, file: Path, may_be_empty: bool = False) -> dict[str, A
         from runner.config import gpgpusim
 
         return gpgpusim.as_arch(text, file)
+    return deepcopy(_parse(text, file, may_be_empty))
+
+
+@lru_cache(maxsize=16)  # a command reads its arch for the plan, and again for `load_arch`
+def _parse(text: str, file: Path, may_be_empty: bool) -> dict[str, Any]:
     try:
         _check_events(text)
         loader = _Loader(text)

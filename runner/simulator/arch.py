@@ -9,6 +9,7 @@ Times are cycles of the SM clock. Latencies add up along a load's path:
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -286,10 +287,20 @@ class Arch:
             yield key, attrgetter(key)(self).bit_count() == 1, "not a power of two"
 
 
-def _leaves(group: Any, prefix: str = "") -> Iterator[tuple[str, Any, tuple[float, float] | None]]:
+def _leaves(arch: Arch) -> Iterator[tuple[str, Any, tuple[float, float] | None]]:
+    ranges, values = _layout()
+    return zip(ranges, values(arch), ranges.values(), strict=True)
+
+
+@cache  # a sweep checks an arch for each job
+def _layout() -> tuple[dict[str, Any], "attrgetter[Any]"]:
+    ranges = dict(_ranges(Arch, ""))
+    return ranges, attrgetter(*ranges)
+
+
+def _ranges(group: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for member in fields(group):
-        value = getattr(group, member.name)
-        if is_dataclass(value):
-            yield from _leaves(value, f"{prefix}{member.name}.")
+        if is_dataclass(member.type):
+            yield from _ranges(member.type, f"{prefix}{member.name}.")
         else:
-            yield prefix + member.name, value, member.metadata.get("range")
+            yield prefix + member.name, member.metadata.get("range")

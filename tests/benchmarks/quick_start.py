@@ -16,17 +16,17 @@ from support.usage import Usage, measure
 COMMAND = ("workload=simulation", "workload.trace=vector_add")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(command=COMMAND, description=__doc__, rounds=15):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("other", metavar="PYTHON", help="the interpreter of the other installation")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=rounds)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        _warm_up, *rounds = (
-            [measure(python, *COMMAND, cwd=Path(scratch)) for python in (sys.executable, options.other)]
+        _warm_up, *taken = (
+            [measure(python, *command, cwd=Path(scratch)) for python in (sys.executable, options.other)]
             for _ in range(1 + options.rounds)
         )
-    ours, theirs = (Usage(*map(median, zip(*side, strict=True))) for side in zip(*rounds, strict=True))
+    ours, theirs = (Usage(*map(median, zip(*side, strict=True))) for side in zip(*taken, strict=True))
     print(f"this one  {ours}\nthe other {theirs}\nMedians of {options.rounds} rounds: {ours.over(theirs)}")
 
 
