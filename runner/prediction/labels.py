@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from runner.results.display import shorten
-from runner.traces import short_name
+from runner.traces.names import demangled, short_name
 
 _WIDTH = 40
 _SAYS_NOTHING = re.compile(r"(device_)?[Kk]ernel\d*|.*elementwise_kernel.*")
@@ -26,7 +26,7 @@ def label_kernels(names: Iterable[str]) -> dict[str, str]:
         families[short_name(name)].append(name)
     labels, used = {}, Counter[str]()
     for family, members in families.items():
-        words = {name: _words(name, family) for name in members}
+        words = {name: _words(demangled(name), family) for name in members}
         for name in members:
             label = shorten(_label(family, words[name], words.values()), _WIDTH)
             used[label] += 1

@@ -196,7 +196,7 @@ def _shown(status: Status, keys: Collection[str]) -> Iterator[tuple[str, str]]:
             continue
         items = value if isinstance(value, list) else [value]
         if key == "sizes" or key in status.size_keys:
-            items = [format_size(item).replace(" ", "") if isinstance(item, int) else item for item in items]
+            items = [format_size(item) if isinstance(item, int) else item for item in items]
         yield key, ",".join(str(item).removeprefix(f"{Path.cwd()}/") for item in items)
 
 

@@ -10,13 +10,16 @@ _LESS_THAN = re.compile(r"\)<[<=]?\(| <[<=]? ")  # as GNU's and LLVM's demangler
 _INNERMOST_BRACKETS = (re.compile(r"\([^()]*\)|\[[^][]*\]"), re.compile(r"<[^<>]*>"))
 
 
+def demangled(kernel: str) -> str:
+    with suppress(ValueError):
+        return (kernel.startswith("_Z") and pycxxfilt.demangle(kernel)) or kernel
+    return kernel
+
+
 @lru_cache(maxsize=4096)
 def short_name(kernel: str) -> str:
     """`add` of `void ns::add<float>(float*)`, and of its mangled form."""
-    name = kernel
-    with suppress(ValueError):
-        name = (name.startswith("_Z") and pycxxfilt.demangle(name)) or name
-    name = _LESS_THAN.sub(lambda match: match[0].replace("<", ""), name)
+    name = _LESS_THAN.sub(lambda match: match[0].replace("<", ""), demangled(kernel))
     for brackets in _INNERMOST_BRACKETS:
         while brackets.search(name):
             name = brackets.sub("", name)

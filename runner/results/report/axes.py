@@ -144,7 +144,8 @@ def _part(table: pd.DataFrame, settings: pd.DataFrame, title: str, size_keys: Co
     for name in sorted(names, key=_priority):
         source = table if name in table else settings
         column = source[name]
-        if column.isna().all():
+        # A total over kernels names none, and its kernel_id only says where it ends.
+        if any(source[own].isna().all() for own in (name, name.removesuffix("_id")) if own in source):
             continue
         is_size = name in size_keys or name.endswith("_bytes")
         numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)

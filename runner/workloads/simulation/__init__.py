@@ -12,8 +12,11 @@ from runner.traces import KernelFile, Launch, Trace
 from runner.workloads.simulation import planning, validation
 from runner.workloads.simulation.caveats import KernelCaveats, describe_setup
 from runner.workloads.simulation.options import Options
+from runner.workloads.simulation.totals import ProgramTotals
 
 _HEADLINE = (
+    "program_time",
+    "program_cycles",
     "cycles",
     "hardware_cycles",
     "cycles_error",
@@ -63,7 +66,7 @@ def simulation(options: Options, job: runner.Job) -> None:
     describe_setup(job, options, job.groups["arch"], trace, launches)
     hardware = validation.hardware_counters(options, trace, job) if options.validate else None
 
-    caveats = KernelCaveats(job.groups["arch"])
+    caveats, totals = KernelCaveats(job.groups["arch"]), ProgramTotals()
     try:
         for launch, kernel, result, microseconds in _replay(trace, launches, options, job):
             case: dict[str, Any] = {"kernel_id": launch.id, "kernel": kernel.header.name}
@@ -71,12 +74,17 @@ def simulation(options: Options, job: runner.Job) -> None:
             _record(job, result, not options.run_ahead, case)
             job.record("exact_share", kernel.totals.exact_share, unit="ratio", exact=True, **case)
             job.record("simulation_time", microseconds, unit="us", better=None, **case)
+            metrics = result.metrics
             if hardware:
                 measured = hardware.of(launch.id, kernel.header)
-                validation.record_hardware(job, measured, result.metrics["cycles"], case)
+                validation.record_hardware(job, measured, metrics["cycles"], case)
+                metrics = metrics | {"hardware_cycles": measured.metrics()["cycles"]}
+            totals.add(launch.id, kernel.header.name, metrics)
             caveats.add(launch, kernel, result.unknown_opcodes)
     except runner.InputError as error:
         job.fail(str(error))  # Unlike raising, this keeps the kernels that finished.
+    else:
+        totals.report(job, is_selection=bool(options.kernels), approximate=bool(options.run_ahead))
     caveats.report(job)
 
 

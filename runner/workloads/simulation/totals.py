@@ -1,0 +1,91 @@
+"""The whole program's figures, and the kernels that take most of its time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from runner import Job
+from runner.prediction.labels import label_kernels
+from runner.results.display import counted, format_number, format_value
+
+_KERNELS_SHOWN = 10
+_SUMMED = (
+    *("cycles", "hardware_cycles", "kernel_time", "warp_instructions", "dram_read_bytes"),
+    *("l1_read_hits", "l1_read_sectors", "l2_read_hits", "l2_read_sectors"),
+)
+# A group's ratio is that of its sums. The mean of its launches' ratios would favour the short ones.
+_RATIOS = {
+    "ipc": ("warp_instructions", "busy_cycles"),
+    "occupancy": ("occupied_cycles", "busy_cycles"),
+    "l1_hit_rate": ("l1_read_hits", "l1_read_sectors"),
+    "l2_hit_rate": ("l2_read_hits", "l2_read_sectors"),
+}
+
+Sums = defaultdict[str, float]
+
+
+class ProgramTotals:
+    """Sums over the launches, kept for each kernel's name."""
+
+    def __init__(self) -> None:
+        self._kernels: dict[str, Sums] = defaultdict(lambda: Sums(float))
+        self._last_launch = 0
+
+    def add(self, launch_id: int, kernel: str, metrics: Mapping[str, float]) -> None:
+        sums = self._kernels[kernel]
+        for name in _SUMMED:
+            sums[name] += metrics.get(name, 0)
+        busy_cycles = metrics["warp_instructions"] / metrics["ipc"] if metrics.get("ipc") else 0
+        sums["busy_cycles"] += busy_cycles
+        sums["occupied_cycles"] += busy_cycles * metrics.get("occupancy", 0)
+        sums["launches"] += 1
+        self._last_launch = launch_id
+
+    def report(self, job: Job, is_selection: bool, approximate: bool) -> None:
+        whole = _added(self._kernels.values())
+        program_time = whole["kernel_time"]
+        # Programs that read results rely on every row having a kernel_id.
+        row: dict[str, Any] = {"kernel_id": self._last_launch, "kernel": None, "better": "lower"}
+        row |= {"approximate": approximate or None, "exact": not approximate, "timer": None}
+        job.record("program_time", program_time, unit="us", **row)
+        job.record("program_cycles", whole["cycles"], unit="cycles", **row)
+
+        self._tabulate_kernels(job, whole["kernel_time"])
+        cells = {
+            "launches": f"{whole['launches']:,.0f}",
+            "program_time": format_value(program_time, "us"),
+            "program_cycles": format_number(whole["cycles"]),
+        }
+        job.tabulate(f"The {'selected launches' if is_selection else 'whole program'}, simulated", cells)
+
+    def _tabulate_kernels(self, job: Job, all_time: float) -> None:
+        names = sorted(self._kernels, key=lambda name: -self._kernels[name]["kernel_time"])
+        labels = label_kernels(self._kernels)  # in launch order, so that `#2` is the same kernel on each arch
+        rows = {labels[name]: self._kernels[name] for name in names[:_KERNELS_SHOWN]}
+        if rest := names[_KERNELS_SHOWN:]:
+            rows[f"({counted(len(rest), 'other')})"] = _added(self._kernels[name] for name in rest)
+        for label, sums in rows.items():
+            job.tabulate("Kernels, the longest first", {"kernel": label, **_cells(sums, all_time)})
+
+
+def _cells(sums: Sums, all_time: float) -> dict[str, str]:
+    cells = {
+        "launches": f"{sums['launches']:,.0f}",
+        "share": f"{sums['kernel_time'] / all_time:.0%}" if all_time else "",
+        "kernel_time": format_value(sums["kernel_time"], "us"),
+        "cycles": format_number(sums["cycles"]),
+    }
+    if measured := sums["hardware_cycles"]:
+        cells["hardware_cycles"] = format_number(measured)
+        cells["cycles_error"] = f"{sums['cycles'] / measured - 1:+.1%}"
+    for name, (part, whole) in _RATIOS.items():
+        cells[name] = format_number(sums[part] / sums[whole]) if sums[whole] else ""
+    return cells | {"dram_read_bytes": format_value(sums["dram_read_bytes"], "B")}
+
+
+def _added(groups: Iterable[Sums]) -> Sums:
+    total = Sums(float)
+    for sums in groups:
+        for name, value in sums.items():
+            total[name] += value
+    return total

@@ -1,0 +1,48 @@
+import pytest
+
+from runner import traces as t
+from runner.results.answer import Answer
+from support.simulation_job import A, B, reading, simulate, write_three_reads
+
+
+def tables(outcome):
+    return {
+        table.title: [dict(zip(table.header, row, strict=True)) for row in table.rows]
+        for table in Answer([outcome.status]).blocks
+        if not isinstance(table, str)
+    }
+
+
+def test_the_totals_are_the_sums_of_the_selected_launches(tmp_path):
+    write_three_reads(tmp_path)
+    whole, part = simulate(trace=tmp_path), simulate(trace=tmp_path, kernels="0-1")
+    for outcome, last in ((whole, 2), (part, 1)):
+        assert outcome["program_cycles"] == {last: sum(outcome["cycles"].values())}
+        assert outcome["program_time"] == {last: pytest.approx(sum(outcome["kernel_time"].values()))}
+    assert tables(whole)["The whole program, simulated"][0]["launches"] == "3"
+    assert tables(part)["The selected launches, simulated"][0]["launches"] == "2"
+
+
+def test_a_job_that_fails_has_no_total(tmp_path):
+    builder = t.TraceBuilder(tmp_path)
+    builder.launch(lambda warp: warp.op("EXIT"))
+    builder.launch(lambda warp: warp.op("BAR.SYNC", event=t.Barrier(warp.index, 64)), block=64)
+    builder.finish()
+    outcome = simulate(trace=tmp_path)
+    assert outcome["cycles"] and not outcome["program_time"] and not tables(outcome)
+
+
+def test_many_launches_are_grouped_under_short_names(tmp_path):
+    builder = t.TraceBuilder(tmp_path)
+    for number in range(12):
+        builder.launch(lambda warp: warp.op("EXIT"), name=f"void ns::small{number}<4>(int)")
+    for address, block in ((A, 1024), (A, 1024), (B, 32)):
+        builder.launch(reading(address), block=block, name="_ZN2ns6gatherIfEEvPT_")
+    builder.finish()
+    outcome = simulate(trace=tmp_path)
+    first, *others, rest = tables(outcome)["Kernels, the longest first"]
+    assert (first["kernel"], first["launches"]) == ("gather", "3")
+    assert first["cycles"] == f"{sum(outcome['cycles'][launch] for launch in (12, 13, 14)):,}"
+    assert first["l2_hit_rate"] == f"{128 / 260:.3g}"  # of all its sectors; the launches' mean is a third
+    assert len(others) == 9 and all(row["kernel"].startswith("small") for row in others)
+    assert (rest["kernel"], rest["launches"]) == ("(3 others)", "3")
