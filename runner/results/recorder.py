@@ -139,6 +139,10 @@ class Recorder:
         types |= dict.fromkeys(tags, str)
         common = {name: value for name, value in common.items() if name not in own}
         layout = stamped(pa.schema({name: ARROW_TYPES[kind] for name, kind in types.items()}))
+        constant = {
+            name: pa.repeat(arrow_array([common.get(name)], kind, [0])[0], min(len(self), ROWS_PER_GROUP))
+            for name, kind in types.items()
+        }
         with summary_writer(path, layout) as writer:
             for start in range(0, len(self), ROWS_PER_GROUP):
                 rows = np.arange(start, min(start + ROWS_PER_GROUP, len(self)))
@@ -147,10 +151,7 @@ class Recorder:
                     for distinct, codes in self._labels(rows)
                     for name in set().union(*distinct) - common.keys()
                 }
-                columns = [
-                    varying.get(name) or pa.repeat(arrow_array([common.get(name)], kind, [0])[0], len(rows))
-                    for name, kind in types.items()
-                ]
+                columns = [varying.get(name) or constant[name][: len(rows)] for name in types]
                 writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=layout))
 
     def _labels(self, rows: Indices) -> Iterator[tuple[list[dict[str, Scalar]], Indices]]:

@@ -1,7 +1,9 @@
 """Reading a run's folder, and merging its jobs' rows into one table."""
 
+import filecmp
 import hashlib
 import os
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from runner.errors import InputError
 from runner.files import locked, replacing
@@ -66,7 +69,7 @@ def load_parts(path: Path, samples: bool = False) -> Iterable[pa.Table]:
         files = _job_files(path, name)
         if samples:
             return [SAMPLE_SCHEMA.empty_table(), *_read_each(files, lambda *file: [read_table(*file)])]
-        return read_parts(path / name) if _is_current(path, _fingerprint(files)) else _merged(files)
+        return read_parts(path / name) if _is_current(path, files) else _merged(files)
     elif (path / name).is_file():
         path /= name
     elif path.exists():
@@ -80,13 +83,18 @@ def write_merged(run: Path) -> None:
     """Bring the run's results.parquet up to date with its jobs."""
     with locked(run / ".run.lock"):
         files = _job_files(run, "results.parquet")
-        if _is_current(run, fingerprint := _fingerprint(files)):
+        if _is_current(run, files):
             return
-        tables = _merged(files)
-        layout = stamped(next(tables).schema, {_SOURCES_KEY: fingerprint})
-        with replacing(run / "results.parquet") as scratch, summary_writer(scratch, layout) as writer:
-            for table in tables:
-                writer.write_table(table)
+        fingerprint, tables = _fingerprint(files), _merged(files)
+        layout = next(tables).schema
+        with replacing(merged := run / "results.parquet") as scratch:
+            # A copy would not notice damage, so it never replaces rows.
+            if len(files) == 1 and not merged.exists() and layout == pq.read_schema(files[0]):
+                shutil.copyfile(files[0], scratch)
+                return
+            with summary_writer(scratch, stamped(layout, {_SOURCES_KEY: fingerprint})) as writer:
+                for table in tables:
+                    writer.write_table(table)
 
 
 def _job_files(run: Path, name: str) -> list[Path]:
@@ -102,10 +110,12 @@ def _fingerprint(files: list[Path]) -> str:
     return digest.hexdigest()
 
 
-def _is_current(run: Path, fingerprint: str) -> bool:
+def _is_current(run: Path, files: list[Path]) -> bool:
     """Whether the merged file was made from exactly these jobs, whose own files are the truth."""
-    with suppress(FileNotFoundError, InputError), opened(run / "results.parquet") as file:
-        return bool(file.metadata.metadata.get(_SOURCES_KEY) == fingerprint.encode())
+    with suppress(FileNotFoundError, InputError), opened(merged := run / "results.parquet") as file:
+        if sources := file.metadata.metadata.get(_SOURCES_KEY):
+            return bool(sources == _fingerprint(files).encode())
+        return len(files) == 1 and filecmp.cmp(files[0], merged, shallow=False)
     return False
 
 

@@ -102,6 +102,18 @@ def test_load_sees_jobs_that_ended_after_the_last_merge(tmp_path):
     assert len(runner.load(tmp_path, samples=True)) == 6
 
 
+def test_the_only_jobs_file_is_copied_until_it_changes(tmp_path):
+    store(tmp_path, 1)
+    write_merged(tmp_path)
+    merged, own = tmp_path / "results.parquet", next(tmp_path.glob("jobs/*/results.parquet"))
+    assert merged.read_bytes() == own.read_bytes() and not merged.samefile(own)
+    shutil.rmtree(own.parent)
+    store(tmp_path, 1, name="again")
+    assert runner.load(tmp_path).name.tolist() == ["again"]
+    write_merged(tmp_path)
+    assert pd.read_parquet(merged).name.tolist() == ["again"]
+
+
 def test_a_merged_file_opens_without_its_jobs(tmp_path):
     store(tmp_path, 1)
     write_merged(tmp_path)
