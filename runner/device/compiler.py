@@ -1,11 +1,11 @@
 """Compiling kernels with NVRTC. It needs no GPU."""
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from runner.device.support import INSTALL_AN_EXTRA, USE_CUDA_12, against_cuda_13
+from runner.digests import short_digest
 from runner.errors import InputError
 from runner.files import replacing
 from runner.paths import cache_folder
@@ -36,7 +36,7 @@ def compile_cubin(source: str, compute_capability: int | str, options: Sequence[
     """A cached cubin. Not PTX, which a driver refuses when it comes from a newer NVRTC."""
     check_nvrtc(int(str(compute_capability).rstrip("af")))
     flags = [f"--gpu-architecture=sm_{compute_capability}", "--std=c++17", *options]
-    name = hashlib.sha256(repr((source, flags, nvrtc_version())).encode()).hexdigest()[:32] + ".cubin"
+    name = f"{short_digest(source, flags, nvrtc_version())}.cubin"
     with suppress(OSError):
         return (cache_folder("cubins") / name).read_bytes()
     cubin = _compile(source, flags)

@@ -1,11 +1,9 @@
 """What, besides its configuration, decides a job's figures: the code that runs, and some variables."""
 
-import hashlib
 import inspect
-import json
 import os
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -13,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import runner
+from runner.digests import file_digest, short_digest
 from runner.paths import PACKAGE
 from runner.plugins.discovery import plugin_files_of
 from runner.plugins.registry import WORKLOADS, parts_of
@@ -36,24 +35,24 @@ def describe_code(workload: str, but: Collection[str] = ()) -> dict[str, str]:
         for name, value in os.environ.items()
         if name.startswith(_MATTERING) and not name.endswith(_INDIFFERENT) and name not in but
     }
-    parts = {"the runner": _runner_digest(), **variables}
+    parts = {"the runner": runner_digest(), **variables}
     if files := _plugin_files(workload):
-        parts["the plugin"] = _combined(digest or _read(file) for file, digest in files.items())
+        parts["the plugin"] = short_digest(*(digest or _read(file) for file, digest in files.items()))
     return parts
 
 
 def digest_of(parts: Mapping[str, object]) -> str:
-    return _combined([json.dumps(parts, sort_keys=True, default=str)])
+    return short_digest(*sorted(parts.items()))[:12]
 
 
 @cache
-def _runner_digest() -> str:
+def runner_digest() -> str:
     files: list[str] = []
     for folder, subfolders, names in os.walk(PACKAGE):
         subfolders[:] = sorted(set(subfolders) - _NOT_MEASURING)
         files += [f"{folder}/{name}" for name in sorted(names) if name.endswith(_SOURCES)]
     files += [spec.origin for spec in map(find_spec, _EXTENSIONS) if spec and spec.origin]
-    return _combined([runner.__version__, *map(_read, files)])
+    return short_digest(runner.__version__, *map(_read, files))
 
 
 @cache
@@ -78,10 +77,6 @@ def _installed_files(code: Any) -> list[Path]:
 
 
 def _read(file: str | Path) -> str:
-    with suppress(OSError), open(file, "rb", buffering=0) as content:  # noqa: PTH123 - a Path costs more
-        return hashlib.sha256(content.read()).hexdigest()
+    with suppress(OSError):
+        return file_digest(file)
     return ""
-
-
-def _combined(digests: Iterable[str]) -> str:
-    return hashlib.sha256(" ".join(digests).encode()).hexdigest()[:12]

@@ -1,6 +1,5 @@
 """Finding plugins: the built-in workloads, installed entry points, and the files in RUNNER_PLUGINS."""
 
-import hashlib
 import os
 import pkgutil
 import sys
@@ -14,6 +13,7 @@ from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 
 import runner.workloads
+from runner.digests import short_digest
 from runner.errors import InputError, suggestion
 from runner.plugins.registry import PARTS, WORKLOADS, Workload
 
@@ -96,7 +96,7 @@ def _load(source: str, importer: Callable[[], object]) -> None:
 
 
 def _import_file(file: Path) -> None:
-    name = f"runner_plugin_{file.stem}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}".replace(".", "_")
+    name = f"runner_plugin_{file.stem}_{short_digest(file)[:8]}".replace(".", "_")
     loader = SourceFileLoader(name, str(file))
     spec = spec_from_loader(name, loader)
     assert spec is not None

@@ -1,6 +1,5 @@
 """Simulates a recording's samples, each after the L2 has been filled as the launches before it would."""
 
-import hashlib
 import math
 import re
 from collections import Counter
@@ -14,10 +13,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from runner import _engine
+from runner.digests import file_digest, short_digest
 from runner.errors import InputError
 from runner.files import replacing
-from runner.paths import PACKAGE, cache_folder
+from runner.paths import cache_folder
+from runner.plugins.code import runner_digest
 from runner.prediction.cards import as_simulated, resized, sm_multiple, wave_blocks
 from runner.prediction.demand import Demand
 from runner.prediction.recording import Recording
@@ -183,17 +183,11 @@ class Samples:
             raise InputError("Another simulation has failed.")
 
     def _cache_path(self, request: Request) -> Path:
-        key = repr(request._replace(arch=as_simulated(request.arch)))
-        return self._cache / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
+        return self._cache / f"{short_digest(request._replace(arch=as_simulated(request.arch)))}.json"
 
     @cached_property
     def _cache(self) -> Path:
         """Named after all that an outcome depends on, so that the recording GPU is simulated only once."""
-        code = [
-            path for part in ("prediction", "simulator", "traces") for path in PACKAGE.glob(f"{part}/*.py")
-        ]
-        digest = hashlib.sha256(repr((self._source, self._recording.timeline.warmed)).encode())
-        for path in (Path(_engine.__file__), *sorted(code), *sorted(self._recording.trace.folder.iterdir())):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return cache_folder(f"predictions/{digest.hexdigest()[:20]}")
+        files = map(file_digest, sorted(self._recording.trace.folder.iterdir()))
+        name = short_digest(runner_digest(), self._source, self._recording.timeline.warmed, *files)
+        return cache_folder(f"predictions/{name}")

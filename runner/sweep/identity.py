@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from runner.digests import file_digest
 from runner.errors import InputError
 from runner.results.schema import Scalar
 
@@ -35,30 +36,28 @@ def as_cell(value: Any) -> Scalar:
 
 
 @cache
-def content_digest(path: Path) -> str:
+def content_digest(path: str | Path) -> str:
     """Of a file's bytes, or of the names and bytes of the files in a folder, but hidden ones and runs."""
+    if not isinstance(path, str):  # so that it is read once
+        return content_digest(str(path))
     try:
-        if not path.is_dir():
+        if os.path.isfile(path):
             return file_digest(path)
-        digest = hashlib.sha256()
+        if not os.path.isdir(path):
+            raise InputError(f"{path} is not a regular file or a folder. Save the input to a file first.")
+        digest, start = hashlib.sha256(), len(os.path.join(path, ""))
         for member in members(path):
-            digest.update(bytes(member.relative_to(path)) + b"\0" + content_digest(member).encode())
+            digest.update(os.fsencode(member[start:]) + b"\0" + content_digest(member).encode())
         return digest.hexdigest()
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
 
 
-def file_digest(path: Path) -> str:
-    if not path.is_file():
-        raise InputError(f"{path} is not a regular file or a folder. Save the input to a file first.")
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def members(path: Path) -> Iterator[Path]:
+def members(path: str | Path) -> Iterator[str]:
     for folder, subfolders, names in os.walk(path):
         subfolders[:] = sorted(name for name in subfolders if _holds_input(Path(folder, name)))
-        yield from filter(Path.is_file, (Path(folder, name) for name in sorted(names) if name[0] != "."))
+        files = (os.path.join(folder, name) for name in sorted(names) if name[0] != ".")
+        yield from filter(os.path.isfile, files)
 
 
 def _holds_input(folder: Path) -> bool:

@@ -1,25 +1,17 @@
 """Noticing that an input is no longer what its job's identity names."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
+from runner.digests import Stamp, file_digest, stamp_of
 from runner.errors import InputError
-from runner.sweep.identity import content_digest, file_digest, members
+from runner.sweep.identity import content_digest, members
 
-
-class Stamp(NamedTuple):
-    """While this is the same, a file need not be read again."""
-
-    size: int
-    modified: int
-    changed: int
-
-
-Stamps = dict[Path, Stamp]
+Stamps = dict[str, Stamp]
 
 
 @dataclass(frozen=True)
@@ -28,22 +20,21 @@ class Input:
 
     path: Path
     stamps: Stamps
-    digests: dict[Path, str]
-    logs: frozenset[Path]  # where the command's own output goes
+    digests: dict[str, str]
+    logs: frozenset[str]  # where the command's own output goes
     may_be_rewritten: bool  # with the same content, as a program does with the code that it generates
 
     @classmethod
     def of(cls, path: Path, may_be_rewritten: bool) -> Self:
         stamps = _stamps(path)  # first, so that a change while it is read is noticed
-        logs = frozenset(filter(_is_own_output, stamps))
+        logs = frozenset(_own_output(stamps))
         return cls(path, stamps, {file: content_digest(file) for file in stamps}, logs, may_be_rewritten)
 
     def check(self, ignored: Path | None, earlier: Stamps | None) -> Stamps:
         now = _stamps(self.path)
-        for file in sorted((now.keys() | self.stamps.keys()) - self.logs - {ignored}):
-            stamp, known = now.get(file), (earlier or self.stamps).get(file)
-            if stamp == known:
-                continue
+        before = earlier or self.stamps
+        for file in sorted({file for file, _ in now.items() ^ before.items()} - self.logs - {str(ignored)}):
+            stamp, known = now.get(file), before.get(file)
             if not (stamp and known) or file_digest(file) != self.digests[file]:
                 raise _changed(file)
             # A change that was undone may have been read meanwhile.
@@ -64,7 +55,7 @@ class Watch:
             one.check(self._ignored, stamps)
 
 
-def _changed(file: Path) -> InputError:
+def _changed(file: str) -> InputError:
     return InputError(
         f"The input {file} changed after the sweep had started, so this attempt has no rows. "
         "Run the command again to use the new content."
@@ -72,15 +63,12 @@ def _changed(file: Path) -> InputError:
 
 
 def _stamps(path: Path) -> Stamps:
-    stamps = {}
-    for file in members(path) if path.is_dir() else [path]:
-        with suppress(OSError):
-            found = file.stat()
-            stamps[file] = Stamp(found.st_size, found.st_mtime_ns, found.st_ctime_ns)
-    return stamps
+    files = members(path) if path.is_dir() else [str(path)]
+    return {file: stamp for file in files if (stamp := stamp_of(file))}
 
 
-def _is_own_output(file: Path) -> bool:
+def _own_output(stamps: Stamps) -> Iterator[str]:
     with suppress(OSError):
-        return any(os.path.samestat(file.stat(), os.fstat(descriptor)) for descriptor in (1, 2))
-    return False
+        for own in map(os.fstat, (1, 2)):
+            alike = (file for file, stamp in stamps.items() if stamp.inode == own.st_ino)
+            yield from (file for file in alike if os.path.samestat(os.stat(file), own))

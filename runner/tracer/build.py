@@ -1,6 +1,5 @@
 """Builds the tracer's native parts on first use, and keeps them in the cache."""
 
-import hashlib
 import os
 import platform
 import shlex
@@ -10,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from runner.digests import file_digest, short_digest
 from runner.errors import InputError
 from runner.files import locked
 from runner.paths import cache_folder
@@ -75,14 +75,12 @@ def _includes(headers: Path) -> Command:
 
 
 def _built(commands: dict[str, Command], report: Report) -> Path:
+    sources = map(file_digest, sorted(_TRACER.glob("*/native/*")))
+    paths = [part for command in commands.values() for part in command if isinstance(part, Path)]
+    tool_sizes = [path.stat().st_size for path in paths if path.is_file() and _TRACER not in path.parents]
     # A cache in a home folder may serve machines with different C libraries.
-    digest = hashlib.sha256(repr((platform.machine(), platform.libc_ver())).encode())
-    for source in sorted(_TRACER.glob("*/native/*")):
-        digest.update(source.read_bytes())
-    for part in (part for command in commands.values() for part in command):
-        is_tool = isinstance(part, Path) and part.is_file() and _TRACER not in part.parents
-        digest.update(repr((str(part), is_tool and Path(part).stat().st_size)).encode())
-    folder = cache_folder("tracer").absolute() / digest.hexdigest()[:16]
+    name = short_digest(platform.machine(), platform.libc_ver(), commands, tool_sizes, *sources)
+    folder = cache_folder("tracer").absolute() / name
     with locked(folder.with_suffix(".lock")):
         if not all((folder / name).exists() for name in commands):
             report(f"Building {' and '.join(commands)}; this happens once.")

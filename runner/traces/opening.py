@@ -1,12 +1,12 @@
 """Opens a trace of any format. Other simulators' traces are converted, once, into the cache."""
 
-import hashlib
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from runner.digests import short_digest, stamp_of
 from runner.errors import InputError, located
 from runner.files import locked
 from runner.paths import cache_folder
@@ -35,10 +35,10 @@ def open_trace(
         return trace
     try:
         # One folder for each source, so that an edited trace replaces its earlier conversion.
-        home = cache_folder("converted") / _digest([str(index.resolve())])
+        home = cache_folder("converted") / short_digest(index.resolve())
         home.mkdir(exist_ok=True)
         sources = [index, index.with_name("allocations.json"), *(k.source for k in trace.kernels.values())]
-        folder = home / _digest(map(_stamp, [*sources, *sorted(Path(__file__).parent.rglob("*.py"))]))
+        folder = home / short_digest(*map(stamp_of, [*sources, *sorted(Path(__file__).parent.rglob("*.py"))]))
         with locked(home / "lock"):
             for stale in home.glob("*/"):
                 if stale != folder:
@@ -149,14 +149,3 @@ def _kernel_notes(folder: Path, launches: Iterable[Launch]) -> list[str]:
     return [
         f"{note} (kernel_id {', '.join(ids[:10])}{', ...' * (len(ids) > 10)})." for note, ids in about.items()
     ]
-
-
-def _stamp(path: Path) -> str:
-    if not path.exists():
-        return ""
-    status = path.stat()
-    return f"{path.name} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def _digest(parts: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(parts).encode(errors="surrogateescape")).hexdigest()[:20]

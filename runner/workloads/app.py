@@ -1,6 +1,5 @@
 """`workload.app`: a program that is recorded once, and again only when it changes."""
 
-import hashlib
 import json
 import os
 import re
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 
 import runner
 from runner import InputError
+from runner.digests import short_digest
 from runner.files import locked, replacing
 from runner.paths import cache_folder
 
@@ -147,9 +147,9 @@ class App:
         return {str(path): [path.stat().st_size, path.stat().st_mtime_ns] for path in self._named_files()}
 
     def _home(self) -> Path:
-        key = repr((runner.__version__, str(Path.cwd()), self.command, *self.settings))
+        name = short_digest(runner.__version__, str(Path.cwd()), self.command, *self.settings)
         try:
-            return cache_folder("apps") / hashlib.sha256(key.encode()).hexdigest()[:20]
+            return cache_folder("apps") / name
         except OSError as error:
             raise InputError(
                 f"Cannot keep traces in {error.filename}: {error.strerror}. Set RUNNER_CACHE."
