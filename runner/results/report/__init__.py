@@ -9,7 +9,7 @@ from runner.results.display import counted
 from runner.results.export import to_csv, to_markdown
 from runner.results.report import tables
 from runner.results.report.axes import Part, find_parts
-from runner.results.report.charts import Gallery
+from runner.results.report.charts import Bars, Gallery
 from runner.results.report.distributions import plan_distributions
 from runner.results.report.planning import plan
 from runner.results.report.summary import by_name, combine, config_columns, summarize
@@ -42,6 +42,12 @@ class Report:
         folders = {name: run.folder for name, run in by_name(runs).items()}
         shown = self.parts[:MAX_SECTIONS]
         planned = [plan(part) + plan_distributions(part, rows, folders) for part in shown]
+        # An answer weighs the metrics together, and the best bar of just one would contradict it.
+        answered = {status.workload for run in runs for status in run.statuses if status.answer}
+        for part, galleries in zip(shown, planned, strict=True):
+            for chart in (chart for gallery in galleries for chart in gallery.charts):
+                if isinstance(chart, Bars):
+                    chart.marks_best = part.workload not in answered
         limit = _fair_limit([sum(len(gallery.charts) for gallery in galleries) for galleries in planned])
         self.sections = [
             _section(part, galleries, limit) for part, galleries in zip(shown, planned, strict=True)

@@ -53,6 +53,7 @@ class Bars(Chart):
 
     categories: list[str]
     series: dict[str, pd.DataFrame]
+    marks_best: bool = True
 
 
 @dataclass(kw_only=True)

@@ -189,7 +189,8 @@ def _bars(chart: Bars, colors: Colors) -> Figure:
         color = colors.get(label, PALETTE[0])
         places = rows["category"].map(chart.categories.index) + (number - (count - 1) / 2) * 0.75 / count
         best = rows["p50"].min() if chart.better == "lower" else rows["p50"].max()
-        shades = [PALE if chart.better and count == 1 and value != best else color for value in rows["p50"]]
+        marks_best = chart.marks_best and chart.better and count == 1
+        shades = [PALE if marks_best and value != best else color for value in rows["p50"]]
         if log:
             plot.scatter(rows["p50"], places, 36, shades, zorder=2)
         else:
