@@ -71,6 +71,11 @@ class Recorder:
     def __len__(self) -> int:
         return len(self._value_of)
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether no state of the machine could change any row."""
+        return all(meaning.exact for meaning in self._meanings)
+
     def add(
         self,
         metric: str,

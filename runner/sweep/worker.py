@@ -131,7 +131,7 @@ def _run(assignment: Assignment, status: Status) -> None:
 
     if gpu:
         status.environment["after"] = environment.gpu_state(gpu)
-    if workload.exclusive:
+    if workload.exclusive and (device or not (recorder and recorder.is_exact)):
         status.warnings += environment.doubts(status.environment, settings.threads or 1)
     if recorder:
         keys = ("hostname", "runner_version", *(("gpu_name", "driver_version") if device else ()))
