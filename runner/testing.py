@@ -12,7 +12,9 @@ import numpy as np
 
 from runner.device import Gpu, call, cu
 from runner.device.inventory import driver_installed
+from runner.errors import suggestion
 from runner.memory.allocators import Allocator, NativeAllocator, Unavailable, allocator_kinds, open_allocator
+from runner.memory.allocators.registry import AllocatorKind
 from runner.memory.operations import Operations, open_operations
 from runner.timing import CallProgram
 
@@ -33,8 +35,16 @@ class AllocatorConformance:
     name: str
 
     @property
+    def _kind(self) -> AllocatorKind:
+        kinds = allocator_kinds()
+        assert self.name in kinds, (
+            f"no allocator is named {self.name}. Import its file. {suggestion(self.name, list(kinds))}"
+        )
+        return kinds[self.name]
+
+    @property
     def operations(self) -> Operations:
-        if allocator_kinds()[self.name].on_host:
+        if self._kind.on_host:
             return open_operations("host")
         if not driver_installed():
             raise unittest.SkipTest("needs an NVIDIA GPU and its driver")
@@ -74,8 +84,8 @@ class AllocatorConformance:
             )
 
     def test_it_keeps_to_a_capacity_if_it_takes_one(self) -> None:
-        if not allocator_kinds()[self.name].takes("capacity"):
-            return
+        if not self._kind.takes("capacity"):
+            raise unittest.SkipTest("it takes no capacity")
         with self._streams() as streams, self.open(capacity=256 * MIB) as allocator:
             for size in (150 * MIB, 200 * MIB):
                 block = allocator.allocate(size, streams[0])
@@ -87,7 +97,7 @@ class AllocatorConformance:
     def test_native_calls_give_usable_blocks(self) -> None:
         with self._streams() as streams, self.open() as allocator:
             if not isinstance(allocator, NativeAllocator):
-                return
+                raise unittest.SkipTest("it is not a NativeAllocator")
             sent, received = np.arange(1000), np.zeros(1000, int)
             program = CallProgram(allocator.operations.device)
             block = program.slot()
@@ -102,7 +112,7 @@ class AllocatorConformance:
     def test_a_late_write_never_reaches_the_next_owner(self) -> None:
         operations = self.operations
         if not isinstance(gpu := operations.device, Gpu):
-            return  # nothing is ever in flight on the host
+            raise unittest.SkipTest("nothing is ever in flight on the host")
         for size, home in product((4096, 64 * MIB), (0, 1)):
             found, zeros = np.ones(4096, np.uint8), np.zeros(4096, np.uint8)
             with self._streams() as streams, self.open() as allocator:

@@ -1,6 +1,7 @@
 """The built-in allocators against the conformance suite, and the suite against allocators that break it."""
 
 from importlib.util import find_spec
+from unittest import SkipTest
 
 import pytest
 
@@ -60,6 +61,16 @@ def test_the_suite_names_what_is_wrong(broken, test, complaint):
     suite.name, suite.open = "libc", lambda: broken(open_operations("host"))
     with pytest.raises(AssertionError, match=complaint):
         getattr(suite, test)()
+
+
+def test_the_suite_passes_nothing_that_it_did_not_check():
+    suite = AllocatorConformance()
+    suite.name = "libc"
+    with pytest.raises(SkipTest, match="takes no capacity"):
+        suite.test_it_keeps_to_a_capacity_if_it_takes_one()
+    suite.name = "lbc"
+    with pytest.raises(AssertionError, match=r"Import its file\. Did you mean libc"):
+        suite.test_threads_can_share_it()
 
 
 @pytest.mark.gpu
