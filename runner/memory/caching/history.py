@@ -56,18 +56,23 @@ class History:
     log: AllocationLog
     events: NDArray[np.int64]  # an Event in each row. The first `log.prelude` allocate what was live before.
     numbers: NDArray[np.int64]  # of each row, as the real replay counts events: from 1, and 0 in the prelude
-    start: list[Piece] = field(
-        default_factory=list
-    )  # under the recording's settings, in place of the prelude
+    # Under the recording's settings, in place of the prelude.
+    start: list[Piece] = field(default_factory=list)
     settings: AllocatorSettings = DEFAULT  # the recording's
     stacks: list[Stack] = field(default_factory=list)  # by block, and last the fatal request's
     recorded_peak: int | None = None  # of reserved bytes
     recorded_capacity: int | None = None  # if it ran out of memory: what it is known to have been allowed
+    capacity_is_exact: bool = False  # the card was full. A cap may lie anywhere below the failed request.
     doubts: tuple[str, ...] = ()
 
     @cached_property
     def ends_in_failure(self) -> bool:
         return self.count(Kind.FATAL_REQUEST) > 0
+
+    @cached_property
+    def requests(self) -> AllocationLog:
+        """The log with its fatal request, which has to fit like any other."""
+        return self.log.with_fatal_request()
 
     @cached_property
     def needed_bytes(self) -> NDArray[np.int64]:
@@ -84,6 +89,10 @@ class History:
     @property
     def peak_needed_bytes(self) -> int:
         return int(self.needed_bytes.max())
+
+    def event_number(self, row: int) -> int:
+        """From 1, or 0 for what was live before the first event."""
+        return int(self.numbers[row]) if row >= self.log.prelude else 0
 
     def count(self, kind: Kind) -> int:
         return int((self.events[:, KIND] == kind).sum())

@@ -69,16 +69,17 @@ def _snapshot_history(log: AllocationLog, recording: Recording) -> History:
         doubts=tuple(doubts),
     )
     if history.ends_in_failure and history.recorded_peak is not None:
-        return replace(history, recorded_capacity=_known_capacity(recording, segments, details[-1]))
+        capacity, is_exact = _known_capacity(recording, segments, details[-1])
+        return replace(history, recorded_capacity=capacity, capacity_is_exact=is_exact)
     return history
 
 
-def _known_capacity(recording: Recording, segments: SegmentHistory, fatal: FailureDetail) -> int:
-    """The peak, or more if it was the driver that refused and it had some left."""
+def _known_capacity(recording: Recording, segments: SegmentHistory, fatal: FailureDetail) -> tuple[int, bool]:
+    """The peak, or more if the driver refused and had some left; and whether it was the driver."""
     before = recording.marks[: next(at for at, mark in enumerate(recording.marks) if mark is fatal)]
     reserved = segments.reserved[sum(isinstance(mark, SegmentChange) for mark in before)]
     driver_refused = fatal.device_free is not None and fatal.device_free < fatal.failure.size
-    return max(*segments.reserved, reserved + (fatal.device_free or 0) * driver_refused)
+    return max(*segments.reserved, reserved + (fatal.device_free or 0) * driver_refused), driver_refused
 
 
 def _rows(log: AllocationLog) -> NDArray[np.int64]:

@@ -62,15 +62,11 @@ def last_site_before(history: History, row: int) -> Frame | None:
 
 def holders_at_peak(history: History) -> list[Holder]:
     """The largest first. A request that ended the recording counts, as if it had been served."""
-    log, live_bytes = history.log, history.log.live_bytes
-    stop, failed = max(log.prelude, int(live_bytes.argmax()) + 1), []
-    if history.ends_in_failure:
-        position, size, _ = log.failures[-1]
-        if (
-            log.prelude + position == 0
-            or live_bytes[log.prelude + position - 1] + size > live_bytes[stop - 1]
-        ):
-            stop, failed = log.prelude + position, [Holder(site_of(history, log.block_count), size, 1, True)]
+    log, fatal_block = history.requests, history.log.block_count
+    stop, failed = max(log.prelude, int(log.live_bytes.argmax()) + 1), []
+    if log.blocks[stop - 1] == fatal_block:
+        stop -= 1
+        failed = [Holder(site_of(history, fatal_block), int(log.sizes[stop]), 1, True)]
     blocks, allocates = log.blocks[:stop], log.allocates[:stop]
     live = allocates & ~np.isin(blocks, blocks[~allocates])
     sizes: Counter[Frame | None] = Counter()

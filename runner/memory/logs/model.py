@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +69,23 @@ class AllocationLog:
         if not self.failures or self.allocates[self.prelude + self.failures[-1].position :].any():
             return None
         return self.failures[-1]
+
+    @property
+    def caught_failures(self) -> tuple[Failure, ...]:
+        return self.failures[:-1] if self.fatal_failure else self.failures
+
+    def with_fatal_request(self) -> "AllocationLog":
+        """The events as they would have been, had the request that ended the recording been served."""
+        if not (fatal := self.fatal_failure):
+            return self
+        at = self.prelude + fatal.position
+        return replace(
+            self,
+            allocates=np.insert(self.allocates, at, True),
+            blocks=np.insert(self.blocks, at, self.block_count),
+            sizes=np.insert(self.sizes, at, fatal.size),
+            streams=np.insert(self.streams, at, fatal.stream),
+        )
 
     def describe(self, event: int) -> str:
         size = int(self.sizes[event])

@@ -20,7 +20,7 @@ class Replay:
     def of(cls, log: AllocationLog, capacity: int | None) -> "Replay":
         """It already waits wherever more than the capacity would be live, since every allocator must."""
         delayed = np.array(log.recording.delayed_frees if log.recording else [], np.int64).reshape(-1, 2)
-        log = replace(_with_fatal_request(log), recording=None)
+        log = replace(log.with_fatal_request(), recording=None)
         replay = cls(log, log, delayed)
         if capacity is None:
             return replay
@@ -49,16 +49,3 @@ class Replay:
         allocates[request : request + len(freed)] = False
         columns = {name: getattr(log, name)[rows] for name in ("blocks", "sizes", "streams")}
         return replace(self, log=replace(log, allocates=allocates, **columns))
-
-
-def _with_fatal_request(log: AllocationLog) -> AllocationLog:
-    if not (fatal := log.fatal_failure):
-        return log
-    at = log.prelude + fatal.position
-    return replace(
-        log,
-        allocates=np.insert(log.allocates, at, True),
-        blocks=np.insert(log.blocks, at, log.block_count),
-        sizes=np.insert(log.sizes, at, fatal.size),
-        streams=np.insert(log.streams, at, fatal.stream),
-    )

@@ -13,11 +13,15 @@ _CONTEXT_BYTES, _CONTEXT_SHARE = 2 << 30, 8
 class Limit:
     size: int | None
     given: bool = True  # if not, the recording's own settings are played as they were recorded
-    origin: str = ""
+    origin: str = ""  # empty for a size that the user gave
 
     def __str__(self) -> str:
         assert self.size is not None
         return f"{format_size(self.size)} ({self.origin})" if self.origin else format_size(self.size)
+
+
+def context_bytes(card_memory: int) -> int:
+    return min(_CONTEXT_BYTES, card_memory // _CONTEXT_SHARE)
 
 
 def limit_of(capacity: runner.Size | str | None, recorded: int | None = None) -> Limit:
@@ -31,6 +35,6 @@ def limit_of(capacity: runner.Size | str | None, recorded: int | None = None) ->
     from runner.simulator.presets import load_arch
 
     memory = load_arch(capacity).dram.size
-    context = min(_CONTEXT_BYTES, memory // _CONTEXT_SHARE)
+    context = context_bytes(memory)
     origin = f"the {capacity}'s {format_size(memory)} less {format_size(context)} for the context"
     return Limit(memory - context, origin=origin)

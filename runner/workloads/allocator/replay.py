@@ -3,12 +3,12 @@
 import runner
 from runner.memory.caching.reading import history_of
 from runner.memory.logs import AllocationLog, read_log
-from runner.memory.logs.model import FAILED_REQUESTS
 from runner.memory.logs.replaying import Replay
 from runner.memory.operations import operations_of
 from runner.units import format_size
 from runner.workloads.allocator.contenders import Contender, contenders, record_fit
 from runner.workloads.allocator.limit import Limit, limit_of
+from runner.workloads.allocator.log_notes import tell_about_log
 from runner.workloads.allocator.measuring import measure, record_counts, record_shortage
 from runner.workloads.allocator.options import Options
 from runner.workloads.allocator.playback import OutOfMemory
@@ -22,6 +22,7 @@ def run(options: Options, job: "runner.Job") -> None:
     limit = limit_of(options.capacity, _recorded_capacity(log, operations.total_bytes))
     _tell_about(job, log, limit)
     replayed, cut_short, warnings = Replay.of(log, limit.size), bool(log.fatal_failure), log.warnings
+    is_snapshot = log.recording is not None
     del log  # with its stacks
     chosen, results = contenders(options, job, operations, limit.size), []
     for done, contender in enumerate(chosen):
@@ -29,6 +30,8 @@ def run(options: Options, job: "runner.Job") -> None:
         results.append(_replay(job, contender, replayed))
     if len(results) > 1 or limit.size or cut_short:
         give_answer(job, results, limit, cut_short)
+        if is_snapshot and limit.size and not cut_short and job.device.label == "host":
+            job.answer("This says nothing of PyTorch's own allocator. For that, add workload.scenario=fit.")
         for warning in warnings:  # another GPU may be the one that matters
             job.answer(warning)
 
@@ -42,21 +45,12 @@ def _recorded_capacity(log: AllocationLog, total_bytes: int) -> int | None:
 
 
 def _tell_about(job: "runner.Job", log: AllocationLog, limit: Limit) -> None:
-    for note in log.notes:
-        if FAILED_REQUESTS not in note:
-            job.note(note)
-    for warning in log.warnings:
-        job.warn(warning)
+    tell_about_log(job, log, "Those are not replayed.")
     if fatal := log.fatal_failure:
         remedy = "" if limit.given or limit.size else " To see it fail again, set workload.capacity."
         job.warn(
-            f"The recorded program ran out of memory at event {fatal.position + 1}, asking for "
+            f"The recorded program ran out of memory at event {fatal.position + 1:,}, asking for "
             f"{format_size(fatal.size)}.{remedy}"
-        )
-    if caught := log.failures[: -1 if fatal else None]:
-        job.warn(
-            f"The program carried on after running out of memory (failed requests: {len(caught)}, the "
-            f"largest for {format_size(max(failure.size for failure in caught))}). Those are not replayed."
         )
 
 

@@ -30,7 +30,10 @@ def give_answer(job: "runner.Job", results: Sequence[Result], limit: Limit, cut_
     ran = sorted((result for result in results if result.failed_event is None), key=lambda one: one.cost)
     failed = [result for result in results if result.failed_event is not None]
     if len(counted := [result for result in ran if result.reserved]) > 1:
-        job.answer(_recommendation(counted))
+        among = "" if len(counted) == len(ran) else f"Among {_names(counted)}: "
+        job.answer(among + _recommendation(counted))
+    if len(ran) > 1 and (uncounted := [result for result in ran if not result.reserved]):
+        job.answer(f"Not ranked, for want of a count of reserved bytes: {_names(uncounted)}.")
     where = f"in {limit}" if limit.size else f"on {job.device.label}"
     if failed:
         job.answer(f"It does not fit {where} with {_names(failed)}.")
@@ -65,7 +68,8 @@ def _names(results: Sequence[Result]) -> str:
 
 def _cells(result: Result) -> dict[str, str]:
     if result.failed_event is not None:
-        return {"peak reserved": f"out of memory at event {result.failed_event:,}"}
+        when = f"at event {result.failed_event:,}" if result.failed_event else "before the first event"
+        return {"peak reserved": f"out of memory {when}"}
     return {
         "peak reserved": format_size(result.reserved) if result.reserved else "unknown",
         "time": f"{result.microseconds / 1e3:,.{1 if result.microseconds > 1e3 else 3}f} ms",

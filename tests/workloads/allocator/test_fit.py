@@ -5,6 +5,9 @@ import pytest
 
 import runner
 from runner.plugins.job import Job
+from runner.results.report import Report
+from runner.results.report.charts import Bars
+from runner.results.run import open_run
 from runner.simulator.presets import load_arch
 from runner.workloads.allocator import allocator
 from runner.workloads.allocator.options import Options
@@ -80,6 +83,37 @@ def test_a_recording_that_ends_in_a_failure_is_no_success(fit):
     )
 
 
+def test_the_failed_request_counts_as_live_wherever_the_peak_is_told(fit):
+    outcome = fit(fragmenting(300 * MIB), capacity="unlimited", settings="default")
+    assert outcome.value("peak_live_bytes") == 210 * MIB and "for 210 MiB of live memory" in outcome.text
+
+
+def test_a_larger_card_is_also_told_why_the_recording_failed(fit):
+    torch = ToyTorch("default", 400 * MIB)
+    torch.free(torch.allocate(300 * MIB))
+    torch.allocate(20 * MIB)
+    with pytest.raises(OutOfMemory):
+        torch.allocate(290 * MIB, line=12)
+    text = fit(torch, capacity="1g", settings="default").text
+    assert "fits in 1 GiB" in text and "itself failed in 300 MiB" in text and "train.py:12" in text
+    # 310 MiB is more than it ever held but less than its cap, which no snapshot tells.
+    assert "unless the run was allowed the 310 MiB" in text
+    assert "The cause is fragmentation" in fit(torch, capacity="400m", settings="default").text
+
+
+@pytest.mark.parametrize(("capacity", "told"), [("24g", True), ("26g", False), ("23800m", False)])
+def test_a_size_is_not_mistaken_for_a_card(fit, capacity, told):
+    torch = ToyTorch("default", None)
+    torch.allocate(23 << 30)
+    text = fit(torch, capacity=capacity, settings="default").text
+    assert "It fits" in text and ("A card of" in text) == ("about 22 GiB" in text) == told
+
+
+def test_advice_to_collect_garbage_names_the_call_that_it_needs(fit):
+    text = fit(fragmenting(), settings="garbage_collection_threshold:0.8").text
+    assert "After torch.cuda.set_per_process_memory_fraction(), to run it so: export" in text
+
+
 def test_an_rmm_log_keeps_its_failed_request_and_a_replay_warns_of_it(fit, tmp_path):
     events = [("allocate", 16, 30 * MIB, 0), ("allocate failure", 0, 50 * MIB, 0)]
     log = write_log(tmp_path / "rmm.csv", events)
@@ -141,13 +175,18 @@ def test_bad_options(options, cause):
         Options(**options)
 
 
-def test_a_sweep_of_capacities_needs_no_device_and_labels_its_rows(tmp_path):
+def test_a_sweep_of_capacities_needs_no_device_and_labels_its_rows(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
     trace = fragmenting().dump(tmp_path / "snapshot.pickle")
     settings = f"workload.settings=[default,'{EXPANDABLE},max_split_size_mb:512']"
     arguments = "workload=allocator", "workload.scenario=fit", f"workload.trace={trace}", settings
     printed = run_runner(*arguments, "workload.capacity=380m,1g", "output=run", "-m", cwd=tmp_path)
+    assert "CUDA_LAUNCH_BLOCKING" not in printed  # a doubt about times, and nothing was timed
     assert "It does not fit in 380 MiB" in printed and "It fits in 1 GiB" in printed
     assert printed.index("It fits in 1 GiB") < printed.index("smallest safe") < printed.index("By settings")
     rows = runner.load(tmp_path / "run").query("metric == 'out_of_memory'")
     assert set(rows.basis) == {"modelled"} and rows.device.isna().all() and len(rows) == 4
     assert rows.query("mean == 1")[["settings", "capacity_bytes"]].values.tolist() == [["default", 380 * MIB]]
+    (section,) = Report([open_run(tmp_path / "run")]).sections
+    bars = [chart for gallery in section.galleries for chart in gallery.charts if isinstance(chart, Bars)]
+    assert bars and not any(chart.marks_best for chart in bars)  # the answer says which is best

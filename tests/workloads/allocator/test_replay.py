@@ -3,6 +3,7 @@
 import re
 from importlib.util import find_spec
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -14,9 +15,10 @@ from runner.memory.allocators.arena import Arena
 from runner.memory.logs.replaying import Replay
 from runner.memory.pages import HostPages
 from runner.plugins.registry import PARTS
+from runner.workloads.allocator.limit import Limit
 from runner.workloads.allocator.options import Options, check
 from runner.workloads.allocator.random import random_log
-from runner.workloads.allocator.verdict import Result, _recommendation
+from runner.workloads.allocator.verdict import Result, _recommendation, give_answer
 from support.memory import MIB, run_allocator, write_log
 from support.toy_torch import OutOfMemory, ToyTorch
 
@@ -91,6 +93,7 @@ def test_a_request_that_fails_waits_for_delayed_frees(field, tmp_path):
         assert outcome.value("peak_live_bytes", allocator=name) == 600 * MIB
         assert 200 * MIB <= outcome.value("peak_reserved_bytes", allocator=name) <= 300 * MIB
     assert any("waited for the frees" in note for note in outcome.status.notes)
+    assert ("add workload.scenario=fit" in said(outcome)) == (device == "host")
 
 
 @given(st.integers(0, 9), st.integers(0, 39), st.sets(st.integers(0, 19)))
@@ -135,6 +138,15 @@ def test_a_capacity_past_the_gpu_is_refused():
 def test_the_recommendation_weighs_time_and_memory(figures, advice):
     results = [Result(SimpleNamespace(label=name), *pair) for name, pair in figures.items()]
     assert re.match(advice, _recommendation(results))
+
+
+def test_the_fastest_is_not_claimed_over_an_allocator_with_no_count():
+    figures = {"pool": (20, 1000), "cupy": (24, 1200), "plain": (5, None)}
+    results = [Result(SimpleNamespace(label=name, timer="native"), *pair) for name, pair in figures.items()]
+    job = Mock()
+    give_answer(job, results, Limit(None), cut_short=False)
+    ranking, rest = (call.args[0] for call in job.answer.call_args_list)
+    assert ranking.startswith("Among cupy, pool: Use pool") and re.fullmatch("Not ranked.*: plain.", rest)
 
 
 @pytest.mark.gpu

@@ -42,7 +42,7 @@ def _record(job: "runner.Job", model: Model, trial: Trial, capacity: int | None)
     if outcome.failed_row is not None:
         record("out_of_memory_event", trial.failed_event(history), "count", None)
     record("retries", outcome.retries, "count")
-    record("peak_live_bytes", history.log.peak_live_bytes, "B")
+    record("peak_live_bytes", history.requests.peak_live_bytes, "B")
     record("peak_reserved_bytes", outcome.peak_reserved, "B")
     record("minimum_capacity_bytes", need.minimum, "B")
     record("lowest_fitting_capacity_bytes", need.lowest_fit, "B")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import runner
 from runner.memory.caching.history import Kind
 from runner.memory.caching.model import Model
-from runner.memory.logs.model import FAILED_REQUESTS
 from runner.units import format_size
 from runner.workloads.allocator.fit.trial import Trial
 from runner.workloads.allocator.limit import Limit
+from runner.workloads.allocator.log_notes import tell_about_log
 
 
 def tell_caveats(job: "runner.Job", model: Model, trials: Sequence[Trial], limit: Limit) -> None:
@@ -27,11 +27,9 @@ def tell_caveats(job: "runner.Job", model: Model, trials: Sequence[Trial], limit
 
 def _about_the_log(job: "runner.Job", model: Model, trials: Sequence[Trial], limit: Limit) -> None:
     history, log = model.history, model.history.log
-    for note in log.notes:
-        if FAILED_REQUESTS not in note:  # the model keeps them
-            job.note(note)
-    for warning in (*log.warnings, *history.doubts):
-        job.warn(warning)
+    tell_about_log(job, log, "They fail in the model too, and do not count against the fit.")
+    for doubt in history.doubts:
+        job.warn(doubt)
     if log.recording is None:
         job.note(
             "This log is not a snapshot, so it has no source lines, empty_cache() calls or graphs' pools."
@@ -41,13 +39,8 @@ def _about_the_log(job: "runner.Job", model: Model, trials: Sequence[Trial], lim
             f"The model does not reproduce this recording: its peak is {modelled:,} bytes, and PyTorch's was "
             f"{recorded:,} ({modelled / recorded - 1:+.2%}). Expect the other figures to be off by as much."
         )
-    if caught := history.count(Kind.CAUGHT_FAILURE):
-        largest = max(failure.size for failure in log.failures[:caught])
-        job.warn(
-            f"The program carried on after running out of memory (failed requests: {caught}, the largest for "
-            f"{format_size(largest)}). They fail in the model too, and do not count against the fit."
-        )
-    if (waiting := log.peak_live_bytes - history.peak_needed_bytes) > log.peak_live_bytes / 50:
+    live = history.requests.peak_live_bytes
+    if (waiting := live - history.peak_needed_bytes) > live / 50:
         job.note(
             f"Frees that wait for another stream add {format_size(waiting)} to the live peak. Their timing, "
             "and with it these figures, can differ from run to run."

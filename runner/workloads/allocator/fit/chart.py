@@ -14,7 +14,7 @@ _MOST_POINTS = 600
 
 
 def timeline(history: History, trials: Sequence[Trial], capacity: int | None) -> Figure:
-    log = history.log
+    log = history.requests
     highest = max(log.peak_live_bytes, *(trial.outcome.peak_reserved for trial in trials))
     scale, unit = (1 << 30, "GiB") if highest >= 1 << 30 else (1 << 20, "MiB")
     figure = Figure(figsize=(8.6, 3.7))

@@ -18,9 +18,8 @@ class Trial:
 
     def failed_event(self, history: History) -> int:
         """From 1, or 0 if what was live before the first event is already too much."""
-        row = self.outcome.failed_row
-        assert row is not None
-        return int(history.numbers[row]) if row >= history.log.prelude else 0
+        assert self.outcome.failed_row is not None
+        return history.event_number(self.outcome.failed_row)
 
 
 def try_settings(model: Model, name: str, settings: AllocatorSettings, limit: Limit) -> Trial:
