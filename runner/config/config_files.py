@@ -88,7 +88,9 @@ class ConfigFiles:
             if path.is_file():
                 return name_of_file(path)
         if choice.startswith((".", "/", "~")) or not self.find(f"{group}/{choice}"):
-            raise InputError(f"{group}={choice}: there is no such file.")
+            is_folder = Path(choice).expanduser().is_dir()
+            cause = "this is a folder. Name a file in it" if is_folder else "there is no such file"
+            raise InputError(f"{group}={choice}: {cause}.")
         return choice
 
     def _read(self, name: str, path: Path) -> ConfigFile:

@@ -18,6 +18,7 @@ from runner.traces.model import Device
 Values = dict[str, Any]
 
 _HEADING = "# Written by arch=auto, from what a recording says of its GPU."
+_BRANDS = ("nvidia", "geforce")
 _ALIKE = 0.02  # Drivers and data sheets round differently.
 _CARVE_OUTS = (0, 8, 16, 32, 64, 100, 132, 164, 196, 228)  # KiB, from cuda_occupancy.h
 _TURING, _TURING_CARVE_OUTS = 75, (32, 64)
@@ -38,10 +39,11 @@ def choice_for(device: Device) -> str:
         return preset_of(device)
     lines = [_HEADING, f"defaults: [{preset_of(device)}, _self_]"]
     text = "\n".join([*lines, *(f"{key}: {json.dumps(value)}" for key, value in values.items()), ""])
-    words = re.findall(r"[a-z0-9]+", device.name[:80].lower())
-    name = "-".join([*words, hashlib.sha256(text.encode()).hexdigest()[:6]])
+    # Tables show the file's name, so the folder has what keeps two versions apart.
+    words = [word for word in re.findall(r"[a-z0-9]+", device.name[:80].lower()) if word not in _BRANDS]
+    version = hashlib.sha256(text.encode()).hexdigest()[:6]
     try:
-        path = cache_folder("arch").absolute() / f"{name}.yaml"
+        path = cache_folder(f"arch/{version}").absolute() / f"{'-'.join(words) or 'gpu'}.yaml"
         if not path.exists():
             with replacing(path) as scratch:
                 scratch.write_text(text)

@@ -134,3 +134,8 @@ def test_a_tcgen05_product_of_unknown_shape_is_warned_of(tmp_path):
     for opcode in ("UTCHMMA.128x64x16", "UTCHMMA"):
         builder.launch(lambda warp, opcode=opcode: warp.op(opcode))
     assert "the time of the largest (kernel_id 1)." in simulate(trace=builder.finish().folder).said
+
+
+def test_the_file_of_arch_auto_has_a_name_that_fits_a_table():
+    assert choice_for(RTX_4070).endswith("/rtx-4070.yaml")
+    assert choice_for(RTX_4070) != choice_for(replace(RTX_4070, clock_mhz=2600))
