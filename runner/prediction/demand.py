@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from runner.simulator import Arch
 from runner.simulator.arch import SECTOR_BYTES
+from runner.simulator.generations import FIRST_WITH
 from runner.simulator.opcodes import cost_of, matrix_fmas, tensor_cores
 from runner.traces.model import WARP_SIZE
 from runner.traces.opcodes import MATRIX_BITS, Unit, matrix_type
@@ -19,9 +20,6 @@ _PIPELINES = {
     Unit.INTEGER: "integer",
     Unit.SPECIAL: "special functions",
 }
-# The first compute capability whose tensor cores have each type.
-_FIRST_WITH = {"FP16": 70, "INT8": 75, "INT4": 75, "B1": 75, "FP8": 89, "FP4": 100}
-_FIRST_WITH |= {"BF16": 80, "TF32": 80, "FP64": 80}
 _FAST_FP64_TENSORS = (80, 90, 100)
 
 
@@ -52,28 +50,6 @@ def unit_times(demand: Demand, arch: Arch, sms: float) -> dict[str, float]:
     }
 
 
-def missing_types(demand: Demand, arch: Arch) -> set[str]:
-    """The types of its matrix instructions for which `arch` has no tensor cores."""
-    kinds = {matrix_type(opcode) for opcode in demand.opcodes if is_matrix(opcode, arch)}
-    return {kind for kind in kinds if arch.compute_capability < _FIRST_WITH[kind]}
-
-
-def has_instructions_for(demand: Demand, arch: Arch) -> bool:
-    capability = arch.compute_capability
-    names = {opcode.partition(".")[0] for opcode in demand.opcodes}
-    return not (
-        missing_types(demand, arch)
-        or (capability != 90 and any(name.endswith("GMMA") for name in names))
-        or (capability // 10 not in (10, 11) and any(name.startswith("UTC") for name in names))
-        or (capability < 90 and any(name.startswith(("UTMA", "UBLK", "UCGABAR")) for name in names))
-        or (capability < 80 and "LDGSTS" in names)
-    )
-
-
-def is_matrix(opcode: str, arch: Arch) -> bool:
-    return cost_of(opcode, arch).unit == Unit.TENSOR
-
-
 def _occupies(opcode: str, arch: Arch) -> tuple[str, float]:
     """The unit, and the cycles for which one warp instruction holds it."""
     cost = cost_of(opcode, arch)
@@ -82,8 +58,8 @@ def _occupies(opcode: str, arch: Arch) -> tuple[str, float]:
     kind, capability = matrix_type(opcode), arch.compute_capability
     if kind == "FP64" and capability not in _FAST_FP64_TENSORS:
         return "FP64", matrix_fmas(opcode) / WARP_SIZE * arch.pipelines.fp64.interval
-    if capability >= _FIRST_WITH[kind]:
+    if capability >= FIRST_WITH[kind]:
         return TENSOR, cost.interval * tensor_cores(opcode, arch)
-    if MATRIX_BITS[kind] < 16 and capability >= _FIRST_WITH["FP16"]:
+    if MATRIX_BITS[kind] < 16 and capability >= FIRST_WITH["FP16"]:
         return TENSOR, matrix_fmas(opcode) / arch.pipelines.tensor.fma_per_cycle
     return FP32, matrix_fmas(opcode) / WARP_SIZE * arch.pipelines.fp32.interval

@@ -17,11 +17,12 @@ from runner.prediction.bounds import (
     throttled,
 )
 from runner.prediction.cards import as_clocked, blocks_per_sm, recording_arch, with_l2_of
-from runner.prediction.demand import Demand, has_instructions_for, is_matrix, missing_types, unit_times
+from runner.prediction.demand import Demand, unit_times
 from runner.prediction.groups import Group, group_launches, is_collective
 from runner.prediction.recording import Recording
 from runner.prediction.samples import Outcome, Request, Samples
 from runner.simulator import Arch
+from runner.simulator.generations import is_matrix, missing_features, missing_types
 from runner.traces import Kernel
 
 Method = Literal["measured", "simulated", "modelled", "borrowed"]
@@ -118,8 +119,7 @@ class _Scaler:
 
     def _runs(self, kernel: Kernel, demand: Demand) -> bool:
         target = self._target
-        has_clusters = math.prod(kernel.cluster) == 1 or target.compute_capability >= 90
-        return has_clusters and has_instructions_for(demand, target) and blocks_per_sm(kernel, target) > 0
+        return not missing_features(kernel, demand.opcodes, target) and blocks_per_sm(kernel, target) > 0
 
     def _follows_the_gpu(self, kernel: Kernel, demand: Demand) -> bool:
         """Whether the grid was plainly chosen for the number of SMs, by a library or by the program."""
@@ -157,7 +157,8 @@ class _Scaler:
             rates = source_sms * source.clock_mhz / (target_sms * target.clock_mhz)
             lanes = target.pipelines.fp32.interval / source.pipelines.fp32.interval
             ratio, limit = (time + (measured - explained) * rates * math.sqrt(lanes)) / measured, "unknown"
-        lacks, unknown = frozenset(missing_types(here.demand, target)), frozenset(here.unknown_opcodes)
+        lacks = frozenset(missing_types(here.demand.opcodes, target))
+        unknown = frozenset(here.unknown_opcodes)
         return Scale(group, ratio, method, limit, is_unexplained, here.demand, lacks, unknown)
 
     def _is_unexplained(self, launch: int, explained: float) -> bool:

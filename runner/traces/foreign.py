@@ -19,6 +19,7 @@ from runner.traces.model import Command, Dim3, Instruction, Kernel, Launch, Reco
 Progress = Callable[[int], object]
 
 MAX_STATIC_INSTRUCTIONS = 500_000
+ABSENT_BLOCKS = "absent from the trace, which leaves out blocks that recorded no instruction"
 ZERO_REGISTERS = {"R255", "RZ", "URZ", "UR63", "UR255", "PT", "P7", "UPT", "UP7"}
 
 _WINDOW_BYTES = 2**24

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from runner import traces as t
 from runner.errors import InputError
-from runner.traces.accel_sim import layouts
+from runner.simulator import load_arch
+from runner.traces.accel_sim import raw
 from support.foreign_traces import (
     EXIT,
     FULL,
@@ -180,6 +181,26 @@ def test_a_truncated_file_is_refused(tmp_path, layout):
             t.convert_trace(tmp_path, tmp_path / "out")
 
 
+@pytest.mark.parametrize("layout", ["traceg", "tracez"])
+def test_a_recording_that_was_cut_short_before_post_processing_says_so(tmp_path, layout):
+    recorded = Recorded({(0, 0, 0): [[EXIT], [f"{LOAD} 0 0 NoVal"]]})
+    (note,) = t.open_trace(write_recorded(tmp_path, recorded, layout)).notes
+    assert note.startswith("Some warps never reach their EXIT")
+
+
+def test_an_absent_block_gets_one_warning(tmp_path):
+    write_recorded(tmp_path, Recorded({(1, 0, 0): [[EXIT]]}, (2, 1, 1)))
+    (warning,) = simulate(trace=tmp_path).status.warnings
+    assert warning.startswith("Block 0 is absent")
+
+
+@pytest.mark.parametrize(("arch", "lacks"), [("h100", ""), ("b200", "wgmma"), ("t4", "TMA, clusters")])
+def test_the_run_says_what_the_gpu_lacks_and_what_was_not_validated(tmp_path, arch, lacks):
+    said = simulate(load_arch(arch), trace=write_recorded(tmp_path, PIPELINE)).said
+    assert (f"could not run this code, which uses {lacks}" in said) == bool(lacks)
+    assert ("expect a larger error" in said) == (arch == "h100")
+
+
 def test_an_older_tracers_raw_folder_is_read(tmp_path):
     recorded = Recorded({(0, 0, 0): [[f"{LOAD} 0", "0020 ffffffff 0 EXIT 0 0 0"]]}, version=5)
     (tmp_path / "kernelslist").write_text("kernel-1.trace.xz\n")
@@ -233,7 +254,7 @@ def test_text_that_unpacks_to_gigabytes_is_refused_early(tmp_path, name, start, 
 
 
 def test_a_raw_file_cannot_keep_any_number_of_blocks_open(tmp_path, monkeypatch):
-    monkeypatch.setattr(layouts, "MAX_RUNNING_BLOCKS", 1)
+    monkeypatch.setattr(raw, "MAX_RUNNING_BLOCKS", 1)
     with pytest.raises(InputError, match="over 1 blocks run at once"):
         t.open_trace(write_recorded(tmp_path, PIPELINE, "trace"))
 

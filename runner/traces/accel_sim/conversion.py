@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 from runner.errors import located
 from runner.traces import fields
+from runner.traces.accel_sim.block import Block
+from runner.traces.accel_sim.grouped import grouped_blocks
 from runner.traces.accel_sim.header import Header
-from runner.traces.accel_sim.instructions import Block, Parser
-from runner.traces.accel_sim.layouts import grouped_blocks, raw_blocks
+from runner.traces.accel_sim.instructions import Parser
 from runner.traces.accel_sim.phases import Cluster, Step
+from runner.traces.accel_sim.raw import raw_blocks
 from runner.traces.accel_sim.tracez import tracez_blocks
 from runner.traces.blocks import MEMORY_BARRIER, encode_block
 from runner.traces.builder import dispatch_order
-from runner.traces.foreign import Progress, Shelf, linear_id
+from runner.traces.foreign import ABSENT_BLOCKS, Progress, Shelf, linear_id
 from runner.traces.kernel_file import KernelWriter
 from runner.traces.model import BarrierAction, Dim3, Kernel
 
@@ -24,6 +26,7 @@ MAX_CLUSTER_BLOCKS = 16
 
 _READERS = {"grouped": grouped_blocks, "raw": raw_blocks, "tracez": tracez_blocks}
 _NAMED = 3
+_CUT_SHORT = "Some warps never reach their EXIT, so the figures cover only a part of the kernel"
 
 
 class _Encoded(NamedTuple):
@@ -35,12 +38,17 @@ class _Encoded(NamedTuple):
 def convert(source: Path, header: Header, destination: Path, progress: Progress) -> None:
     parser = Parser(header)
     in_cluster: dict[Dim3, Dim3] = {}
+    all_exit = True
     with located(source), Shelf[_Encoded](destination.parent) as shelf:
         for block in _READERS[header.layout](source, header, parser):
             block.check_size()
+            all_exit &= all(warp.exits(parser.table.instructions) for warp in block.warps)
             shelf.put(block.position, _encode(block))
             in_cluster[block.position] = block.in_cluster
             progress(1)
+        # Code without any EXIT is a fragment that was written by hand.
+        if not all_exit and any(one.opcode.startswith("EXIT") for one in parser.table.instructions):
+            parser.notes.add(_CUT_SHORT)
         kernel = _with_cluster(header.kernel, in_cluster)
         unexplained = 0
         with KernelWriter(destination, kernel, parser.table.instructions) as writer:
@@ -108,4 +116,4 @@ def _absent(present: dict[Dim3, Dim3], kernel: Kernel) -> list[str]:
     absent = (number for number in range(kernel.block_count) if number not in ids)
     named = ", ".join(map(str, islice(absent, _NAMED))) + f" and {count - _NAMED:,} more" * (count > _NAMED)
     subject = f"Block {named} is" if count == 1 else f"Blocks {named} are"
-    return [f"{subject} absent from the trace, which leaves out blocks that recorded no instruction"]
+    return [f"{subject} {ABSENT_BLOCKS}"]

@@ -9,15 +9,13 @@ from typing import NamedTuple, TypeVar
 
 from runner.traces import fields, opcodes
 from runner.traces.accel_sim import operands
+from runner.traces.accel_sim.block import Block, Warp
 from runner.traces.accel_sim.header import Header
 from runner.traces.accel_sim.phases import Step
 from runner.traces.accel_sim.text import Lines, number
-from runner.traces.blocks import ADDRESS_MASK, WarpEncoder
+from runner.traces.blocks import ADDRESS_MASK
 from runner.traces.foreign import StaticTable, within
-from runner.traces.kernel_file import MAX_CHUNK_BYTES
-from runner.traces.model import ALL_LANES, Access, Dim3, Event, Kernel, Record, Space
-
-MAX_WARP_INSTRUCTIONS = 2**31
+from runner.traces.model import ALL_LANES, Access, Event, Record, Space
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -26,29 +24,6 @@ _LINES_AT_ONCE = 50_000
 _LONGEST_REMEMBERED = 400
 _MOST_REMEMBERED = 100_000
 _MARKERS = ("REPLAY_START", "REPLAY_END")  # around a spin loop; no instructions
-
-
-class Warp(WarpEncoder):
-    __slots__ = ("polls", "steps")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.steps: list[Step] = []
-        self.polls: list[int] = []  # where their records start
-
-
-class Block(NamedTuple):
-    position: Dim3
-    in_cluster: Dim3
-    warps: list[Warp]
-
-    @classmethod
-    def empty(cls, kernel: Kernel, position: Dim3, in_cluster: Dim3 = (0, 0, 0)) -> "Block":
-        return cls(position, in_cluster, [Warp() for _ in range(kernel.warps_per_block)])
-
-    def check_size(self) -> None:
-        if sum(4 * len(warp.runs) + len(warp.records) for warp in self.warps) > MAX_CHUNK_BYTES:
-            raise ValueError(f"block {self.position} converts to over {MAX_CHUNK_BYTES >> 20} MiB")
 
 
 class _Form(NamedTuple):

@@ -16,9 +16,9 @@ from typing import IO
 import zstandard
 
 from runner.traces import fields
+from runner.traces.accel_sim.block import MAX_WARP_INSTRUCTIONS, Block, Warp, add_once
 from runner.traces.accel_sim.header import Header
-from runner.traces.accel_sim.instructions import MAX_WARP_INSTRUCTIONS, Block, Parser, Warp
-from runner.traces.accel_sim.layouts import add_once
+from runner.traces.accel_sim.instructions import Parser
 from runner.traces.accel_sim.text import Lines
 
 MAX_DICTIONARY_BYTES = 16 << 20

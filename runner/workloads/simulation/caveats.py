@@ -4,9 +4,11 @@ from collections import Counter
 
 from runner import Job
 from runner.simulator import Arch, choose_preset, recorded
+from runner.simulator.generations import missing_features
 from runner.simulator.presets import preset_arch
 from runner.simulator.program import units_timed_by_stall_counts
 from runner.traces import Kernel, KernelFile, Launch, Trace
+from runner.traces.foreign import ABSENT_BLOCKS
 from runner.traces.opcodes import is_tcgen05_product, matrix_shape
 from runner.workloads.simulation.options import DEFAULT_TRACE, Options
 
@@ -25,6 +27,11 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
         f"a GPU that runs sm_{capability} code" if capability else "an unknown GPU"
     )
     job.note(f"The trace is from {origin}. The arch {_standing(arch)}.")
+    if arch.validated and trace.source and not trace.device.name:
+        job.note(
+            "That validation used this project's own traces. Other simulators' lack the compiler's stall "
+            "counts, so expect a larger error."
+        )
     for note in filter(None, [recorded.caveat(trace.device, arch), arch.caveat, *trace.notes]):
         job.warn(note)
     base = preset_arch(choose_preset(arch.compute_capability, arch.name))
@@ -77,6 +84,7 @@ class KernelCaveats:
         self._arch = arch
         self._unused_latencies: set[str] = set()
         self._lacks_shapes: dict[tuple[Kernel, int], bool] = {}  # for each kernel seen so far
+        self._lacks_features: dict[tuple[Kernel, int], str] = {}
         self._unknown_opcodes: Counter[str] = Counter()
         self._launches: dict[str, list[int]] = {}
 
@@ -86,12 +94,15 @@ class KernelCaveats:
         if (seen := (header, hash(kernel.instructions))) not in self._lacks_shapes:
             opcodes = {instruction.opcode for instruction in kernel.instructions}
             self._lacks_shapes[seen] = not all(map(matrix_shape, filter(is_tcgen05_product, opcodes)))
+            self._lacks_features[seen] = ", ".join(sorted(missing_features(header, opcodes, self._arch)))
             self._unused_latencies |= _unused_latencies(kernel, self._arch)
         caveats = {
             "Only memory instructions were recorded, so cycles leave out the arithmetic": header.memory_only,
             "Blocks are missing from the trace, so the figures cover a part of the grid": (
-                totals.blocks < header.block_count
+                totals.blocks < header.block_count and not any(ABSENT_BLOCKS in note for note in kernel.notes)
             ),
+            f"{self._arch.name} could not run this code, which uses {self._lacks_features[seen]}. "
+            "It is simulated as if the GPU had that": self._lacks_features[seen],
             "Some tcgen05 products get their shape at run time, and are given the time of the largest": (
                 self._lacks_shapes[seen]
             ),

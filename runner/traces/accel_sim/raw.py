@@ -1,17 +1,16 @@
-"""The two layouts of text: as the tracer writes it, and grouped by block and warp in post-processing."""
+"""A .trace: text as the tracer writes it, with the lines of all running warps interleaved."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
 from runner.traces import fields
+from runner.traces.accel_sim.block import Block, add_once, require_last_block
 from runner.traces.accel_sim.header import Header
-from runner.traces.accel_sim.instructions import MAX_WARP_INSTRUCTIONS, Block, Parser
+from runner.traces.accel_sim.instructions import Parser
 from runner.traces.accel_sim.text import Lines, lines_after, number, triple
-from runner.traces.foreign import linear_id
-from runner.traces.model import Dim3, Kernel
 
 MAX_RUNNING_BLOCKS = 20_000  # a GPU holds a few thousand
 
@@ -19,60 +18,6 @@ MAX_RUNNING_BLOCKS = 20_000  # a GPU holds a few thousand
 _RAW_FIELDS = (4, 6, 11, 13)
 _PC_AND_MASK = re.compile(r"[0-9a-f]{4,} [0-9a-f]{8}", re.IGNORECASE)
 _CHECK_EVERY = 1 << 16
-
-
-def grouped_blocks(source: Path, header: Header, parser: Parser) -> Iterator[Block]:
-    with lines_after(header.length, source) as lines:
-        seen: set[int] = set()
-        content = iter(lines)
-        for line in content:
-            if line != "#BEGIN_TB":
-                raise fields.wrong("the line", line, "#BEGIN_TB")
-            position = triple("thread block", _value_of("thread block", next(content, None)), 0)
-            add_once(seen, position, header.kernel)
-            yield _read_block(Block.empty(header.kernel, position), lines, parser)
-        _require_last_block(seen, header.kernel)
-
-
-def add_once(seen: set[int], position: Dim3, kernel: Kernel) -> None:
-    if (block_id := linear_id(position, kernel.grid)) in seen:
-        raise ValueError(f"block {position} appears twice")
-    seen.add(block_id)
-
-
-def _require_last_block(seen: Collection[int], kernel: Kernel) -> None:
-    """Empty blocks are left out. Text has no end mark, so at the end that cannot be told from a cut."""
-    if kernel.block_count - 1 not in seen:
-        raise ValueError(f"the file ends early, after {len(seen)} of the grid's {kernel.block_count} blocks")
-
-
-def _read_block(block: Block, lines: Lines, parser: Parser) -> Block:
-    content = iter(lines)
-    line = next(content, None)
-    for key in ("cluster id", "cluster cta", "cluster rank"):
-        if line and line.split()[:2] == key.split():
-            if key == "cluster cta":
-                block = block._replace(in_cluster=triple(key, _value_of(key, line), 0))
-            line = next(content, None)
-    seen = set()
-    while line != "#END_TB":
-        index = number("warp", _value_of("warp", line), high=len(block.warps) - 1)
-        if index in seen:
-            raise ValueError(f"warp {index} appears twice in its block")
-        seen.add(index)
-        count = number("insts", _value_of("insts", next(content, None)), high=MAX_WARP_INSTRUCTIONS)
-        parser.read_warp(block, block.warps[index], lines, count)
-        line = next(content, None)
-    return block
-
-
-def _value_of(key: str, line: str | None) -> str:
-    if line is None:
-        raise ValueError("the file ends early, inside a block")
-    name, _, value = line.partition("=")
-    if name.split() != key.split():
-        raise fields.wrong("the line", line, f"{key} = ...")
-    return value
 
 
 def raw_blocks(source: Path, header: Header, parser: Parser) -> Iterator[Block]:
@@ -107,7 +52,7 @@ def raw_blocks(source: Path, header: Header, parser: Parser) -> Iterator[Block]:
             if not remaining[key]:
                 _require_exits(block, parser, held.pop(key))
                 yield running.pop(key)
-        _require_last_block(seen, kernel)
+        require_last_block(seen, kernel)
 
 
 def _raw_lines(lines: Lines, header: Header) -> Iterator[list[str]]:
@@ -129,7 +74,5 @@ def _pc(line: str, header: Header) -> list[str]:
 
 def _require_exits(block: Block, parser: Parser, held: dict[int, str]) -> None:
     for index, warp in enumerate(block.warps):
-        first, count, mask = warp.runs[-3:] or (0, 0, 0)
-        exits = mask and parser.table.instructions[first + count - 1].opcode.startswith("EXIT")
-        if index in held or not exits:
+        if index in held or not warp.exits(parser.table.instructions):
             raise ValueError(f"the file ends early: warp {index} of block {block.position} never exits")
