@@ -1,0 +1,82 @@
+"""What a run's folder already holds, and the command that finishes it."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner.cli.progress import describe
+from runner.errors import InputError
+from runner.plugins.discovery import find_workload
+from runner.results import classic_csv
+from runner.results.display import counted
+from runner.results.terminal import Terminal
+from runner.sweep.keeper import stored_status
+from runner.sweep.overrides import override
+from runner.sweep.spec import JobSpec, Run
+
+if TYPE_CHECKING:
+    pass
+
+
+def missing_and_stale(
+    specs: list[JobSpec], folder: Path
+) -> tuple[list[JobSpec], list[tuple[JobSpec, list[str]]]]:
+    """The jobs to run, and the finished ones whose code has changed, with what has."""
+    missing, stale = [], []
+    for spec in specs:
+        stored = stored_status(folder, spec)
+        if not (stored and spec.is_settled_by(stored)):
+            missing.append(spec)
+        elif changes := spec.changes_since(stored):
+            stale.append((spec, changes))
+    return missing, stale
+
+
+def warn_of_stale(terminal: Terminal, stale: list[tuple[JobSpec, list[str]]]) -> None:
+    if stale:
+        changes = " and ".join(sorted({change for _, changes in stale for change in changes}))
+        terminal.items(
+            f"warning: {changes} changed after {counted(len(stale), 'job')} had finished. Stale:",
+            [describe(spec) for spec, _ in stale],
+            style="yellow",
+        )
+        terminal.say("Their rows are kept apart from new ones. To run them again, add redo_stale=true.\n")
+
+
+def catch_up_csv(terminal: Terminal, specs: list[JobSpec], run: Run) -> None:
+    """A new file gets the stored jobs too. One that has lines may have theirs already."""
+    if not run.csv:
+        return
+    stored = [spec for spec in specs if (run.job_folder(spec) / "results.parquet").exists()]
+    if not stored:
+        return
+    lines: list[list[str]] = []
+    try:
+        if run.csv.exists() and run.csv.stat().st_size:
+            for spec in stored:
+                classic_csv.append_owed(run.csv, run.job_folder(spec))
+            terminal.say(
+                f"The jobs that ran earlier are not appended to {run.csv} now. A new file would get them."
+            )
+            return
+        for spec in stored:
+            metrics = find_workload(spec.workload).api_metrics
+            lines += classic_csv.lines_of(run.job_folder(spec) / "results.parquet", metrics).values()
+            (run.job_folder(spec) / classic_csv.OWED).unlink(missing_ok=True)
+        classic_csv.append(run.csv, lines)
+    except OSError as error:
+        raise InputError(f"Cannot write to csv={run.csv}: {error}. Name another file.") from None
+
+
+def output_override(folder: Path) -> str:
+    return override("output", str(folder)) if "${" in str(folder) else f"output={folder}"
+
+
+def command_line(arguments: list[str]) -> str:
+    python = "python" if shutil.which("python") == sys.executable else sys.executable
+    variables = [name for name in ("RUNNER_PLUGINS", "CUDA_VISIBLE_DEVICES") if name in os.environ]
+    assignments = [f"{name}={shlex.quote(os.environ[name])}" for name in variables]
+    return " ".join([*assignments, shlex.join([python, "-m", "runner", *arguments])])
