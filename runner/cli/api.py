@@ -10,9 +10,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from runner.config.keys import flattened
 from runner.errors import InputError
 from runner.sweep import processes
-from runner.sweep.overrides import as_typed, override
+from runner.sweep.overrides import as_typed, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +33,7 @@ def run(
 
     from runner.results.store import load
 
-    lines = [*map(str, arguments), *(_line(key, value) for key, value in values.items())]
+    lines = [*map(str, arguments), *(f"{key}={_written(value)}" for key, value in flattened(values).items())]
     files = [*filter(None, [os.environ.get("RUNNER_PLUGINS")]), *_listed(plugins)]
     status, printed, ran = _sweep(lines, {"RUNNER_PLUGINS": ":".join(files)} if files else {}, quiet)
     error = printed.rpartition("error: ")[2].strip()
@@ -54,8 +55,10 @@ def run(
 
 def compare(
     base: PathLike,
-    new: PathLike,
+    new: PathLike | None = None,
     *,
+    by: str | None = None,
+    strict: bool = False,
     threshold: float | None = None,
     statistic: str = "p50",
     metrics: Iterable[str] = (),
@@ -72,8 +75,12 @@ def compare(
         )
     pairs = [(key, as_typed(value)) for key, value in (where or {}).items()]
     selection = comparing.Selection(_listed(metrics), pairs, _listed(ignore))
-    before, after = (open_run(Path(path).expanduser()) for path in (base, new))
-    result = comparing.compare(before, after, selection, statistic, threshold)
+    paths = [path for path in (base, new) if path is not None]
+    if len(paths) + bool(by) != 2 or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError("Give the paths of two runs, or of one with by=KEY. rows.attrs['output'] is one.")
+    runs = [open_run(Path(path).expanduser()) for path in paths]
+    how = selection, statistic, threshold, strict
+    result = comparing.compare_by(runs[0], by, *how) if by else comparing.compare(runs[0], runs[1], *how)
     for warning in filter(None, [*result.warnings, result.lack_of_evidence]):
         warnings.warn(warning, stacklevel=2)
     table = result.table.drop(columns="doubt")
@@ -97,9 +104,10 @@ def _listed(given: PathLike | Iterable[PathLike]) -> list[str]:
     return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
-def _line(key: str, value: Any) -> str:
-    is_text = isinstance(value, str | os.PathLike)
-    return override(key, os.fspath(value)) if is_text else f"{key}={as_typed(value)}"
+def _written(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_written, value))}]"
+    return quoted(os.fspath(value)) if isinstance(value, str | os.PathLike) else as_typed(value)
 
 
 def _sweep(arguments: list[str], variables: dict[str, str], quiet: bool) -> tuple[int, str, dict[str, Any]]:

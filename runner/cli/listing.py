@@ -4,13 +4,14 @@ import argparse
 from collections.abc import Iterable
 from dataclasses import fields
 from enum import Enum
+from pathlib import Path
+from textwrap import fill
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from runner.config.composer import Composer
 from runner.config.options import leaf_annotations, leaf_defaults
-from runner.config.yaml_files import read_yaml
-from runner.paths import EXPERIMENTS
+from runner.config.yaml_files import parse_yaml, read_text
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.plugins.registry import SHARED_KEYS, WORKLOADS, Workload
 from runner.results.terminal import Terminal
@@ -22,11 +23,15 @@ from runner.units import Size, format_size
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m runner list", description="List what can be run.")
     parser.add_argument("workload", nargs="?", help="show this workload's keys")
-    name = parser.parse_args(arguments).workload
+    parser.add_argument(
+        "-cd", "--config-dir", action="append", type=Path, default=[], help="also list this folder's configs"
+    )
+    options = parser.parse_args(arguments)
+    name = options.workload
     terminal = Terminal()
     for problem in load_plugins():
         terminal.say(f"warning: {problem}", "yellow")
-    composer = SearchPath().composer()
+    composer = SearchPath(options.config_dir).composer()
     if name:
         workload = find_workload(name)
         terminal.say(f"{name}: {workload.summary}\n", "bold")
@@ -36,11 +41,16 @@ def main(arguments: list[str]) -> int:
         ["workload=", "`list NAME` shows its keys"], [(w.name, w.summary) for w in WORKLOADS.values()]
     )
     terminal.say()
-    titles = {file.stem: read_yaml(file).get("title", "") for file in sorted(EXPERIMENTS.glob("*.yaml"))}
+    files = {name: composer.files.find(f"experiment/{name}")[0] for name in composer.options("experiment")}
+    titles = {name: parse_yaml(read_text(file), file, True).get("title", "") for name, file in files.items()}
     terminal.table(["experiment=", "asks"], titles.items())
     terminal.say()
     groups = dict.fromkeys(["preset", "cluster", *(key for w in WORKLOADS.values() for key in w.groups)])
-    terminal.table(["key", "choices"], [(key, ", ".join(composer.options(key))) for key in groups])
+    groups |= dict.fromkeys(sorted({*composer.groups()} - {"hydra", "experiment"}))
+    choices = {key: composer.options(key) for key in groups}
+    choices["workload"] = [name for name in choices["workload"] if name not in WORKLOADS]
+    for key in filter(choices.get, choices):  # a table would cut a long line short
+        terminal.say(fill(", ".join(choices[key]), 100, initial_indent=f"{key}=  ", subsequent_indent="  "))
     return 0
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from runner.progress import Progress
-from runner.results.display import shorten
+from runner.results.display import counted, shorten
 from runner.results.status import Status
 from runner.results.terminal import Terminal
 from runner.sweep.events import Listener
@@ -36,8 +36,11 @@ class Machines:
 
 
 class SweepProgress(Progress, Listener):
-    def __init__(self, terminal: Terminal, machines: Machines) -> None:
+    """A search reports its own trials, and how many jobs they will need is not known."""
+
+    def __init__(self, terminal: Terminal, machines: Machines, is_search: bool = False) -> None:
         super().__init__(terminal.console)
+        self._is_search = is_search
         self.ended_ids: set[str] = set()
         self.failures: list[tuple[JobSpec, str]] = []
         self._terminal = terminal
@@ -66,7 +69,7 @@ class SweepProgress(Progress, Listener):
         if status.state == "failed":
             self.failures.append((spec, " ".join(status.errors)))
             self._line(f"{describe(spec)} FAILED: {self.failures[-1][1]}", "red")
-        elif not self._console.is_terminal:
+        elif not (self._console.is_terminal or self._is_search):
             self._line(f"{describe(spec)} {status.state} in {status.seconds:.2f} s")
         for note in status.notes:
             self._once(note)
@@ -80,10 +83,12 @@ class SweepProgress(Progress, Listener):
         elapsed = time.monotonic() - self._began
         left = timedelta(seconds=round(min(elapsed / done * (self.total - done), 1e9))) if done else "?"
         text = f"{len(self.ended_ids)}/{self.total} jobs, {done / self.total:.0%}, {left} left  {self._doing}"
+        if self._is_search:
+            text = f"{counted(len(self.ended_ids), 'job')} run so far  {self._doing}"
         self.show(done, self.total, self._terminal.encodable(shorten(text, 400)))
 
     def _line(self, text: str, style: str = "") -> None:
-        self._terminal.say(f"[{len(self.ended_ids)}/{self.total}] {text}", style)
+        self._terminal.say(text if self._is_search else f"[{len(self.ended_ids)}/{self.total}] {text}", style)
 
     def _once(self, message: str, style: str = "") -> None:
         if message not in self._said:

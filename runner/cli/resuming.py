@@ -5,7 +5,6 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from runner.cli.progress import describe
 from runner.errors import InputError
@@ -16,9 +15,6 @@ from runner.results.terminal import Terminal
 from runner.sweep.keeper import stored_status
 from runner.sweep.overrides import override
 from runner.sweep.spec import JobSpec, Run
-
-if TYPE_CHECKING:
-    pass
 
 
 def missing_and_stale(

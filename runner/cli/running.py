@@ -51,7 +51,8 @@ class Sweep:
         self._entry["started_at"] = datetime.now(UTC).isoformat()
         if any(spec.repeats_goal for spec in plan.jobs):
             self._entry["stopped_when_sure"] = True  # `compare` allows for that
-        self._progress = SweepProgress(terminal, Machines(readable_statuses(run.folder)))
+        machines = Machines(readable_statuses(run.folder))
+        self._progress = SweepProgress(terminal, machines, plan.command.is_search)
         self._objective = Objective(plan.options.objective, run) if plan.options.objective else None
 
     def run_all(self, search: "Search | None") -> int:

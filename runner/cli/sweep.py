@@ -88,7 +88,7 @@ def _flags(arguments: list[str]) -> argparse.Namespace:
 
 def _command(flags: argparse.Namespace) -> Command:
     search_path = SearchPath(flags.config_dir, flags.config_path, flags.config_name)
-    return Command(flags.overrides, flags.multirun, search_path)
+    return Command(flags.overrides + ["hydra.mode=RUN"] * flags.run, flags.multirun, search_path)
 
 
 def _search(plan: Plan) -> "Search | None":

@@ -6,7 +6,7 @@ conf/ do, they are followed without it. Tests hold the two to the same result.
 
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,9 +23,10 @@ if TYPE_CHECKING:
     from hydra.core.config_loader import ConfigLoader
     from omegaconf import DictConfig
 
-Choices = Mapping[
-    str, Any
-]  # a name, a path, a list of names or None, by `group`, `+group` or `group@package`
+# A name, a path, a list of names or None, by `group`, `+group` or `group@package`.
+Choices = Mapping[str, Any]
+
+_EXTRAS = {"hydra/sweeper/optuna": "Install the `optuna` extra, as in: pip install '.[optuna]'"}
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,8 @@ class Composer:
                     group, _, name = str(error.missing_cfg_file).rpartition("/")
                     if error.options is None:
                         raise
-                    raise InputError(
-                        f"There is no {group} {name!r}. {suggestion(name, error.options)}"
-                    ) from None
+                    hint = _EXTRAS.get(f"{group}/{name}") or suggestion(name, error.options)
+                    raise InputError(f"There is no {group} {name!r}. {hint}") from None
         except RecursionError:
             heirs = [str(file.path) for file in self.files.by_name.values() if file.bases]
             raise InputError(f"{' or '.join(heirs)} inherits from itself.") from None
@@ -153,10 +153,11 @@ class Composer:
     @cached_property
     def _listed(self) -> set[str]:
         """The groups in the primary config's defaults list."""
-        if self.files.find(self.primary)[:1] == [CONF / "config.yaml"]:
-            return {*self.files.groups} - {"experiment"}
-        with self.reading():
-            return {*self._defaults_list(self.primary, self._searchpath_lines).overrides.known_choices}
+        if self.files.find(self.primary)[:1] != [CONF / "config.yaml"]:
+            # An entry such as `tuning: ${preset}` may need the choices. A real fault is met again with them.
+            with suppress(InputError), self.reading():
+                return {*self._defaults_list(self.primary, self._searchpath_lines).overrides.known_choices}
+        return {*self.files.groups} - {"experiment"}
 
     def _name(self, group: str, choice: object) -> str:
         name = self.files.name_of(group.partition("@")[0], str(choice))

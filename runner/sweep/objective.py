@@ -64,16 +64,20 @@ class Objective:
             raise InputError(f"objective={self.metric}: the jobs record no such metric. {hint}")
 
     def shown(self, value: float) -> str:
-        return f"{self.metric} {format_value(value, self._unit)}"
+        text = format_value(value, self._unit)
+        return text if text.endswith(f" {self.metric}") else f"{self.metric} {text}"
 
     def verdict(self) -> str:
         if not self._scores:
             return f"No job gave {self.metric} a value, so there is no best."
         value, spec = (max if self.better == "higher" else min)(self._scores.values(), key=lambda one: one[0])
         summed = f", summed over {self._cases} cases" * (self._cases > 1)
+        ties = [other for other, _ in self._scores.values()].count(value) - 1
         return (
             f"Best of {counted(len(self._scores), 'job')}: {spec.label}\n"
             f"  {self.shown(value)}{summed} ({self.better} is better)"
+            + f", tied with {counted(ties, 'other job')}"
+            * bool(ties)
         )
 
     def _value(self, spec: JobSpec) -> float:
@@ -88,7 +92,11 @@ class Objective:
             rows += [row] * (row["metric"] == self.metric)
         if not rows:
             raise NoValue(f"it recorded no {self.metric}")
-        self._unit, self._cases = rows[0]["unit"], self._cases or len(rows)
+        self._unit, self._cases = self._unit or rows[0]["unit"], self._cases or len(rows)
+        for unit in {row["unit"] for row in rows} - {self._unit}:
+            raise InputError(
+                f"objective={self.metric}: values in {self._unit} and in {unit} cannot be ranked together."
+            )
         self.better = self.better or rows[0]["better"]
         if not self.better:
             raise InputError(

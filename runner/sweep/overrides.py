@@ -81,12 +81,16 @@ def parse_overrides(
 
 
 def override(key: str, text: str) -> str:
-    """`key=text`, quoted so that the text stays one literal value."""
+    return f"{key}={quoted(text)}"
+
+
+def quoted(text: str) -> str:
+    """So that the text stays one literal value."""
     if _PLAIN.fullmatch(text):
-        return f"{key}={text}"
+        return text
     from hydra.core.override_parser.types import Quote, QuotedString
 
-    return f"{key}={QuotedString(escaped(text), Quote.single).with_quotes()}"
+    return QuotedString(escaped(text), Quote.single).with_quotes()
 
 
 def as_typed(value: Any) -> str:
@@ -142,13 +146,13 @@ def _parse_grammar(key: str, text: str, options: Options = lambda group: []) -> 
 def _keeping_spelling(key: str, text: str) -> str:
     """Quotes `1.10`, `1e3` and a variable's `True`: only the key's type says if they are text."""
 
-    def quoted(token: re.Match[str]) -> str:
+    def kept(token: re.Match[str]) -> str:
         word = (token[1] or "").strip()
         is_number = re.fullmatch(r"[-+]?(?:[\d_.]+(?:e[-+]?[\d_]+)?|inf|nan)", word, re.IGNORECASE)
         is_text = is_number or (key.partition(".")[0] == "env" and word.lower() in ("true", "false"))
         return f"'{word}'" if is_text and isinstance(with_types(word), str) else token[0]
 
-    return _TOKEN.sub(quoted, text)
+    return _TOKEN.sub(kept, text)
 
 
 def _span(examples: list[Any], refusal: InputError) -> Span:

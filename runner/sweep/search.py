@@ -67,6 +67,11 @@ class Search:
             )
         if not plan.options.wait:
             raise InputError("wait=false cannot be honoured: a sweeper chooses from the results so far.")
+        if self._settings.get("storage"):
+            raise InputError(
+                "hydra.sweeper.storage is not supported: the run's folder holds the trials. "
+                "Remove it, and resume with the same output."
+            )
         self._told = None
         if plan.hydra.is_set("sweeper.direction"):
             direction = str(getattr(self._settings.direction, "name", self._settings.direction))
@@ -122,7 +127,6 @@ class Search:
             config.hydra.launcher = None
             config.hydra.launcher = {"_target_": f"{_PLUGIN_MODULE}.{TrialLauncher.__name__}"}
             ours = {"params": None, "direction": _DIRECTIONS[self._objective.better or "lower"]}
-            ours |= {"storage": None} if self._until_first_value else {}
             defaults = {"max_failure_rate": 1.0, "sampler.seed": 0}
             for key, value in (
                 ours | {k: v for k, v in defaults.items() if not hydra.is_set(f"sweeper.{k}")}

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 import runner
 from runner.device.inventory import driver_installed
@@ -41,6 +42,17 @@ def test_runs_are_made_loaded_and_compared_from_python(tmp_path, monkeypatch, ca
         verdicts = runner.compare(*folders, metrics="cost", ignore=["workload.crash_at"])
     assert verdicts[["metric", "ratio"]].to_numpy().tolist() == [["cost", 1]] and "verdict" in verdicts
     assert verdicts.attrs["status"] == 3
+    with pytest.warns(UserWarning):
+        assert runner.compare(folders[0], by="workload.x", metrics="cost")["ratio"].tolist() == [0.5]
+    with pytest.raises(runner.InputError, match="paths of two runs"):
+        runner.compare(base, new)
+
+
+def test_a_keyword_is_one_value_whatever_its_text(capsys):
+    words = ["true", "a,b", "c d", "${e}", "[f]", "1.10"]
+    runner.run("workload=probe", "--cfg", "job", plugins=BOWL, workload={"words": words}, env={"A": "x,y"})
+    config = yaml.safe_load(capsys.readouterr().out)
+    assert (config["workload.words"], config["env.A"]) == (words, "x,y")
 
 
 def test_bad_input_raises_with_the_commands_message(tmp_path):

@@ -64,6 +64,7 @@ def test_a_search_finds_the_best_survives_a_crash_and_resumes(tmp_path):
         r"Best of \d jobs: workload=bowl workload.x=5\n  rate 100/s \(higher is better\)\n$", printed
     )
     assert "SIGSEGV" in printed and "x must not be negative" in printed and "Trial 30 of 30" in printed
+    assert not re.search(r"\[\d+/\d+\]|done in", printed)
     later = calls(tmp_path)[len(first) :]
     assert len(set(later)) == len(later) and set(first) & set(later) == {4}
     assert set(runner.load(tmp_path / "run")["workload.x"]) == {*first, *later} - {4}
@@ -80,16 +81,29 @@ def test_any_sweeper_gets_isolated_jobs_and_a_value_to_minimise(tmp_path):
 
 
 def test_a_grid_names_its_best_and_cases_add_up(tmp_path):
-    words = ["workload=bowl", "workload.x=3,4", "workload.cases=2", "objective=max:plain", "repeats=2", "-m"]
+    words = [
+        "workload=bowl",
+        "workload.x=3,4,7",
+        "workload.cases=2",
+        "objective=max:plain",
+        "repeats=2",
+        "-m",
+    ]
     printed = run_runner(*words, cwd=tmp_path, RUNNER_PLUGINS=BOWL)
-    assert printed.endswith("workload.x=3\n  plain 10, summed over 2 cases (higher is better)\n")
+    assert printed.endswith("=3\n  plain 10, summed over 2 cases (higher is better), tied with 1 other job\n")
+
+
+def test_values_in_different_units_are_not_ranked(refused):
+    assert "count and in us" in refused(
+        "workload=bowl", "workload.unit=count,us", "objective=min:plain", "-m"
+    )
 
 
 def test_the_shipped_search_varies_a_simulated_gpu(tmp_path):
     words = ["experiment=gpu-search", "hydra.sweeper.n_trials=3", "workload.trace=vector_add", "output=run"]
     printed = run_runner(*words, cwd=tmp_path)
     rows = runner.load(tmp_path / "run").query("metric == 'cycles'")
-    assert len(rows) == 3 and f"cycles {rows['p50'].min():,.0f} cycles (lower is better)" in printed
+    assert len(rows) == 3 and f"\n  {rows['p50'].min():,.0f} cycles (lower is better)" in printed
 
 
 @pytest.mark.parametrize(
@@ -102,6 +116,7 @@ def test_the_shipped_search_varies_a_simulated_gpu(tmp_path):
         ("objective=[cost,rate] workload.x=1,2", "one metric"),
         ("objective=cost workload.x=1,2 cluster=slurm_cpu wait=false", "wait=false"),
         ("objective=max:cost workload.x=1,2 hydra.sweeper.direction=minimize", "opposite directions"),
+        ("objective=cost workload.x=1,2 hydra.sweeper.storage=sqlite:///s.db", "storage is not supported"),
         ("objective=cost experiment=vmm-threads", "not grids"),
     ],
 )
@@ -118,9 +133,8 @@ def test_a_search_that_cannot_work_is_refused_before_it_starts(refused, words, m
         ("objective=rate workload.cases=2", "do not add up"),
     ],
 )
-def test_an_objective_that_has_no_meaning_ends_the_search_at_once(tmp_path, words, message):
-    words = [*SEARCH, "workload.y=interval(0,1)", *words.split()]
-    assert message in run_runner(*words, cwd=tmp_path, status=2, RUNNER_PLUGINS=BOWL)
+def test_an_objective_that_has_no_meaning_ends_the_search_at_once(refused, tmp_path, words, message):
+    assert message in refused(*SEARCH, "workload.y=interval(0,1)", *words.split())
     assert len(calls(tmp_path)) == 2
 
 

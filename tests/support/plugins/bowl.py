@@ -15,6 +15,7 @@ class Options:
     y: float = 0.0
     crash_at: int | None = None
     cases: int = 1
+    unit: str = "count"
 
     def __post_init__(self):
         if self.x < 0:
@@ -32,13 +33,14 @@ def bowl(options, job):
     for case in range(options.cases):
         job.record("cost", depth, unit="us", part=case)
         job.record("rate", 100 / depth, unit="1/s", part=case)
-        job.record("plain", depth, unit="count", part=case)
+        job.record("plain", depth, unit=options.unit, part=case)
 
 
 @dataclass
 class Probe:
     name: str = "FOO"
     load: bool = False
+    words: list[str] | None = None
 
 
 @runner.register("probe", Probe, uses=[])
