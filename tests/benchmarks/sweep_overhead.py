@@ -10,6 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from support.usage import Usage
+
 HYDRA_JOBS = 200
 PLUGIN = """
 from dataclasses import dataclass
@@ -34,8 +38,8 @@ main()
 """
 
 
-def run(folder, *arguments):
-    """Seconds, and the peak resident MiB of the largest process, which is the sweep's own."""
+def run(folder, jobs, *arguments):
+    """For each job, apart from the memory, which is the peak of the sweep's own process."""
     variables = os.environ | {"RUNNER_PLUGINS": "noop.py", "RUNNER_LOCKS": str(folder / "locks")}
     began = time.perf_counter()
     process = subprocess.Popen(
@@ -43,7 +47,13 @@ def run(folder, *arguments):
     )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, arguments
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    seconds, cpu_seconds = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
+    return Usage(seconds / jobs, cpu_seconds / jobs, usage.ru_maxrss / 1024)
+
+
+def show(name, jobs, usage, hydra):
+    times = f"{usage.seconds * 1e3:.0f} ms | {usage.cpu_seconds * 1e3:.0f} ms"
+    print(f"| {name} | {jobs} | {times} | {usage.mebibytes:.0f} MiB | {usage.over(hydra)} |", flush=True)
 
 
 def main(counts):
@@ -52,17 +62,13 @@ def main(counts):
         (folder / "noop.py").write_text(PLUGIN)
         (folder / "app.py").write_text(HYDRA_APP)
         (folder / "config.yaml").write_text("index: 0\n")
-        hydra = run(folder, "app.py", f"index=range({HYDRA_JOBS})", "-m")[0] / HYDRA_JOBS
-        print(f"| Hydra's basic launcher | {HYDRA_JOBS} | {hydra * 1e3:.0f} ms | 1.00 | |", flush=True)
+        hydra = run(folder, HYDRA_JOBS, "app.py", f"index=range({HYDRA_JOBS})", "-m")
+        show("Hydra's basic launcher", HYDRA_JOBS, hydra, hydra)
         for count in counts:
-            seconds, memory = run(
-                folder, "-m", "runner", "workload=noop", f"workload.index=range({count})", "-m"
+            usage = run(
+                folder, count, "-m", "runner", "workload=noop", f"workload.index=range({count})", "-m"
             )
-            each = seconds / count
-            print(
-                f"| runner | {count} | {each * 1e3:.0f} ms | {each / hydra:.2f} | {memory:.0f} MiB |",
-                flush=True,
-            )
+            show("runner", count, usage, hydra)
 
 
 if __name__ == "__main__":
