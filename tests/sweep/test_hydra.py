@@ -1,6 +1,7 @@
 """What a Hydra user types works as it does in a plain Hydra program, or is refused by name."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -158,6 +159,15 @@ def test_a_study_for_a_cluster_can_still_run_here():
     write("far.yml", "cluster: slurm_gpu\nhydra.launcher.partition: big\n")
     assert plan("experiment=far").hydra.plugin("launcher") == "SlurmLauncher"
     assert plan("experiment=far cluster=null").hydra.plugin("launcher") == "BasicLauncher"
+
+
+def test_the_manuals_config_tree_gives_the_output_shown(capsys):
+    shutil.rmtree("conf")
+    page = (ROOT / "docs/hydra.md").read_text()
+    for name, text in re.findall(r"^`(conf/\S+)`:\n\n```yaml\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
+        write(name, text)
+    examples = re.findall(r"^\$ python -m runner (.*?)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert examples and [(line, answer(capsys, line)) for line, _ in examples] == examples
 
 
 def test_experiments_are_swept_as_the_tutorial_shows():
