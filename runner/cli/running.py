@@ -103,8 +103,9 @@ class Sweep:
         """Returns those to run."""
         new = list({spec.id: spec for spec in specs if spec.id not in self.jobs}.values())
         self.jobs |= {spec.id: spec for spec in new}
+        slots = {spec.id: slot for spec in new if (slot := spec.slot)}
         try:
-            add_command(self.run.folder, self._entry | {"job_ids": list(self.jobs)})
+            add_command(self.run.folder, self._entry | {"job_ids": list(self.jobs), "slots": slots})
         except OSError as error:
             raise InputError(
                 f"Cannot write to output={self.run.folder}: {error.strerror}. Name another folder."

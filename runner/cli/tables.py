@@ -9,7 +9,7 @@ from typing import Any
 
 from runner.plugins.code import digest_of
 from runner.plugins.registry import WORKLOADS
-from runner.results.display import format_value, shorten
+from runner.results.display import format_value, short_paths, shorten
 from runner.results.parquet import read_parts
 from runner.results.schema import format_case, parse_case
 from runner.results.terminal import Terminal
@@ -73,8 +73,9 @@ def show_results(terminal: Terminal, results: Path, specs: Sequence[JobSpec]) ->
             lines += not metrics if headline else row["metric"] not in metrics
             metrics.setdefault(row["metric"], []).append(row)
     for (workload, device, stale), cases in sections.items():
-        if cases:
-            _show_section(terminal, workload, device, stale, cases, size_keys)
+        if cases:  # Rows are stored as their jobs started, which on a cluster is in any order.
+            in_order = sorted(cases.items(), key=lambda item: by_id[_first(item[1])["job_id"]].number)
+            _show_section(terminal, workload, device, stale, dict(in_order), size_keys)
     if cut_short:
         terminal.say("\nThere are more cases in the results and the report.")
 
@@ -83,9 +84,9 @@ def _show_section(
     terminal: Terminal, workload: str, device: str, stale: str, cases: Cases, size_keys: Collection[str]
 ) -> None:
     keys = {key for case in cases for key in parse_case(case)}
-    labels = {
-        case: _label(next(iter(metrics.values()))[0], keys, size_keys) for case, metrics in cases.items()
-    }
+    rows = {case: _first(metrics) for case, metrics in cases.items()}
+    paths = {key: short_paths(row[key] for row in rows.values() if _is_path(row.get(key))) for key in keys}
+    labels = {case: _label(row, paths, size_keys) for case, row in rows.items()}
     first = next(iter(labels.values()))
     common = {k: v for k, v in first.items() if k != "size" and all(o.get(k) == v for o in labels.values())}
     own = {case: {k: v for k, v in label.items() if k not in common} for case, label in labels.items()}
@@ -147,6 +148,14 @@ def _with_alike_metrics(cases: Cases) -> Iterable[Cases]:
     return groups.values()
 
 
+def _first(metrics: Mapping[str, list[Row]]) -> Row:
+    return next(iter(metrics.values()))[0]
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and value.startswith("/")
+
+
 def _middle(rows: Iterable[Row], statistic: str) -> float:
     return float(median(row[statistic] for row in rows))
 
@@ -163,9 +172,10 @@ def _device(row: Row) -> str:
     return f"{row['device']} ({row['gpu_name']})" if row["gpu_name"] else row["device"] or ""
 
 
-def _label(row: Row, keys: Collection[str], size_keys: Collection[str]) -> dict[str, str]:
+def _label(row: Row, paths: Mapping[str, Mapping[str, str]], size_keys: Collection[str]) -> dict[str, str]:
+    """`paths` has each key of the table, with the short forms of the paths among its values."""
     # A case leaves out an option at its default, but beside other values it must be shown.
-    stored = parse_case(format_case({key: row[key] for key in keys if row.get(key) is not None}))
+    stored = parse_case(format_case({key: row[key] for key in paths if row.get(key) is not None}))
     values = {
         k: text for k, text in (stored | parse_case(row["case"])).items() if k not in ("workload", "device")
     }
@@ -176,7 +186,10 @@ def _label(row: Row, keys: Collection[str], size_keys: Collection[str]) -> dict[
         if (key.endswith("_bytes") or key in size_keys) and values[key].isdigit():
             label[key.removesuffix("_bytes")] = format_size(int(values[key]))
         else:
-            label[key] = shorten(values[key], 48)
+            # A case names an input without its folder, and all of Accel-Sim's are called `traces`.
+            folders, _, name = paths[key].get(row.get(key) or "", "").rpartition("/")
+            is_ambiguous = folders and values[key].startswith(f"{name}@")
+            label[key] = shorten(f"{folders}/{values[key]}" if is_ambiguous else values[key], 48)
     return label
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.results.display import counted
+from runner.results.display import counted, short_paths
 from runner.results.status import Status
 from runner.results.terminal import Terminal
 from runner.units import format_size
@@ -180,9 +180,12 @@ def _swept_values(statuses: Sequence[Status]) -> list[dict[str, str]]:
             owner = key.partition(".")[0] if "." in key else "workload"
             values[key, "" if key == owner else str(status.config.get(owner))].add(str(value))
     swept |= {key for (key, _), seen in values.items() if len(seen) > 1}
+    paths = short_paths(
+        one for (key, _), seen in values.items() if key in swept for one in seen if one[:1] == "/"
+    )
     repeated = any(status.repeat for status in statuses)
     found = [
-        dict(_shown(status, swept)) | ({"repeat": str(status.repeat)} if repeated else {})
+        dict(_shown(status, swept, paths)) | ({"repeat": str(status.repeat)} if repeated else {})
         for status in statuses
     ]
     if len(set(map(_words, found))) < len(found):  # an input file has changed between them
@@ -190,14 +193,14 @@ def _swept_values(statuses: Sequence[Status]) -> list[dict[str, str]]:
     return found
 
 
-def _shown(status: Status, keys: Collection[str]) -> Iterator[tuple[str, str]]:
+def _shown(status: Status, keys: Collection[str], paths: dict[str, str]) -> Iterator[tuple[str, str]]:
     for key, value in status.config.items():
         if key not in keys:
             continue
         items = value if isinstance(value, list) else [value]
         if key == "sizes" or key in status.size_keys:
             items = [format_size(item) if isinstance(item, int) else item for item in items]
-        yield key, ",".join(str(item).removeprefix(f"{Path.cwd()}/") for item in items)
+        yield key, ",".join(paths.get(str(item), str(item).removeprefix(f"{Path.cwd()}/")) for item in items)
 
 
 def _words(values: dict[str, str], but: str = "") -> str:

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 from runner.units import format_size
 
@@ -20,6 +22,17 @@ def shorten(text: str, width: int) -> str:
     line = " ".join(printable(text).split())
     tail = (width - 1) // 3
     return line if len(line) <= width else f"{line[: width - 1 - tail]}…{line[-tail:]}"
+
+
+def short_paths(paths: Iterable[str]) -> dict[str, str]:
+    """Each one's last part, with as many of its folders as tell it from the others."""
+    parts = {path: path.split("/") for path in paths}
+    short: dict[str, str] = {}
+    for length in range(1, max(map(len, parts.values()), default=0) + 1):
+        tails = {path: "/".join(words[-length:]) for path, words in parts.items() if path not in short}
+        counts = Counter(tails.values())
+        short |= {path: tail for path, tail in tails.items() if counts[tail] == 1}
+    return short
 
 
 def format_number(value: float) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +15,8 @@ import pyarrow as pa
 from runner.errors import InputError
 from runner.results.answer import Answer
 from runner.results.display import counted, shorten
+from runner.results.revisions import with_older_code, with_older_inputs
+from runner.results.schema import parse_case
 from runner.results.status import Status, job_folders, read_commands, read_status
 from runner.results.store import load_parts, write_merged
 
@@ -57,9 +59,17 @@ class Run:
 
     @property
     def unfinished(self) -> int:
-        """How many of the planned jobs have not ended."""
+        """How many of the planned jobs have not ended, and still could."""
         planned = {job_id for command in self.commands for job_id in command.get("job_ids", ())}
-        return len(planned - {status.job_id for status in self.statuses})
+        return len(planned - {status.job_id for status in self.statuses} - self.superseded)
+
+    @cached_property
+    def superseded(self) -> set[str]:
+        return with_older_inputs(self.commands)
+
+    @cached_property
+    def measured_jobs(self) -> set[str]:
+        return set(self.rows["job_id"].unique())
 
     @cached_property
     def answer(self) -> Answer:
@@ -116,7 +126,29 @@ class Run:
                 f"The jobs of {counted(len(self.mixed_cases), 'case')} differ in code or CUDA variables "
                 "(code_digest), and are not pooled. Resume with redo_stale=true to run the stale ones again."
             )
-        return found + self.messages("warnings")
+        return [*found, *self._revisions(), *self.messages("warnings")]
+
+    def _revisions(self) -> Iterator[str]:
+        """Rows of different cases are never pooled, but they stand side by side in one table."""
+        measured = [status for status in self.statuses if status.job_id in self.measured_jobs]
+        if older := [status for status in measured if status.job_id in self.superseded]:
+            is_older = self.rows["job_id"].isin(self.superseded)
+            gone = _inputs_of(self.rows["case"][is_older]) - _inputs_of(self.rows["case"][~is_older])
+            names = join_values(sorted(gone)) or _labels(older)
+            yield f"{counted(len(older), 'job')} read an input that has changed since: {names}."
+        mixed = set(self.rows.loc[self.rows["case"].isin(self.mixed_cases), "job_id"].unique())
+        stale = [
+            (status, parts)
+            for status, parts in with_older_code(measured)
+            if status.job_id not in mixed and status.job_id not in self.superseded
+        ]
+        if stale:
+            changes = " and ".join(sorted({part for _, parts in stale for part in parts}))
+            names = _labels(status for status, _ in stale)
+            yield (
+                f"{counted(len(stale), 'job')} ran before {changes} changed: {names}. "
+                "To compare them with the others, resume with redo_stale=true."
+            )
 
 
 def open_run(path: Path, unneeded: Collection[str] = ("std", "min", "max")) -> Run:
@@ -143,6 +175,9 @@ def open_run(path: Path, unneeded: Collection[str] = ("std", "min", "max")) -> R
                 run.statuses += filter(None, [read_status(job)])
             except InputError as error:
                 run.damage.append(str(error))
+        # One that failed on an input's earlier content can never be finished, and another has its place.
+        gone = run.superseded - run.measured_jobs
+        run.statuses = [status for status in run.statuses if status.job_id not in gone]
         return run
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
@@ -161,6 +196,14 @@ def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def join_values(values: list[str]) -> str:
     shown = "; ".join(shorten(value, 80) for value in values[:_VALUES_SHOWN])
     return shown + (f" and {len(values) - _VALUES_SHOWN:,} more" if len(values) > _VALUES_SHOWN else "")
+
+
+def _inputs_of(cases: "pd.Series[str]") -> set[str]:
+    return {value for case in cases.unique() for value in parse_case(case).values() if "@" in value}
+
+
+def _labels(statuses: Iterable[Status]) -> str:
+    return join_values(list(dict.fromkeys(status.label or status.workload for status in statuses)))
 
 
 def _read(path: Path, unneeded: Collection[str]) -> Run:

@@ -76,14 +76,22 @@ def readable_statuses(run: Path) -> Iterator[Status]:
 
 
 def read_commands(run: Path) -> list[dict[str, Any]]:
-    """The commands that wrote to this run, oldest first: `command`, `title`, `started_at`, `job_ids`."""
+    """The commands that wrote to this run, oldest first: `command`, `title`, `started_at`, `job_ids`.
+
+    `slots` has a name for each job that reads files, which stays the same when their content changes.
+    """
     path = run / "run.json"
     return list(_parse(path.read_bytes(), path).get("commands", [])) if path.exists() else []
 
 
 def add_command(run: Path, entry: dict[str, Any]) -> None:
     with locked(run / ".run.lock"), replacing(run / "run.json") as scratch:
-        others = [earlier for earlier in read_commands(run) if earlier["command"] != entry["command"]]
+        others = []
+        for earlier in read_commands(run):
+            if earlier["command"] != entry["command"]:
+                others.append(earlier)
+            else:
+                entry = entry | {"slots": earlier.get("slots", {}) | entry.get("slots", {})}
         scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "commands": [*others, entry]}))
 
 

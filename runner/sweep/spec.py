@@ -45,6 +45,14 @@ class JobSpec:
     def as_repeat(self, repeat: int) -> "JobSpec":
         return replace(self, id=job_id(self.identity, repeat), repeat=repeat)
 
+    @property
+    def slot(self) -> str | None:
+        """If it reads files: an id that goes by their paths, and not by their content."""
+        paths = {key: self.config[key] for key in self.input_keys}
+        if not paths and "inputs" not in self.identity:
+            return None
+        return job_id(self.identity | paths | {"inputs": None}, self.repeat)
+
     def new_status(self, *errors: str) -> Status:
         status = Status(self.id, self.workload, self.label, self.repeat, errors=list(errors))
         return replace(status, config=self.config, size_keys=list(self.size_keys))

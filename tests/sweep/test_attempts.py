@@ -108,6 +108,18 @@ def test_the_results_and_the_csv_may_lie_in_an_input_folder():
     assert len(pd.read_csv("data/a.csv")) == 6
 
 
+def test_inputs_of_one_name_are_told_apart_and_tables_keep_the_order_of_the_sweep():
+    for number, name in enumerate(["bfs", "sort"]):
+        Path("apps", name).mkdir(parents=True)
+        Path("apps", name, "data").write_text(str(number))
+    command = "workload=fickle", "output=run", "-m"
+    run_runner(*command, "workload.data=apps/sort/data", cwd=".")
+    printed = run_runner(*command, "workload.data=apps/bfs/data,apps/sort/data", cwd=".")
+    assert printed.index("data=bfs/data@") < printed.index("data=sort/data@")
+    (part,) = Report([open_run(Path("run"))]).parts
+    assert sorted(part.axes["workload.data"].labels) == ["bfs/data", "sort/data"]
+
+
 def test_old_and_new_code_are_never_pooled_and_stale_jobs_can_be_redone():
     sweep("repeats=3")
     shutil.copytree("run", "before")
@@ -131,6 +143,23 @@ def test_old_and_new_code_are_never_pooled_and_stale_jobs_can_be_redone():
     Path("broken").unlink()
     assert "3 of 6 jobs are already done" in sweep("repeats=6", "redo_stale=true")
     assert set(runner.load("run").query("metric == 'version'").p50) == {1000}
+
+
+def test_a_report_names_the_jobs_that_an_edit_left_behind_and_does_not_wait_for_them():
+    sweep("workload.index=0")
+    Path("rewrite").write_text("2")
+    sweep("workload.index=1,2", "fail_fast=true", status=1)
+    Path("rewrite").unlink()
+    before = open_run(Path("run"))
+    assert (len(before.failed), before.unfinished) == (1, 1)
+    sweep("workload.index=0,1,2")
+    edit_plugin(1000)
+    sweep("workload.index=2,3")
+    run = open_run(Path("run"))
+    assert (run.failed, run.unfinished) == ([], 0)
+    inputs, code = run.doubts()[:2]
+    assert inputs.startswith("1 job read an input that has changed since: data@")
+    assert code.startswith("3 jobs ran before the plugin changed") and "index=3" not in code
 
 
 def test_variables_and_late_imports_count_as_code_and_the_choice_of_gpu_does_not():

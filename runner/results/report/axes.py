@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from runner.results.display import printable
+from runner.results.display import printable, short_paths
 from runner.results.report.summary import CONDITIONS, DESCRIPTION, STATISTICS, config_columns
 from runner.units import format_size
 
@@ -184,14 +184,13 @@ def _named(label: str, names: Any) -> str:
 
 def _labels(values: list[Any], is_size: bool) -> list[str]:
     """Short ones, such as a path's last part, if they still tell the values apart."""
+    paths = short_paths(one for one in values if isinstance(one, str) and re.fullmatch(r"(/[^/ ]+)+", one))
 
     def label(value: Any, rounded: bool) -> str:
         if value is None or isinstance(value, bool):
             return str(value).lower()
         if isinstance(value, str):
-            return printable(
-                value.rpartition("/")[2] if rounded and re.fullmatch(r"(/[^/ ]+)+", value) else value
-            )
+            return printable(paths.get(value, value) if rounded else value)
         if is_size:
             return format_size(value) if rounded else f"{value:,} B"
         return f"{value:,}" if isinstance(value, int) or not rounded else f"{value:,.6g}"

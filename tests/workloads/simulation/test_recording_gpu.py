@@ -136,6 +136,8 @@ def test_a_tcgen05_product_of_unknown_shape_is_warned_of(tmp_path):
     assert "the time of the largest (kernel_id 1)." in simulate(trace=builder.finish().folder).said
 
 
-def test_the_file_of_arch_auto_has_a_name_that_fits_a_table():
-    assert choice_for(RTX_4070).endswith("/rtx-4070.yaml")
+def test_the_file_of_arch_auto_has_a_name_that_fits_a_table(tmp_path):
+    write_three_reads(tmp_path / "trace", device=RTX_4070)
+    printed = run_runner("workload=simulation", "workload.trace=trace", "arch=auto,h100", "-m", cwd=tmp_path)
+    assert "\narch=rtx-4070.yaml " in printed
     assert choice_for(RTX_4070) != choice_for(replace(RTX_4070, clock_mhz=2600))
