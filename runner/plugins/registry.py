@@ -1,10 +1,10 @@
 """Registering a workload, with what it declares about itself."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from runner.config.options import check_schema
 from runner.plugins.job import Job, Settings
@@ -31,32 +31,60 @@ class ConfigGroup:
     correct: Callable[[Any], Mapping[str, object]] | None = None
 
 
-@dataclass(frozen=True)
-class Workload:
+@dataclass
+class NoOptions:
+    pass
+
+
+@dataclass(eq=False)
+class Registration(Generic[T]):
+    """Register `function(options, job)` as a workload. docs/plugins.md explains each declaration."""
+
     name: str
-    options: type[Any]
-    run: Callable[[Any, Job], None]
-    uses: frozenset[str]
-    defaults: Mapping[str, object]
-    ignores: Callable[[Any], Iterable[str]]
-    selectors: frozenset[str]
-    needs_gpu: Callable[[Any], bool]
-    exclusive: bool
-    check: Callable[[Any, Settings], None] | None
-    groups: Mapping[str, ConfigGroup]
-    inputs: Callable[[Any], Iterable[Path]] | None
-    device_label: str | None
-    api_metrics: tuple[str, ...]
-    headline: tuple[str, ...]
+    options: type[T] = NoOptions  # type: ignore[assignment]
+    _: KW_ONLY
+    uses: Collection[str] = SHARED_KEYS
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    ignores: Callable[[T], Iterable[str]] | None = None
+    selectors: Collection[str] = ()
+    needs_gpu: bool | Callable[[T], bool] = False
+    exclusive: bool = True
+    check: Callable[[T, Settings], None] | None = None
+    groups: Mapping[str, ConfigGroup] = field(default_factory=dict)
+    inputs: Callable[[T], Iterable[Path]] | None = None
+    device_label: str | None = None
+    api_metrics: Sequence[str] = ()
+    headline: Sequence[str] = ()
+    run: Callable[[T, Job], None] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # A plugin may give any iterable, and None for an empty mapping.
+        self.uses, self.selectors = frozenset(self.uses), frozenset(self.selectors)
+        self.api_metrics, self.headline = tuple(self.api_metrics), tuple(self.headline)
+        self.defaults, self.groups, name = self.defaults or {}, self.groups or {}, self.name
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
+            raise ValueError(f"the workload name {name!r} must be a letter, then letters, digits, _ or -")
+        if unknown := sorted((self.uses - set(SHARED_KEYS)) | (self.defaults.keys() - self.uses)):
+            raise ValueError(f"{name} declares {unknown}: it may use and set defaults for {SHARED_KEYS}")
+        for schema in (self.options, *(group.schema for group in self.groups.values())):
+            check_schema(schema)
+
+    def __call__(self, function: Callable[[T, Job], None]) -> Callable[[T, Job], None]:
+        if other := WORKLOADS.get(self.name):
+            raise ValueError(f"the workload {self.name} is already registered, by {other.run.__module__}")
+        self.run, WORKLOADS[self.name] = function, self
+        return function
 
     @property
     def summary(self) -> str:
         return (self.run.__doc__ or "").strip().split("\n")[0]
 
+    def needs_gpu_for(self, options: T) -> bool:
+        return self.needs_gpu(options) if callable(self.needs_gpu) else self.needs_gpu
 
-@dataclass
-class NoOptions:
-    pass
+
+register = Registration
+Workload = Registration[Any]
 
 
 @dataclass(frozen=True)
@@ -79,56 +107,3 @@ def add_part(workload: str, name: str, code: object, value: object) -> None:
 
 def parts_of(workload: str) -> dict[str, Part]:
     return {name: part for (owner, name), part in PARTS.items() if owner == workload}
-
-
-def register(
-    name: str,
-    options: type[T] = NoOptions,  # type: ignore[assignment]
-    *,
-    uses: Iterable[str] = SHARED_KEYS,
-    defaults: Mapping[str, object] | None = None,
-    ignores: Callable[[T], Iterable[str]] | None = None,
-    selectors: Iterable[str] = (),
-    needs_gpu: bool | Callable[[T], bool] = False,
-    exclusive: bool = True,
-    check: Callable[[T, Settings], None] | None = None,
-    groups: Mapping[str, ConfigGroup] | None = None,
-    inputs: Callable[[T], Iterable[Path]] | None = None,
-    device_label: str | None = None,
-    api_metrics: Iterable[str] = (),
-    headline: Iterable[str] = (),
-) -> Callable[[Callable[[T, Job], None]], Callable[[T, Job], None]]:
-    """Register `function(options, job)` as a workload. docs/plugins.md explains each declaration."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
-        raise ValueError(f"the workload name {name!r} must be a letter, then letters, digits, _ or -")
-    used = frozenset(uses)
-    if unknown := (used - set(SHARED_KEYS)) | (set(defaults or ()) - used):
-        raise ValueError(f"{name} declares {sorted(unknown)}: it may use and set defaults for {SHARED_KEYS}")
-    for schema in (options, *(group.schema for group in (groups or {}).values())):
-        check_schema(schema)
-
-    def add(function: Callable[[T, Job], None]) -> Callable[[T, Job], None]:
-        if name in WORKLOADS:
-            raise ValueError(
-                f"the workload {name} is already registered, by {WORKLOADS[name].run.__module__}"
-            )
-        WORKLOADS[name] = Workload(
-            name=name,
-            options=options,
-            run=function,
-            uses=used,
-            defaults=defaults or {},
-            ignores=ignores or (lambda _: ()),
-            selectors=frozenset(selectors),
-            needs_gpu=needs_gpu if callable(needs_gpu) else lambda _: needs_gpu,
-            exclusive=exclusive,
-            check=check,
-            groups=groups or {},
-            inputs=inputs,
-            device_label=device_label,
-            api_metrics=tuple(api_metrics),
-            headline=tuple(headline),
-        )
-        return function
-
-    return add

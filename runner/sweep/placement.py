@@ -20,7 +20,7 @@ def resolve_device(value: object, cluster_has_gpu: bool | None) -> tuple[int | s
 
 
 def needs_gpu(workload: Workload, options: Any, device: int | str | None) -> bool:
-    return workload.needs_gpu(options) if device is None else device != "host"
+    return workload.needs_gpu_for(options) if device is None else device != "host"
 
 
 def eligible_gpus(workload: Workload, options: Any, device: int | str | None) -> tuple[GpuInfo, ...]:
@@ -34,7 +34,7 @@ def eligible_gpus(workload: Workload, options: Any, device: int | str | None) ->
             raise InputError(f"{workload.name} needs a GPU for this job. {error}") from None
         if driver_installed():
             raise
-        instead = "" if workload.needs_gpu(options) else ", or measure the host with device=host"
+        instead = "" if workload.needs_gpu_for(options) else ", or measure the host with device=host"
         raise InputError(f"device={device}: {error} Install one{instead}.") from None
 
 

@@ -110,7 +110,7 @@ class Resolver:
         workload, values = configured.workload, configured.values
         option_values = nested(section(values, "workload"))
         options = typed.build(workload.options, option_values, "workload")
-        ignored = frozenset(workload.ignores(options))
+        ignored = frozenset(workload.ignores(options) if workload.ignores else ())
         ignored |= shared_keys.idle_goals(values)
         used = shared_keys.keys_used(workload) - ignored
         shared = shared_keys.shared_values(used, values)
@@ -174,9 +174,9 @@ class Resolver:
         return [self._input(path, False) for value in values for path in _input_paths(value)]
 
     def _device(self, workload: Workload, options: Any, values: Mapping[str, Any]) -> int | str:
-        has_gpu = True if self._may_lack_gpu and workload.needs_gpu(options) else self._cluster_has_gpu
+        has_gpu = True if self._may_lack_gpu and workload.needs_gpu_for(options) else self._cluster_has_gpu
         device, notice = placement.resolve_device(values["device"], has_gpu)
-        if device == "host" and workload.needs_gpu(options):
+        if device == "host" and workload.needs_gpu_for(options):
             cause = notice.split(",")[0] if notice else "device=host was asked for"
             raise InputError(
                 f"The {workload.name} workload needs a GPU and has no host counterpart. {cause}."
