@@ -10,22 +10,30 @@ __version__ = "0.1.0"
 __path__ = extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
-    from runner.cli.api import compare, run
-    from runner.errors import InputError
-    from runner.memory import DeviceBuffer
-    from runner.memory.allocators import Allocator, NativeAllocator, Unavailable, register_allocator
-    from runner.memory.program_arena import Arena
-    from runner.plugins.job import Job
-    from runner.plugins.registry import ConfigGroup, Settings, register
-    from runner.results.store import load
-    from runner.units import InputPath, Size, WritablePath
+    from runner.cli.api import compare as compare
+    from runner.cli.api import run as run
+    from runner.errors import InputError as InputError
+    from runner.memory.allocators import Allocator as Allocator
+    from runner.memory.allocators import NativeAllocator as NativeAllocator
+    from runner.memory.allocators import Unavailable as Unavailable
+    from runner.memory.allocators import register_allocator as register_allocator
+    from runner.memory.buffer import DeviceBuffer as DeviceBuffer
+    from runner.memory.program_arena import Arena as Arena
+    from runner.plugins.job import Job as Job
+    from runner.plugins.registry import ConfigGroup as ConfigGroup
+    from runner.plugins.registry import Settings as Settings
+    from runner.plugins.registry import register as register
+    from runner.results.store import load as load
+    from runner.units import InputPath as InputPath
+    from runner.units import Size as Size
+    from runner.units import WritablePath as WritablePath
 
 # Imported on first use, so that a DeviceBuffer does not pay for Hydra or pandas.
 _HOMES = {
     "Allocator": "runner.memory.allocators",
     "Arena": "runner.memory.program_arena",
     "ConfigGroup": "runner.plugins.registry",
-    "DeviceBuffer": "runner.memory",
+    "DeviceBuffer": "runner.memory.buffer",
     "InputError": "runner.errors",
     "InputPath": "runner.units",
     "Job": "runner.plugins.job",
@@ -40,26 +48,7 @@ _HOMES = {
     "register_allocator": "runner.memory.allocators",
     "run": "runner.cli.api",
 }
-
-__all__ = [
-    "Allocator",
-    "Arena",
-    "ConfigGroup",
-    "DeviceBuffer",
-    "InputError",
-    "InputPath",
-    "Job",
-    "NativeAllocator",
-    "Settings",
-    "Size",
-    "Unavailable",
-    "WritablePath",
-    "compare",
-    "load",
-    "register",
-    "register_allocator",
-    "run",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
