@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.device import CudaError, Gpu
+from runner.device.streams import stream_handle
 from runner.errors import InputError, suggestion
 from runner.memory.background import release_later, releases_are_pending, wait_for_releases
 from runner.memory.dtypes import element_type
 from runner.memory.operations import open_operations
 from runner.memory.storage import MappedStorage, Storage, open_storage
-from runner.memory.streams import stream_handle
 from runner.memory.view import View
 from runner.units import format_size, parse_size
 

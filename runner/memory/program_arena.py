@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from runner.device import Gpu
+from runner.device.streams import PER_THREAD_STREAM, stream_handle
 from runner.errors import InputError
 from runner.memory.allocators import arena
 from runner.memory.operations import open_operations
-from runner.memory.streams import PER_THREAD_STREAM, stream_handle
 from runner.units import format_size, parse_size
 
 

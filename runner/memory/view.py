@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.device import Gpu
+from runner.device.streams import LEGACY_STREAM
 from runner.memory.dtypes import SMALL_FLOATS
 from runner.memory.storage import Storage
-from runner.memory.streams import LEGACY_STREAM
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 _NO_ORDERING = -1

@@ -110,7 +110,8 @@ class Job:
         import numpy as np
 
         from runner.device import Gpu
-        from runner.timing.measurement import Measurement, on_stream, passes, stream_handle
+        from runner.device.streams import stream_handle
+        from runner.timing.measurement import Measurement, on_stream, passes
 
         if l2 not in ("cold", "warm") or launch not in ("eager", "graph"):
             raise ValueError(f"l2={l2!r} must be cold or warm, and launch={launch!r} eager or graph")

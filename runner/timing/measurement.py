@@ -154,13 +154,6 @@ def on_stream(work: Callable[..., object], stream: int) -> Callable[[], object]:
     return partial(work, stream=stream) if parameter and parameter.default is parameter.empty else work
 
 
-def stream_handle(stream: Any) -> int:
-    """Of PyTorch's, CuPy's or cuda-python's stream, or of a number. None is the default stream."""
-    if hasattr(stream, "__cuda_stream__"):
-        return int(stream.__cuda_stream__()[1])
-    return int(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)) or 0)
-
-
 def _gain(eager: Callable[[], object], replay: Callable[[], object], cost: float, gpu: Gpu) -> list[Row]:
     """What a program that calls the work in a loop would see: the host's and the GPU's costs together."""
 

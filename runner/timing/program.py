@@ -1,6 +1,6 @@
 """Describing a call program, and running it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -20,24 +20,15 @@ class NativeTimes(np.ndarray):
     """Marks durations, and arrays computed from them, as read by the native clock."""
 
 
-class Timings(Mapping[str, NDArray[np.float64]]):
+class Timings(dict[str, NDArray[np.float64]]):
     """Microseconds by timer name, each `[thread, iteration]`. NaN where `when` skipped the step."""
 
     def __init__(
         self, durations: dict[str, NDArray[np.float64]], wall_microseconds: float, slots: NDArray[np.uint64]
     ) -> None:
-        self._durations = durations
+        super().__init__(durations)
         self._slots = slots
         self.wall_microseconds = wall_microseconds
-
-    def __getitem__(self, timer: str) -> NDArray[np.float64]:
-        return self._durations[timer]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._durations)
-
-    def __len__(self) -> int:
-        return len(self._durations)
 
     def value(self, slot: Slot, thread: int = 0) -> int:
         """What the slot held when the program ended."""
