@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, get_args
 
 from runner.paths import EXPERIMENTS
-from runner.prediction.cards import is_held_back, nearest_preset
+from runner.prediction.cards import is_held_back
 from runner.prediction.predict import Prediction
 from runner.prediction.scaling import Method, Scale
 from runner.results.display import counted, format_value
 from runner.simulator import load_arch
+from runner.simulator.recorded import preset_of
 
 if TYPE_CHECKING:
     from runner import Job
@@ -54,7 +55,7 @@ def checked(result: Prediction) -> str:
     """How far predictions between these two GPUs have been compared with hardware."""
     if result.target == result.source:
         return "the recording GPU"
-    source = nearest_preset(result.recording.timeline.gpu)
+    source = preset_of(result.recording.timeline.gpu)
     if result.source != load_arch(source):
         return "never"
     for check in json.loads(CHECKS.read_bytes()):

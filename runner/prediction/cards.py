@@ -2,31 +2,13 @@
 
 import math
 from dataclasses import replace
-from functools import cache
 
-from runner.device import GpuInfo
 from runner.errors import InputError
-from runner.prediction.timeline import Card
 from runner.simulator import Arch
 from runner.simulator.arch import Board
 from runner.simulator.occupancy import residency
-from runner.simulator.recorded import arch_of, preset_of
-from runner.traces import Device, Kernel
+from runner.traces import Kernel
 from runner.units import Size, round_up
-
-
-def device_of(card: Card | GpuInfo) -> Device:
-    """Only what a recording keeps, so that `arch=auto` is the same before and after it is made."""
-    return Device(**{name: getattr(card, name) for name in Card.__struct_fields__})
-
-
-def nearest_preset(card: Card) -> str:
-    return preset_of(device_of(card))
-
-
-@cache
-def recording_arch(card: Card) -> Arch:
-    return arch_of(device_of(card))
 
 
 def as_clocked(arch: Arch, source: Arch, measured_mhz: int) -> Arch:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from runner.prediction.cards import device_of
 from runner.prediction.groups import Group, is_collective, unmatched_groups
 from runner.prediction.predict import Prediction
 from runner.simulator.recorded import caveat
@@ -46,7 +45,7 @@ def _about_the_recording(result: Prediction) -> Iterator[str]:
             f"{share:.1%} of the measured time is unmatched, and is scaled like the other kernels: the "
             f"second run did not repeat or could not trace {_some(groups)}."
         )
-    if borrowed := caveat(device_of(timeline.gpu), result.source):
+    if borrowed := caveat(timeline.gpu, result.source):
         yield borrowed
 
 

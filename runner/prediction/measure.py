@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from runner.errors import InputError
 from runner.prediction.clocks import Readings, clock_under_load, watching_clocks
-from runner.prediction.timeline import Call, Card, Timeline, Work
+from runner.prediction.timeline import Call, Timeline, Work
 from runner.tracer.build import Report, timeline_library
 from runner.tracer.program import injection, run_program
-from runner.traces import Kernel
+from runner.traces import Device, Kernel
 
 MAX_ENTRIES = 2_000_000  # calls and pieces of work: about a million launches
 MARK_A_REGION = (
@@ -168,15 +168,15 @@ def _timeline(entries: Entries, device: int, clocks: Readings) -> Timeline:
     return replace(timeline, clock_mhz=clock)
 
 
-def _card(entry: dict[str, Any]) -> Card:
+def _card(entry: dict[str, Any]) -> Device:
     # Data moves on both edges of the memory clock.
     gb_per_second = round(entry["memory_clock_khz"] * 2 * entry["bus_bits"] / 8e6)
     capability = 10 * entry["major"] + entry["minor"]
     clock_mhz = entry["clock_khz"] // 1000
-    return Card(entry["name"], capability, entry["sm_count"], clock_mhz, entry["l2_bytes"], gb_per_second)
+    return Device(entry["name"], capability, entry["sm_count"], clock_mhz, entry["l2_bytes"], gb_per_second)
 
 
-def _kernel(row: dict[str, Any], entries: Entries, card: Card) -> Kernel:
+def _kernel(row: dict[str, Any], entries: Entries, card: Device) -> Kernel:
     names = entries["name"][row["name"]]
     x, y, z = (max(1, extent) for extent in row["cluster"])
     return Kernel(

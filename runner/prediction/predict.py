@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from runner.prediction.cards import recording_arch
 from runner.prediction.labels import label_kernels
 from runner.prediction.recording import Recording
 from runner.prediction.replay import Replayer, Schedule
 from runner.prediction.scaling import Scale, scale_groups
 from runner.prediction.timeline import Work
 from runner.simulator import Arch
+from runner.simulator.recorded import arch_of
 
 _FIXED_COPY_NS = 1500
 _LINK_EFFICIENCY = 0.8  # what PCIe's packets leave of the rate at the pins
@@ -57,7 +57,7 @@ class Prediction:
 def predict(
     recording: Recording, target: Arch, cores: int, progress: Callable[[float, str], None]
 ) -> Prediction:
-    timeline, source = recording.timeline, recording_arch(recording.timeline.gpu)
+    timeline, source = recording.timeline, arch_of(recording.timeline.gpu)
     scales = scale_groups(recording, target, cores, progress)
     ratios = {launch: scale.ratio for scale in scales for launch in scale.group.launches}
     durations = [

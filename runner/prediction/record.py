@@ -6,12 +6,12 @@ from pathlib import Path
 
 from runner import tracer
 from runner.errors import InputError
-from runner.prediction.cards import recording_arch
 from runner.prediction.groups import unmatched_groups
 from runner.prediction.measure import measure
 from runner.prediction.recording import SAMPLES, write_recording
 from runner.prediction.sampling import plan_samples
 from runner.prediction.timeline import Timeline
+from runner.simulator.recorded import arch_of
 from runner.tracer import build, tools
 from runner.tracer.build import Report
 from runner.tracer.program import NothingRecorded
@@ -25,7 +25,7 @@ def record(command: Sequence[str], folder: Path, nvtx_range: str | None, say: Re
     _build_libraries(say)  # first, since measuring wants the host to itself
     say("measuring")
     timeline, notes = measure(command, nvtx_range, say)
-    plan = plan_samples(timeline, recording_arch(timeline.gpu))
+    plan = plan_samples(timeline, arch_of(timeline.gpu))
     if not plan.picks:
         raise InputError("No launch can be traced: each is a collective, or has blocks that run too long.")
     say(f"tracing {len(plan.picks):,} of {len(timeline.launches):,} launches")

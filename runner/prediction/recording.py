@@ -46,13 +46,18 @@ class Recording:
         return {launch.id for launch in self.trace.launches}.intersection(self.planned)
 
 
-def open_recording(folder: Path) -> Recording:
-    path = folder / INDEX_NAME
-    if not path.is_file():
+def index_of(folder: Path) -> Path:
+    if not (path := folder / INDEX_NAME).is_file():
         raise InputError(
-            f"{folder} is not a recording: it has no {INDEX_NAME}. A trace has no measured times, so it can "
-            "only be simulated. Make a recording with: python -m runner predict --save FOLDER -- PROGRAM"
+            f"{folder} is not a recording, which is a folder with a {INDEX_NAME}. Make one with "
+            "`python -m runner predict --save FOLDER -- PROGRAM`. What `trace` writes has no measured "
+            "times, and is for workload=simulation."
         )
+    return path
+
+
+def open_recording(folder: Path) -> Recording:
+    path = index_of(folder)
     if path.stat().st_size > MAX_INDEX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_INDEX_BYTES >> 20} MiB.")
     try:

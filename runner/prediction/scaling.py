@@ -16,13 +16,14 @@ from runner.prediction.bounds import (
     sustained,
     throttled,
 )
-from runner.prediction.cards import as_clocked, blocks_per_sm, recording_arch, with_l2_of
+from runner.prediction.cards import as_clocked, blocks_per_sm, with_l2_of
 from runner.prediction.demand import Demand, unit_times
 from runner.prediction.groups import Group, group_launches, is_collective
 from runner.prediction.recording import Recording
 from runner.prediction.samples import Outcome, Request, Samples
 from runner.simulator import Arch
 from runner.simulator.generations import is_matrix, missing_features, missing_types
+from runner.simulator.recorded import arch_of
 from runner.traces import Kernel
 
 Method = Literal["measured", "simulated", "modelled", "borrowed"]
@@ -80,7 +81,7 @@ def _borrowed(group: Group, known: Sequence[Scale], is_same: bool) -> Scale:
 
 class _Scaler:
     def __init__(self, recording: Recording, target: Arch, cores: int) -> None:
-        self._timeline, source = recording.timeline, recording_arch(recording.timeline.gpu)
+        self._timeline, source = recording.timeline, arch_of(recording.timeline.gpu)
         self._source, self._target = (
             as_clocked(arch, source, self._timeline.clock_mhz) for arch in (source, target)
         )

@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from runner.traces import Kernel
+from runner.traces import Device, Kernel
 
 Count = Annotated[int, Meta(ge=0)]
-Positive = Annotated[int, Meta(ge=1)]
 
 CallKind = Literal[
     "launch",
@@ -25,17 +24,6 @@ CallKind = Literal[
     "device_sync",
 ]
 WorkKind = Literal["kernel", "upload", "download", "device_copy", "memset"]
-
-
-class Card(Struct, frozen=True):
-    """The recording GPU, as its driver describes it."""
-
-    name: str
-    compute_capability: Positive
-    sm_count: Positive
-    clock_mhz: Count
-    l2_bytes: Positive
-    dram_gb_per_second: Count
 
 
 class Call(Struct, frozen=True, array_like=True):
@@ -67,7 +55,7 @@ class Work(Struct, frozen=True, array_like=True):
 
 
 class Timeline(Struct, frozen=True, dict=True):
-    gpu: Card
+    gpu: Device
     kernels: list[Kernel]  # one for each name and shape
     calls: list[Call]  # in order of their starts
     work: list[Work]  # in order of their calls. A launch's id is its place here
@@ -79,6 +67,9 @@ class Timeline(Struct, frozen=True, dict=True):
     blocking_streams: list[int] = []  # those that take turns with the legacy stream
 
     def __post_init__(self) -> None:
+        for name, figure in vars(self.gpu).items():
+            if name != "name" and figure < (name in ("compute_capability", "sm_count", "l2_bytes")):
+                raise ValueError(f"its GPU's {name} is {figure}")
         if not self.launches:
             raise ValueError("it holds no kernel launch")
         if any(min(*kernel.grid, *kernel.block, *kernel.cluster) < 1 for kernel in self.kernels):

@@ -29,6 +29,7 @@ def preset_of(device: Device) -> str:
     return choose_preset(device.compute_capability, device.name, device.sm_count)
 
 
+@cache
 def arch_of(device: Device) -> Arch:
     return load_arch(preset_of(device), differences(device))
 

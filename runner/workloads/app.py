@@ -7,19 +7,16 @@ import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import runner
 from runner import InputError
 from runner.digests import short_digest
 from runner.files import locked, replacing
 from runner.paths import cache_folder
-
-if TYPE_CHECKING:
-    from runner.device import GpuInfo
+from runner.traces import Device
 
 _SHELL_SYNTAX = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
@@ -52,17 +49,18 @@ def _is_code(path: Path) -> bool:
     return False
 
 
-def recording_gpu(command_to_record: str) -> "GpuInfo":
+def recording_gpu(command_to_record: str) -> Device:
     from runner.device import visible_gpus
 
     try:
-        return visible_gpus()[0]
+        gpu = visible_gpus()[0]
     except InputError as error:
         cause = str(error).split(". ")[0].rstrip(".")
         raise InputError(
             f"workload.app has to be traced on a GPU. {cause}. Record it elsewhere with "
             f"`{command_to_record}` and set workload.trace; on a cluster, name the arch."
         ) from None
+    return Device(**{field.name: getattr(gpu, field.name) for field in fields(Device)})
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ from pathlib import Path
 from tracer import resident_bytes
 
 from runner.paths import EXPERIMENTS
-from runner.prediction.cards import recording_arch
 from runner.prediction.predict import predict
 from runner.prediction.recording import open_recording
 from runner.prediction.samples import LAUNCH_MICROSECONDS
 from runner.simulator import Simulator, load_arch
+from runner.simulator.recorded import arch_of
 from runner.traces import Launch, open_trace
 
 CORES = len(os.sched_getaffinity(0))
@@ -78,7 +78,7 @@ def sampling(recorded, traced):
     timeline = recording.timeline
     names = [timeline.kernel_of(launch).name for launch in timeline.launches]
     assert names == [launch.name for launch in trace.launches], "the two hold different launches"
-    times = (every_launch(trace, arch) for arch in (recording_arch(timeline.gpu), target))
+    times = (every_launch(trace, arch) for arch in (arch_of(timeline.gpu), target))
     measured = (timeline.work[launch].duration / 1e3 for launch in timeline.launches)
     whole = sum(real * there / here for real, here, there in zip(measured, *times, strict=True))
     sampled = predict(recording, target, CORES, lambda *_: None).gpu_time

@@ -6,14 +6,13 @@ import pytest
 
 from runner.prediction import caveats
 from runner.prediction.answer import checked
-from runner.prediction.cards import recording_arch
 from runner.prediction.predict import predict
 from runner.prediction.samples import Request, Samples
-from runner.prediction.timeline import Card
 from runner.prediction.timeline_views import write_perfetto
 from runner.simulator import Simulator, load_arch
 from runner.simulator.footprint import find_footprint
-from runner.traces import Barrier, Kernel, KernelWriter, Launch
+from runner.simulator.recorded import arch_of
+from runner.traces import Barrier, Device, Kernel, KernelWriter, Launch
 from support.timelines import make_recording
 
 BASE = 0x7F0000000000
@@ -189,7 +188,7 @@ def test_perfetto_numbers_kernels_of_one_name_as_the_answer_does(tmp_path):
 
 
 def test_a_card_with_no_preset_is_simulated_with_its_own_figures():
-    arch = recording_arch(Card("NVIDIA H20", 90, 78, 1755, 60 << 20, 4023))
+    arch = arch_of(Device("NVIDIA H20", 90, 78, 1755, 60 << 20, 4023))
     assert (arch.sm.count, arch.clock_mhz, arch.dram.gb_per_second, arch.validated) == (
         78,
         1755,

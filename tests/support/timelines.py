@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from runner.prediction.recording import SAMPLES, open_recording, write_recording
-from runner.prediction.timeline import Call, Card, Timeline, Work
-from runner.traces import Kernel, TraceBuilder
+from runner.prediction.timeline import Call, Timeline, Work
+from runner.traces import Device, Kernel, TraceBuilder
 
-H100 = Card("NVIDIA H100 80GB HBM3", 90, 132, 1980, 50 << 20, 3352)
+H100 = Device("NVIDIA H100 80GB HBM3", 90, 132, 1980, 50 << 20, 3352)
 CALL, LATENCY, GAP, WAKE = 4000, 8000, 1000, 2000
 PLAIN = Kernel("plain()", (1, 1, 1), (32, 1, 1), mangled_name="_Z5plainv")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from runner import InputError, InputPath
 from runner.paths import EXPERIMENTS
-from runner.prediction.recording import INDEX_NAME
+from runner.prediction.recording import INDEX_NAME, index_of
 from runner.workloads.app import App, parse_command
 
 SHIPPED = EXPERIMENTS / "prediction" / "llama_1b_decode"
@@ -28,12 +28,8 @@ class Options:
         if self.trace is not None and self.trace.name == INDEX_NAME:
             self.trace = InputPath(self.trace.parent)
         # Now, since the identity of a job hashes the whole folder, and a wrong one may be huge.
-        if self.trace is not None and not (self.trace / INDEX_NAME).is_file():
-            raise InputError(
-                f"workload.trace: {self.trace} is not a recording, which is a folder with a {INDEX_NAME}. "
-                "Make one with `python -m runner predict --save FOLDER -- PROGRAM`. What `trace` writes has "
-                "no measured times, and is for workload=simulation."
-            )
+        if self.trace is not None:
+            index_of(self.trace)
 
     @property
     def program(self) -> App | None:

@@ -1,21 +1,26 @@
 """What is decided and checked before any job starts."""
 
 import filecmp
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from runner import InputError, Settings
-from runner.prediction.cards import device_of
 from runner.prediction.recording import INDEX_NAME, open_recording
-from runner.prediction.timeline import Card
 from runner.simulator.recorded import choice_for
+from runner.traces import Device
 from runner.workloads.app import recording_gpu
 from runner.workloads.prediction.options import Options
 
 
 def choose_arch(options: Options) -> str:
-    gpu = _card(path) if (path := options.stored) else recording_gpu("python -m runner predict --save FOLDER")
-    return choice_for(device_of(gpu))
+    if path := options.stored:
+        return choice_for(_card(path))
+    gpu = recording_gpu("python -m runner predict --save FOLDER")
+    # Only what a recording keeps, so that `arch=auto` is the same before and after it is made.
+    return choice_for(
+        replace(gpu, threads_per_sm=0, blocks_per_sm=0, registers_per_sm=0, shared_bytes_per_sm=0)
+    )
 
 
 def input_files(options: Options) -> list[Path]:
@@ -45,5 +50,5 @@ def is_saved(folder: Path, recording: Path | None) -> bool:
 
 
 @lru_cache(maxsize=16)  # A sweep asks about the same recording for every job.
-def _card(folder: Path) -> Card:
+def _card(folder: Path) -> Device:
     return open_recording(folder).timeline.gpu

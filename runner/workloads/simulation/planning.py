@@ -1,6 +1,6 @@
 """What is decided and checked before any job starts."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -38,8 +38,7 @@ def choose_arch(options: Options) -> str:
         newest_code = max(header.compute_capability for header in survey.headers.values())
         capability = survey.device.compute_capability or newest_code
         return choice_for(replace(survey.device, compute_capability=capability))
-    gpu = recording_gpu("python -m runner trace")
-    return choice_for(Device(**{field.name: getattr(gpu, field.name) for field in fields(Device)}))
+    return choice_for(recording_gpu("python -m runner trace"))
 
 
 def needs_gpu(options: Options) -> bool:

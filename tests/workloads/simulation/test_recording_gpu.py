@@ -93,7 +93,7 @@ def test_an_arch_that_was_asked_for_is_not_warned_of(tmp_path):
 
 def test_auto_is_the_same_before_a_program_is_recorded(monkeypatch):
     gpu = GpuInfo(0, uuid="", memory_bytes=0, has_vmm=True, has_memory_pools=True, **asdict(RTX_4070))
-    monkeypatch.setattr(planning, "recording_gpu", lambda _: gpu)
+    monkeypatch.setattr("runner.device.visible_gpus", lambda: [gpu])
     assert planning.choose_arch(options(app="true")) == choice_for(RTX_4070)
 
 
