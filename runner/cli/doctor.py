@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 from typing import Literal
 
@@ -20,6 +20,7 @@ PROCESS_STATUS = Path("/proc/self/status")
 
 _CAP_SYS_ADMIN = 21
 _OLDEST_DRIVER = support.OLDEST_DRIVERS[12]
+_NEED_A_GPU = ("VMM", "memory pools", "tracer support", "counter permission")
 _STYLES = {"ok": "green", "missing": "yellow", "unknown": "yellow", "broken": "bold red"}
 
 
@@ -66,9 +67,13 @@ def examine() -> tuple[tuple[GpuInfo, ...], dict[str, Finding]]:
         "tracer tools": _tracer_tools,
         "tracer support": lambda: _tracer_support(gpus),
         "Nsight Compute": _nsight_compute,
-        "counter permission": lambda: _counter_permission(gpus),
+        "counter permission": _counter_permission,
         "Slurm": _slurm,
     }
+    if not gpus:
+        checks |= dict.fromkeys(
+            _NEED_A_GPU, lambda: Finding("missing", "It needs a working driver and a GPU.")
+        )
     return gpus, found | {name: _guarded(check) for name, check in checks.items()}
 
 
@@ -125,8 +130,6 @@ def _cuda_release(gpus: tuple[GpuInfo, ...]) -> int | None:
 
 
 def _feature(gpus: tuple[GpuInfo, ...], able: list[GpuInfo]) -> Finding:
-    if not gpus:
-        return Finding("missing", "It needs a working driver and a GPU.")
     if not able:
         return Finding(
             "missing", "No visible GPU supports it. Use another card, or a vGPU profile that does."
@@ -150,13 +153,7 @@ def _nvrtc(gpus: tuple[GpuInfo, ...]) -> Finding:
 
 
 def _installed(*names: str) -> list[str]:
-    found = []
-    for name in names:
-        try:
-            found.append(f"{name} {metadata.version(name)}")
-        except metadata.PackageNotFoundError:
-            continue
-    return found
+    return [f"{name} {version}" for name, version in environment.versions_of(*names).items()]
 
 
 def _cupy() -> Finding:
@@ -182,8 +179,6 @@ def _tracer_tools() -> Finding:
 def _tracer_support(gpus: tuple[GpuInfo, ...]) -> Finding:
     from runner.tracer.tools import check_support
 
-    if not gpus:
-        return Finding("missing", "It needs a working driver and a GPU.")
     check_support(max(gpu.compute_capability for gpu in gpus), _cuda_release(gpus))
     return Finding("ok", "The driver and a GPU run CUDA 13.")
 
@@ -194,9 +189,7 @@ def _nsight_compute() -> Finding:
     return Finding("ok", str(find_ncu()))
 
 
-def _counter_permission(gpus: tuple[GpuInfo, ...]) -> Finding:
-    if not gpus:
-        return Finding("missing", "It needs a working driver and a GPU.")
+def _counter_permission() -> Finding:
     remedy = (
         "Run as root (in a container, with SYS_ADMIN), "
         "or load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0."
@@ -214,10 +207,7 @@ def _counter_permission(gpus: tuple[GpuInfo, ...]) -> Finding:
 
 
 def _field(path: Path, name: str) -> str | None:
-    try:
-        match = re.search(rf"^{name}:\s*(\S+)", path.read_text(), re.MULTILINE)
-    except OSError:
-        return None
+    match = re.search(rf"^{name}:\s*(\S+)", environment.text_of(path), re.MULTILINE)
     return match[1] if match else None
 
 

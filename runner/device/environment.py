@@ -37,7 +37,7 @@ def capture(gpu: GpuInfo | None) -> dict[str, Any]:
     """Call it before this process opens the GPU: every process that NVML then lists is someone else's."""
     cpus = sorted(os.sched_getaffinity(0))
     nodes = {node.name for cpu in cpus for node in _cpu_folder(cpu).glob("node[0-9]*")}
-    governors = {_read(_cpu_folder(cpu) / "cpufreq/scaling_governor") for cpu in cpus}
+    governors = {text_of(_cpu_folder(cpu) / "cpufreq/scaling_governor") for cpu in cpus}
     environment = {
         **software(),
         "hostname": socket.gethostname(),
@@ -58,20 +58,24 @@ def capture(gpu: GpuInfo | None) -> dict[str, Any]:
 
 @cache
 def software() -> dict[str, Any]:
-    versions = {}
-    for library in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[library] = metadata.version(library)
-    models = [line for line in _read(Path("/proc/cpuinfo")).splitlines() if line.startswith("model name")]
+    models = [line for line in text_of(Path("/proc/cpuinfo")).splitlines() if line.startswith("model name")]
     return {
         "runner_version": runner.__version__,
         "python": platform.python_version(),
-        "libraries": versions,
+        "libraries": versions_of(*_LIBRARIES),
         "kernel": platform.release(),
         "cpu": models[0].split(":", 1)[1].strip() if models else platform.machine(),
         "cpu_count": os.cpu_count(),
-        "clock_source": _read(Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")),
+        "clock_source": text_of(Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")),
     }
+
+
+def versions_of(*libraries: str) -> dict[str, str]:
+    versions = {}
+    for library in libraries:
+        with suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions
 
 
 def gpu_state(gpu: GpuInfo) -> dict[str, Any]:
@@ -87,7 +91,7 @@ def gpu_state(gpu: GpuInfo) -> dict[str, Any]:
     ask(nvml.nvmlInit)
     state = {
         "driver_version": ask(nvml.nvmlSystemGetDriverVersion)
-        or _read(Path("/sys/module/nvidia/version"))
+        or text_of(Path("/sys/module/nvidia/version"))
         or None,
         "cuda_driver_api": ask(nvml.nvmlSystemGetCudaDriverVersion),
     }
@@ -97,7 +101,7 @@ def gpu_state(gpu: GpuInfo) -> dict[str, Any]:
     reasons = ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, handle)
     processes = ask(nvml.nvmlDeviceGetComputeRunningProcesses, handle)
     pci = ask(nvml.nvmlDeviceGetPciInfo, handle)
-    numa_node = _read(Path("/sys/bus/pci/devices", pci.busId.lower()[-12:], "numa_node")) if pci else ""
+    numa_node = text_of(Path("/sys/bus/pci/devices", pci.busId.lower()[-12:], "numa_node")) if pci else ""
     return state | {
         "sm_clock_mhz": ask(nvml.nvmlDeviceGetClockInfo, handle, nvml.NVML_CLOCK_SM),
         "max_sm_clock_mhz": ask(nvml.nvmlDeviceGetMaxClockInfo, handle, nvml.NVML_CLOCK_SM),
@@ -175,7 +179,7 @@ def _cpu_folder(cpu: int) -> Path:
     return Path(f"/sys/devices/system/cpu/cpu{cpu}")
 
 
-def _read(path: Path) -> str:
+def text_of(path: Path) -> str:
     try:
         return path.read_text().strip()
     except OSError:

@@ -70,7 +70,7 @@ def nvcc_capabilities() -> list[int]:
 
 
 def _includes(headers: Path) -> Command:
-    folders = (headers, tools.find_cuda_headers(), tools.find_nvtx_headers())
+    folders = (headers, *tools.find_headers())
     return [word for folder in folders for word in ("-isystem", folder)]
 
 

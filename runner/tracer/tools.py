@@ -32,7 +32,7 @@ def missing_tools(timeline: bool = False) -> list[str]:
     finders: tuple[Callable[[], object], ...] = (
         find_compiler,
         find_nvcc,
-        lambda: (find_cuda_headers(), find_nvtx_headers()),
+        find_headers,
         find_nvdisasm,
         find_sanitizer,
         *([find_cupti] if timeline else []),
@@ -60,18 +60,11 @@ def find_nvdisasm() -> Path:
     return _find_program("nvdisasm")
 
 
-def find_cuda_headers() -> Path:
-    for root in _roots():
-        if all((root / "include" / name).is_file() for name in ("cuda.h", "crt/host_defines.h")):
-            return root / "include"
-    raise InputError(f"The tracer needs the CUDA headers (cuda.h). {_REMEDY}")
-
-
-def find_nvtx_headers() -> Path:
-    for root in _roots():
-        if (root / "include/nvtx3/nvToolsExt.h").is_file():
-            return root / "include"
-    raise InputError(f"The tracer needs the NVTX headers (nvtx3/nvToolsExt.h). {_REMEDY}")
+def find_headers() -> list[Path]:
+    return [
+        _find_include("CUDA", "cuda.h", "crt/host_defines.h"),
+        _find_include("NVTX", "nvtx3/nvToolsExt.h"),
+    ]
 
 
 def find_cupti() -> tuple[Path, Path]:
@@ -130,12 +123,17 @@ def check_support(compute_capability: int, cuda_release: int | None) -> None:
         raise InputError(f"The tracer needs {lacking}. Record on another machine; simulating needs no GPU.")
 
 
-def _find_program(name: str) -> Path:
+def _find_include(library: str, *names: str) -> Path:
     for root in _roots():
-        if os.access(root / "bin" / name, os.X_OK):
-            return root / "bin" / name
-    if found := shutil.which(name):
-        return Path(found)
+        if all((root / "include" / name).is_file() for name in names):
+            return root / "include"
+    raise InputError(f"The tracer needs the {library} headers ({names[0]}). {_REMEDY}")
+
+
+def _find_program(name: str) -> Path:
+    for candidate in [*(f"{root}/bin/{name}" for root in _roots()), name]:
+        if found := shutil.which(candidate):
+            return Path(found)
     raise InputError(f"The tracer needs {name}. {_REMEDY}")
 
 

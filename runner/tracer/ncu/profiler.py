@@ -72,14 +72,12 @@ def read_rows(lines: Iterable[str]) -> Iterator[Row]:
 
 
 def find_ncu() -> Path:
-    if found := shutil.which("ncu"):
-        return Path(found)
     toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
     candidates = [Path(toolkit, "bin", "ncu") for toolkit in toolkits if toolkit]
     candidates += sorted(Path("/opt/nvidia/nsight-compute").glob("*/ncu"), reverse=True)
-    for candidate in candidates:
-        if os.access(candidate, os.X_OK):
-            return candidate
+    for candidate in ["ncu", *map(str, candidates)]:
+        if found := shutil.which(candidate):
+            return Path(found)
     raise InputError(
         "Hardware counters need Nsight Compute, and there is no `ncu` on the PATH or in the CUDA toolkit. "
         "Install it from NVIDIA, or as conda-forge's nsight-compute."
