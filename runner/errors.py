@@ -22,6 +22,15 @@ def located(place: object) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
+@contextmanager
+def prefixed(place: object) -> Iterator[None]:
+    """Start the message of a ValueError, which stays an InputError if it is one, with a key or a place."""
+    try:
+        yield
+    except ValueError as error:
+        raise (InputError if isinstance(error, InputError) else ValueError)(f"{place}: {error}") from None
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of `known`, or lists them."""
     names = sorted(known)

@@ -6,7 +6,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from runner.errors import InputError
+from runner.errors import InputError, prefixed
 from runner.tracer import Selection, finish, job_environment, record
 from runner.tracer.program import NothingRecorded
 from runner.tracer.record import DEFAULT_MAX_BYTES
@@ -91,11 +91,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _max_bytes(text: str) -> int:
-    try:
+    with prefixed("--max-size"):
         if size := parse_size(text):
             return size
-    except InputError as error:
-        raise InputError(f"--max-size: {error}") from None
     raise InputError("--max-size must be more than 0.")
 
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from runner.errors import InputError
+from runner.errors import InputError, located
 from runner.files import locked, replacing
 from runner.results.schema import FORMAT_VERSION, check_version
 
@@ -96,9 +96,7 @@ def add_command(run: Path, entry: dict[str, Any]) -> None:
 
 
 def _parse(text: str | bytes, source: object) -> dict[str, Any]:
-    try:
+    with located(f"{source} is damaged"):
         stored = json.loads(text)
-    except ValueError as error:
-        raise InputError(f"{source} is damaged: {error}") from None
     check_version(stored.get("format_version") if isinstance(stored, dict) else None, source)
     return dict(stored)

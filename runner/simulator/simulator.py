@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 
 from runner import _engine
-from runner.errors import InputError
+from runner.errors import InputError, prefixed
 from runner.simulator.arch import Arch
 from runner.simulator.occupancy import Residency, residency
 from runner.simulator.opcodes import is_known
@@ -120,10 +120,8 @@ class Simulator:
 
 def check_fit(kernel: KernelFile, arch: Arch) -> Residency:
     """Raises InputError, naming the arch's key, if not even one block or cluster fits."""
-    try:
+    with prefixed(_place(kernel)):
         return residency(kernel.header, arch)
-    except InputError as error:
-        raise InputError(f"{_place(kernel)}: {error}") from None
 
 
 def _place(kernel: KernelFile) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from runner.config.interpolation import escaped
 from runner.config.keys import flattened, is_within, nested
 from runner.config.yaml_files import GROUPED_NUMBER, with_types
-from runner.errors import InputError
+from runner.errors import InputError, located
 
 __all__ = ["flattened", "nested", "override", "parse_overrides"]
 
@@ -131,11 +131,9 @@ def _parse_grammar(key: str, text: str, options: Options = lambda group: []) -> 
     if isinstance(sweep, IntervalSweep):
         remedy = "Name them, use range(), or search it with hydra/sweeper=optuna."
         return _span([sweep.start, sweep.end], InputError(f"{key}={text} does not list its values. {remedy}"))
-    try:
+    with located(f"{key}={text} is malformed"):
         every = sweep.filter(options(key)) if isinstance(sweep, Glob) else parsed.sweep_iterator()
         values = [_unquoted(value) for value in islice(every, MAX_JOBS + 1)]
-    except ValueError as error:
-        raise InputError(f"{key}={text} is malformed: {error}") from None
     if not values:
         raise InputError(f"{key}={text} has no values.")
     return (

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from runner.config.options import convert, leaf_annotations, open_sections
-from runner.errors import InputError
+from runner.errors import InputError, prefixed
 from runner.plugins.registry import Workload
 from runner.stopping import Goal
 from runner.sweep.overrides import MAX_JOBS
@@ -133,10 +133,8 @@ def idle_goals(values: Mapping[str, Any]) -> set[str]:
 
 def goal(key: str, values: Mapping[str, Any]) -> Goal:
     precision, seconds = _GOALS[key]
-    try:
+    with prefixed(precision):
         share = parse_share(str(values[precision]))
-    except InputError as error:
-        raise InputError(f"{precision}: {error}") from None
     if (limit := convert(values[seconds], float, seconds)) <= 0:
         raise InputError(f"{seconds}={values[seconds]} must be above 0.")
     return Goal(share, limit)
@@ -179,10 +177,8 @@ def pinned_cpus(pin: bool | tuple[int, ...], threads: int) -> tuple[int, ...]:
 
 
 def _sizes(value: Any) -> tuple[int, ...]:
-    try:
+    with prefixed("sizes"):
         sizes = tuple(dict.fromkeys(parse_sizes(value)))
-    except InputError as error:
-        raise InputError(f"sizes: {error}") from None
     if not sizes or 0 in sizes:
         raise InputError(f"sizes={value}: give at least one size, each above 0, as in sizes=64m.")
     return sizes

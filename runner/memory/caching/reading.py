@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from runner.errors import prefixed
 from runner.memory.caching.extents import SegmentHistory
 from runner.memory.caching.history import BLOCK, KIND, OWNER, STREAM, Event, History, Kind
 from runner.memory.caching.layout import starting_layout
@@ -32,13 +33,11 @@ def history_of(log: AllocationLog) -> History:
 def _snapshot_history(log: AllocationLog, recording: Recording) -> History:
     segments = SegmentHistory(recording, began_empty=not log.prelude)
     kinds = {part.expandable for part in recording.segments} | {part.expandable for part in segments.changes}
-    try:
+    with prefixed("its allocator_settings cannot be read"):
         settings = recorded_settings(
             recording.settings,
             True in kinds or (not kinds and recording.settings.get("expandable_segments") is True),
         )
-    except ValueError as error:
-        raise ValueError(f"its allocator_settings cannot be read: {error}") from None
     releases = Releases(log, recording, segments, settings)
     rows = _rows(log)
     rows[:, OWNER] = np.array(releases.block_owners())[log.blocks]

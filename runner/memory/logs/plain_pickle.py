@@ -4,6 +4,7 @@ import pickle
 from typing import IO, NoReturn
 
 from runner._memory import PickleCheck
+from runner.errors import prefixed
 from runner.units import format_size
 
 MAX_BYTES = 4 << 30
@@ -44,9 +45,7 @@ def _check(file: IO[bytes]) -> None:
     while chunk := file.read(1 << 20):
         if file.tell() > MAX_BYTES:
             raise ValueError(f"the pickle is over {format_size(MAX_BYTES)}. Record a shorter history")
-        try:
+        with prefixed("the pickle is damaged, or is not a PyTorch memory snapshot"):
             if not check.feed(chunk):
                 return
-        except ValueError as error:
-            raise ValueError(f"the pickle is damaged, or is not a PyTorch memory snapshot: {error}") from None
     raise ValueError("the pickle is truncated or damaged (it has no end)")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import IO, Any
 
+from runner.errors import prefixed
 from runner.memory.collector import no_garbage_collection
 from runner.memory.logs import model
 from runner.memory.logs.model import AllocationLog
@@ -53,12 +54,10 @@ def _by_device(segments: list[Any]) -> defaultdict[int, dict[int, Any]]:
     found: defaultdict[int, dict[int, Any]] = defaultdict(dict)
     blocks = 0
     for number, segment in enumerate(segments, 1):
-        try:
+        with prefixed(f"segment {number}"):
             field(segment, "total_size", int, 0)
             found[field(segment, "device", int, 0)][number] = segment
             blocks += 1 + len(field(segment, "blocks", list, []))
-        except ValueError as error:
-            raise ValueError(f"segment {number}: {error}") from None
     if blocks > 2 * model.MAX_EVENTS:
         raise ValueError(f"its segments have more than {2 * model.MAX_EVENTS:,} blocks")
     return found

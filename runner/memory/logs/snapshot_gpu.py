@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from runner.errors import prefixed
 from runner.memory.logs.model import AllocationLog, LogBuilder
 from runner.memory.logs.recording import (
     DEFAULT_POOL,
@@ -93,10 +94,8 @@ class _FinalState:
         self.waiting: set[int] = set()  # the addresses that are freed, but in use on another stream
         self.idle: list[int] = []
         for number, segment in segments.items():
-            try:
+            with prefixed(f"segment {number}"):
                 self._add(segment)
-            except ValueError as error:
-                raise ValueError(f"segment {number}: {error}") from None
 
     def _add(self, segment: Any) -> None:
         address, stream = field(segment, "address", int, 0), field(segment, "stream", int, 0)

@@ -15,6 +15,7 @@ from typing import IO
 
 import zstandard
 
+from runner.errors import prefixed
 from runner.traces import fields
 from runner.traces.accel_sim.block import MAX_WARP_INSTRUCTIONS, Block, Warp, add_once
 from runner.traces.accel_sim.header import Header
@@ -60,10 +61,8 @@ def tracez_blocks(source: Path, header: Header, parser: Parser) -> Iterator[Bloc
                 add_once(seen, position, header.kernel)
                 block = Block.empty(header.kernel, position, in_cluster)
                 for number in range(fields.integer("a block's warps", numbers[10], high=len(block.warps))):
-                    try:
+                    with prefixed(f"block {position}, warp {number}"):
                         _read_warp(block, block.warps[number], index, data, decompressor, parser)
-                    except ValueError as error:
-                        raise ValueError(f"block {position}, warp {number}: {error}") from None
                 yield block
         except zstandard.ZstdError as error:
             raise ValueError(f"the compressed data is corrupt ({error})") from None

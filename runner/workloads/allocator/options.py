@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 import runner
-from runner.errors import suggestion
+from runner.errors import located, prefixed, suggestion
 from runner.memory.caching.settings import AllocatorSettings, parse_settings
 from runner.paths import EXPERIMENTS
 from runner.units import format_size
@@ -85,10 +85,8 @@ class Options:
             raise runner.InputError(f"workload.settings takes from 1 to {MAX_SETTINGS} strings.")
         named = {}
         for text in texts:
-            try:
+            with located(f"workload.settings={text[:200]}"):
                 named["".join(text.split()) or "default"] = parse_settings(text)
-            except ValueError as error:
-                raise runner.InputError(f"workload.settings={text[:200]}: {error}") from None
         return named
 
     @property
@@ -128,10 +126,8 @@ def _capacity(value: int | str) -> runner.Size | str:
                 f"workload.capacity={value} is not a size, as in 24g, or a GPU. {suggestion(name, names)}"
             )
         return name
-    try:
+    with prefixed(f"workload.capacity={value}"):
         size = runner.Size(value)
-    except runner.InputError as error:
-        raise runner.InputError(f"workload.capacity={value}: {error}") from None
     if size < _SMALLEST_SEGMENT:
         raise runner.InputError(
             f"workload.capacity is {format_size(size)}, less than one 2 MiB segment. Did you leave out g?"

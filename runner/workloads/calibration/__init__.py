@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from runner import InputError, Job, Settings, register
+from runner.errors import prefixed
 
 ARCH_FILE = "arch.yaml"
 
@@ -18,10 +19,8 @@ def _check(options: Options, settings: Settings) -> None:
     from runner.simulator import load_arch
 
     if options.base != "auto":
-        try:
+        with prefixed(f"workload.base={options.base}"):
             load_arch(options.base)
-        except InputError as error:
-            raise InputError(f"workload.base={options.base}: {error}") from None
 
 
 @register(

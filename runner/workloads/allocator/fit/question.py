@@ -1,6 +1,6 @@
 """What the options ask: of which history, and with which settings."""
 
-import runner
+from runner.errors import located
 from runner.memory.caching.history import History
 from runner.memory.caching.reading import history_of
 from runner.memory.caching.settings import AllocatorSettings, parse_settings
@@ -18,10 +18,8 @@ USEFUL_SETTINGS = (
 
 def read_history(options: Options) -> History:
     log = read_log(options.trace_path, options.gpu)
-    try:
+    with located(options.trace_path):
         return history_of(log)
-    except ValueError as error:
-        raise runner.InputError(f"{options.trace_path}: {error}") from None
 
 
 def settings_to_try(options: Options, history: History) -> dict[str, AllocatorSettings]:
