@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from runner.config.options import convert, leaf_annotations, open_sections
+from runner.config.options import build, convert, leaf_annotations, open_sections
 from runner.errors import InputError, prefixed
 from runner.plugins.registry import Workload
 from runner.stopping import Goal
@@ -18,22 +19,8 @@ MAX_THREADS = 1024
 MAX_SAMPLES = 100_000_000
 AUTO_ROUND = 100  # the iterations that a workload sees with iters=auto
 _GOALS = {key: (f"{key}_precision", f"{key}_seconds") for key in ("iters", "repeats")}
+_JOB_KEYS = ("env.*", "preset", "repeats", *_GOALS["repeats"], "timeout")  # every workload takes them
 _MAX_CPU = 1023  # what a cpu_set_t holds
-
-RUN_KEYS = (
-    "output",
-    "csv",
-    "jobs",
-    "fail_fast",
-    "dry_run",
-    "wait",
-    "redo_stale",
-    "jobs_per_task",
-    "objective",
-    "paired",
-    "label",
-)
-SINGLE_KEYS = (*RUN_KEYS, "cluster")
 
 
 @dataclass(frozen=True)
@@ -51,23 +38,19 @@ class RunOptions:
     label: str | None = None
 
 
+RUN_KEYS = tuple(field.name for field in fields(RunOptions))
+SINGLE_KEYS = (*RUN_KEYS, "cluster")
+
+
 def run_options(values: Mapping[str, Any]) -> RunOptions:
     if str(values["objective"]).startswith("[") or "," in str(values["objective"]):
         raise InputError(f"objective={values['objective']}: name one metric. Several are not supported.")
     for key in ("output", "csv"):
         if values[key] is not None and not str(values[key]).strip():
             raise InputError(f"{key}= is empty. Name a path, or leave the key out.")
-    return RunOptions(
-        output=convert(values["output"], Path | None, "output"),
-        csv=convert(values["csv"], Path | None, "csv"),
-        jobs=_integer(values, "jobs", 1, MAX_THREADS),
-        fail_fast=convert(values["fail_fast"], bool, "fail_fast"),
-        dry_run=convert(values["dry_run"], bool, "dry_run"),
-        wait=convert(values["wait"], bool, "wait"),
-        redo_stale=convert(values.get("redo_stale", False), bool, "redo_stale"),
-        jobs_per_task=_integer({"jobs_per_task": 1, **values}, "jobs_per_task", 1, MAX_SAMPLES),
-        **{key: convert(values[key], str | None, key) for key in ("objective", "paired", "label")},
-    )
+    for key in values.keys() & {"jobs", "jobs_per_task"}:
+        _integer(values, key, 1, MAX_THREADS if key == "jobs" else MAX_SAMPLES)
+    return build(RunOptions, values)
 
 
 def accepts(workload: Workload, key: str) -> bool:
@@ -75,24 +58,12 @@ def accepts(workload: Workload, key: str) -> bool:
     return key in keys_of(workload) or key.rpartition(".")[0] + ".*" in keys_of(workload)
 
 
+@cache
 def keys_of(workload: Workload) -> frozenset[str]:
-    if workload.name not in _keys or _keys[workload.name][0] is not workload:
-        schemas = {"workload": workload.options} | {key: one.schema for key, one in workload.groups.items()}
-        keys = [key for prefix, schema in schemas.items() for key, _ in leaf_annotations(schema, prefix)]
-        keys += [
-            *schemas,
-            *open_sections(workload.options, "workload"),
-            "env.*",
-            "preset",
-            "repeats",
-            *_GOALS["repeats"],
-            "timeout",
-        ]
-        _keys[workload.name] = workload, frozenset([*keys_used(workload), *keys])
-    return _keys[workload.name][1]
-
-
-_keys: dict[str, tuple[Workload, frozenset[str]]] = {}
+    schemas = {"workload": workload.options} | {key: one.schema for key, one in workload.groups.items()}
+    keys = [key for prefix, schema in schemas.items() for key, _ in leaf_annotations(schema, prefix)]
+    keys += [*schemas, *open_sections(workload.options, "workload"), *keys_used(workload)]
+    return frozenset([*keys, *_JOB_KEYS])
 
 
 def keys_used(workload: Workload) -> set[str]:
