@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from runner.config.interpolation import escaped, interpolated
-from runner.config.keys import flattened, nested
+from runner.config.keys import flattened, mapped, nested
 from runner.config.options import merged
 from runner.config.yaml_files import parse_yaml, read_text, with_sections, with_types
 from runner.errors import InputError
@@ -97,7 +97,10 @@ class ConfigFiles:
         text, group = read_text(path), name.partition("/")[0] if "/" in name else ""
         content = parse_yaml(text, path, may_be_empty=True)
         if "${here}" in text:
-            content = _replaced(content, "${here}", escaped(str(path.parent)))
+            here = escaped(str(path.parent))
+            content = mapped(
+                lambda one: one.replace("${here}", here) if isinstance(one, str) else one, content
+            )
         header = _PACKAGE.match(text)
         package = header[1] if header else GLOBAL if group in GLOBAL_GROUPS else None
         defaults = content.pop("defaults", None) or []
@@ -183,14 +186,6 @@ def _bases(defaults: list[Any]) -> list[str]:
 
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
-
-
-def _replaced(value: Any, old: str, new: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _replaced(item, old, new) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_replaced(item, old, new) for item in value]
-    return value.replace(old, new) if isinstance(value, str) else value
 
 
 def _count(value: object) -> int:

@@ -1,6 +1,6 @@
 """Values by dotted key, and the same values in sections."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 
@@ -25,6 +25,13 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
             node = node[name]
         node[leaf] = value
     return tree
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """With `function` applied to each plain value, at any depth of lists and sections."""
+    if isinstance(value, dict):
+        return {key: mapped(function, item) for key, item in value.items()}
+    return [mapped(function, item) for item in value] if isinstance(value, list) else function(value)
 
 
 def section(values: Mapping[str, Any], name: str) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from typing import Any
 
 import yaml
 
+from runner.config.keys import mapped
 from runner.errors import InputError
 from runner.files import as_text
 
@@ -78,10 +79,8 @@ def _parse(text: str, file: Path, may_be_empty: bool) -> dict[str, Any]:
 
 def with_types(value: Any, yes_and_no: bool = False) -> Any:
     """Text becomes a number or a bool where that loses nothing, as on the command line."""
-    if isinstance(value, dict):
-        return {key: with_types(item, yes_and_no) for key, item in value.items()}
-    if isinstance(value, list):
-        return [with_types(item, yes_and_no) for item in value]
+    if isinstance(value, dict | list):
+        return mapped(lambda item: with_types(item, yes_and_no), value)
     if not isinstance(value, str):
         return value
     if value in ("true", "false") or (yes_and_no and value.lower() in _Loader.bool_values):

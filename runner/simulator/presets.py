@@ -9,6 +9,7 @@ from typing import Any
 from runner.config.cards import BASES, VALIDATED, base_preset, is_named
 from runner.config.cards import PRESETS as PRESETS
 from runner.config.composer import load_group
+from runner.config.keys import nested
 from runner.config.options import build, merged
 from runner.errors import InputError, suggestion
 from runner.simulator.arch import Arch
@@ -32,10 +33,7 @@ def load_arch(source: str | Path, overrides: Mapping[str, object] | None = None)
         raise InputError(f"arch={source} is neither a preset nor a file. {suggestion(str(source), PRESETS)}")
     values = load_group("arch", str(source if source in PRESETS else Path(source).absolute()))
     for key, value in (overrides or {}).items():
-        nested: Any = value
-        for part in reversed(key.removeprefix("arch.").split(".")):
-            nested = {part: nested}
-        values = merged(values, nested)
+        values = merged(values, nested({key.removeprefix("arch."): value}))
     arch = build(Arch, values, "arch")
     return replace(arch, **corrections(arch))
 

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from runner.config.interpolation import escaped
-from runner.config.keys import flattened, is_within, nested
+from runner.config.keys import flattened, is_within, mapped, nested
 from runner.config.yaml_files import GROUPED_NUMBER, with_types
 from runner.errors import InputError, located
 
@@ -42,7 +42,9 @@ class Removal:
 class Span(list[Any]):
     """A sweep whose values cannot be listed, so only a sweeper can search it. This holds a few of them."""
 
-    refusal: InputError
+    def __init__(self, examples: list[Any], refusal: InputError) -> None:
+        super().__init__(examples)
+        self.refusal = refusal
 
 
 def key_of(line: str) -> str | None:
@@ -130,15 +132,15 @@ def _parse_grammar(key: str, text: str, options: Options = lambda group: []) -> 
         return [sweep]
     if isinstance(sweep, IntervalSweep):
         remedy = "Name them, use range(), or search it with hydra/sweeper=optuna."
-        return _span([sweep.start, sweep.end], InputError(f"{key}={text} does not list its values. {remedy}"))
+        return Span([sweep.start, sweep.end], InputError(f"{key}={text} does not list its values. {remedy}"))
     with located(f"{key}={text} is malformed"):
         every = sweep.filter(options(key)) if isinstance(sweep, Glob) else parsed.sweep_iterator()
-        values = [_unquoted(value) for value in islice(every, MAX_JOBS + 1)]
+        values: list[Any] = mapped(
+            lambda value: getattr(value, "text", value), list(islice(every, MAX_JOBS + 1))
+        )
     if not values:
         raise InputError(f"{key}={text} has no values.")
-    return (
-        _span(values[::MAX_JOBS], too_many_jobs(f"more than {MAX_JOBS:,}")) if values[MAX_JOBS:] else values
-    )
+    return Span(values[::MAX_JOBS], too_many_jobs(f"more than {MAX_JOBS:,}")) if values[MAX_JOBS:] else values
 
 
 def _keeping_spelling(key: str, text: str) -> str:
@@ -151,15 +153,3 @@ def _keeping_spelling(key: str, text: str) -> str:
         return f"'{word}'" if is_text and isinstance(with_types(word), str) else token[0]
 
     return _TOKEN.sub(kept, text)
-
-
-def _span(examples: list[Any], refusal: InputError) -> Span:
-    span = Span(examples)
-    span.refusal = refusal
-    return span
-
-
-def _unquoted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _unquoted(item) for key, item in value.items()}
-    return [_unquoted(item) for item in value] if isinstance(value, list) else getattr(value, "text", value)
