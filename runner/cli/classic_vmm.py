@@ -2,12 +2,7 @@
 
 import argparse
 
-from runner.cli import sweep
 from runner.sweep.overrides import override
-
-
-def main(arguments: list[str]) -> int:
-    return sweep.main(translate(arguments))
 
 
 def translate(arguments: list[str]) -> list[str]:

@@ -16,6 +16,7 @@ from runner.plugins.discovery import find_workload, load_plugins
 from runner.plugins.registry import SHARED_KEYS, WORKLOADS, Workload
 from runner.results.terminal import Terminal
 from runner.sweep.composer import Layers, SearchPath
+from runner.sweep.identity import normalised
 from runner.sweep.overrides import as_typed
 from runner.units import Size, format_size
 
@@ -69,13 +70,7 @@ def _keys(workload: Workload, composer: Composer) -> Iterable[tuple[str, str, st
 
 
 def _shown(value: Any) -> str:
-    return (
-        format_size(value)
-        if isinstance(value, Size)
-        else value.name
-        if isinstance(value, Enum)
-        else as_typed(value)
-    )
+    return format_size(value) if isinstance(value, Size) else as_typed(normalised(value))
 
 
 def _takes(annotation: Any) -> str:

@@ -97,14 +97,16 @@ def _dispatch(arguments: list[str]) -> int:
     if first in VERBS:
         with interruptible():
             verb = import_module(f"runner.cli.{VERBS[first]}")
-        return int(verb.main(arguments[1:]))
-    if first == "help" or {"-h", "--help"} & set(arguments):
+        if hasattr(verb, "main"):
+            return int(verb.main(arguments[1:]))
+        arguments = verb.translate(arguments[1:])  # shorthand for overrides
+    elif first == "help" or {"-h", "--help"} & set(arguments):
         print(HELP)
         return 0
-    if first == "--version":
+    elif first == "--version":
         print(runner.__version__)
         return 0
-    if first.isidentifier():
+    elif first.isidentifier():
         raise InputError(
             f"{first} is not a verb. {suggestion(first, VERBS)} To run a workload: workload={first}"
         )

@@ -3,12 +3,7 @@
 import argparse
 import shlex
 
-from runner.cli import sweep
 from runner.sweep.overrides import override
-
-
-def main(arguments: list[str]) -> int:
-    return sweep.main(translate(arguments))
 
 
 def translate(arguments: list[str]) -> list[str]:

@@ -12,40 +12,17 @@ from runner.sweep.events import Listener
 from runner.sweep.spec import JobSpec
 
 
-class Machines:
-    """The GPUs and drivers on which a run's jobs ran."""
-
-    def __init__(self, earlier: Iterable[Status]) -> None:
-        self._earlier = {machine for status in earlier if (machine := self._of(status))}
-
-    def change(self, status: Status) -> str | None:
-        machine = self._of(status)
-        if not machine or not self._earlier or machine in self._earlier:
-            return None
-        return (
-            f"The GPU or driver has changed. Earlier jobs used {'; '.join(sorted(self._earlier))}, "
-            f"and new ones use {machine}. Name a new output to keep them apart."
-        )
-
-    @staticmethod
-    def _of(status: Status) -> str | None:
-        found = status.environment
-        if "gpu_name" not in found:
-            return None
-        return f"{found['gpu_name']} ({found.get('gpu_uuid')}) with driver {found.get('driver_version')}"
-
-
 class SweepProgress(Progress, Listener):
     """A search reports its own trials, and how many jobs they will need is not known."""
 
-    def __init__(self, terminal: Terminal, machines: Machines, is_search: bool = False) -> None:
+    def __init__(self, terminal: Terminal, earlier: Iterable[Status], is_search: bool = False) -> None:
         super().__init__(terminal.console)
         self._is_search = is_search
         self.ended_ids: set[str] = set()
         self.failures: list[tuple[JobSpec, str]] = []
         self._terminal = terminal
         self.total = 0
-        self._machines = machines
+        self._machines = set(filter(None, map(_machine, earlier)))
         self._said: set[str] = set()
         self._fractions: dict[str, float] = {}
         self._doing = ""
@@ -75,8 +52,12 @@ class SweepProgress(Progress, Listener):
             self._once(note)
         for reason in status.skipped:
             self._once(f"skipped: {reason}")
-        for warning in filter(None, [*status.warnings, self._machines.change(status)]):
+        for warning in status.warnings:
             self._once(f"warning: {warning}", "yellow")
+        if self._machines and (machine := _machine(status)) and machine not in self._machines:
+            change = f"Earlier jobs used {'; '.join(sorted(self._machines))}, and new ones use {machine}."
+            remedy = "Name a new output to keep them apart."
+            self._once(f"warning: The GPU or driver has changed. {change} {remedy}", "yellow")
 
     def tick(self) -> None:
         done = len(self.ended_ids) + sum(self._fractions.values())
@@ -94,6 +75,13 @@ class SweepProgress(Progress, Listener):
         if message not in self._said:
             self._said.add(message)
             self._terminal.say(message, style)
+
+
+def _machine(status: Status) -> str | None:
+    found = status.environment
+    if "gpu_name" not in found:
+        return None
+    return f"{found['gpu_name']} ({found.get('gpu_uuid')}) with driver {found.get('driver_version')}"
 
 
 def describe(spec: JobSpec) -> str:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
-from runner.cli.progress import Machines, SweepProgress, describe
+from runner.cli.progress import SweepProgress, describe
 from runner.cli.resuming import catch_up_csv, command_line, missing_and_stale, output_override, warn_of_stale
 from runner.cli.tables import show_results
 from runner.errors import InputError
@@ -51,7 +51,7 @@ class Sweep:
         self._entry["started_at"] = datetime.now(UTC).isoformat()
         if any(spec.repeats_goal for spec in plan.jobs):
             self._entry["stopped_when_sure"] = True  # `compare` allows for that
-        machines = Machines(readable_statuses(run.folder))
+        machines = readable_statuses(run.folder)
         self._progress = SweepProgress(terminal, machines, plan.command.is_search)
         self._objective = Objective(plan.options.objective, run) if plan.options.objective else None
 

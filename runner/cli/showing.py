@@ -35,7 +35,7 @@ def show_config(plan: Plan, part: str, package: str | None, resolve: bool) -> No
     package = None if package == "_global_" else package
     if part != "job" and (not package or is_within(package, "hydra")):
         with hydra_errors():
-            node = OmegaConf.select(plan.hydra_config, package or "hydra")
+            node = OmegaConf.select(plan.command.hydra_config, package or "hydra")
             if OmegaConf.is_config(node):
                 node = OmegaConf.to_container(node, enum_to_str=True)
         values = {package or "hydra": node}

@@ -4,15 +4,10 @@ import argparse
 import os
 import re
 
-from runner.cli import sweep
 from runner.sweep.overrides import override
 
 _PARALLEL_THREADS = 8
 _OVERRIDE = re.compile(r"[+~]{0,2}(hydra[./][\w./]*|[A-Za-z_][\w.]*)=")
-
-
-def main(arguments: list[str]) -> int:
-    return sweep.main(translate(arguments))
 
 
 def translate(arguments: list[str]) -> list[str]:

@@ -31,7 +31,7 @@ def open_run(plan: Plan) -> Run:
         )
     elif options.jobs_per_task > 1:
         raise InputError("jobs_per_task packs jobs into Slurm tasks. Add cluster=slurm_gpu or slurm_cpu.")
-    hooks = plan.hydra_config if plan.hydra.has_hooks else None
+    hooks = plan.command.hydra_config if plan.hydra.has_hooks else None
     if hooks is not None:
         from runner.sweep.hooks import checked_context
 

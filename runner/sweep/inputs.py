@@ -1,7 +1,7 @@
 """Noticing that an input is no longer what its job's identity names."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +31,7 @@ class Input:
         return cls(path, stamps, {file: content_digest(file) for file in stamps}, logs, may_be_rewritten)
 
     def check(self, ignored: Path | None, earlier: Stamps | None) -> Stamps:
+        """Raises InputError if it has changed. `earlier` is what this returned when the job started."""
         now = _stamps(self.path)
         before = earlier or self.stamps
         for file in sorted({file for file, _ in now.items() ^ before.items()} - self.logs - {str(ignored)}):
@@ -41,18 +42,6 @@ class Input:
             if earlier and stamp.modified != known.modified and not self.may_be_rewritten:
                 raise _changed(file)
         return now
-
-
-class Watch:
-    """Raises InputError, when it is made and in `check_again`, if an input has changed."""
-
-    def __init__(self, inputs: Iterable[Input], ignored: Path | None) -> None:
-        self._ignored = ignored
-        self._at_start = [(one, one.check(ignored, None)) for one in inputs]
-
-    def check_again(self) -> None:
-        for one, stamps in self._at_start:
-            one.check(self._ignored, stamps)
 
 
 def _changed(file: str) -> InputError:

@@ -19,7 +19,6 @@ from runner.errors import InputError
 from runner.plugins.discovery import find_workload
 from runner.results.status import Status, read_status
 from runner.sweep import attempts, events, placement, processes
-from runner.sweep.inputs import Watch
 from runner.sweep.leases import Lease, claim_job
 from runner.sweep.spec import JobSpec, Run
 from runner.sweep.worker import Assignment, work
@@ -57,7 +56,7 @@ def _run_once(run: Run, spec: JobSpec, pipe: int) -> Status:
         return stored
     try:
         lease: Lease | InputError = _take_lease(run, spec, on_wait)
-        watch = Watch(spec.inputs, run.csv)
+        at_start = [(one, one.check(run.csv, None)) for one in spec.inputs]
     except InputError as refusal:
         lease = refusal
 
@@ -72,7 +71,8 @@ def _run_once(run: Run, spec: JobSpec, pipe: int) -> Status:
         if isinstance(lease, Lease):
             status = _supervise(run, spec, lease, pipe, interrupts)
             try:
-                watch.check_again()
+                for one, stamps in at_start:
+                    one.check(run.csv, stamps)
                 if (staging / "results.parquet").exists():
                     _check_writable_inputs(run, spec)
             except InputError as change:

@@ -117,7 +117,7 @@ def _launch(run: Run, count: int, plan: Plan, folder: Path, own_folder: Path) ->
     # The job's own process sees to the folder and the logging that the user asked for.
     own = {"sweep.dir": escaped(str(own_folder)), "job.chdir": False, "output_subdir": None}
     own |= {"hydra_logging.root.level": "WARNING", "job_logging.root": None}
-    config = with_values(plan.hydra_config, {f"hydra.{key}": value for key, value in own.items()})
+    config = with_values(plan.command.hydra_config, {f"hydra.{key}": value for key, value in own.items()})
     task = _Task(run, folder, os.getpid(), plan.options.fail_fast)
     launcher = Plugins.instance().instantiate_launcher(new_context(), task, config)
     try:

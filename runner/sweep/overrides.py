@@ -7,11 +7,9 @@ from itertools import islice
 from typing import Any
 
 from runner.config.interpolation import escaped
-from runner.config.keys import flattened, is_within, mapped, nested
+from runner.config.keys import is_within, mapped
 from runner.config.yaml_files import GROUPED_NUMBER, with_types
 from runner.errors import InputError, located
-
-__all__ = ["flattened", "nested", "override", "parse_overrides"]
 
 MAX_JOBS = 50_000
 _TEXT_KEYS = ("output", "csv", "objective")  # never numbers or sweeps

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from runner.config.interpolation import mentioned
 from runner.config.options import convert
@@ -21,9 +21,6 @@ from runner.sweep.resolver import Resolved, Resolver
 from runner.sweep.shared_keys import RunOptions, accepts, run_options
 from runner.sweep.spec import JobSpec
 
-if TYPE_CHECKING:
-    from omegaconf import DictConfig
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -37,10 +34,6 @@ class Plan:
     @property
     def hydra(self) -> HydraSettings:
         return self.command.main.hydra
-
-    @property
-    def hydra_config(self) -> "DictConfig":
-        return self.command.hydra_config
 
     def trial(self, lines: Sequence[str], number: int) -> list[JobSpec]:
         """The repeats of the job that a sweeper asks for."""

@@ -59,7 +59,7 @@ class _Leave(BaseException):
 class Search:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._settings = plan.hydra_config.hydra.sweeper
+        self._settings = plan.command.hydra_config.hydra.sweeper
         self.trials: int | None = self._settings.get("n_trials")
         if not plan.options.objective:
             raise InputError(
@@ -121,7 +121,9 @@ class Search:
 
     def _sweeper(self) -> Sweeper:
         hydra = self._plan.hydra
-        config = with_values(self._plan.hydra_config, {"hydra.sweep.dir": escaped(str(self._run.folder))})
+        config = with_values(
+            self._plan.command.hydra_config, {"hydra.sweep.dir": escaped(str(self._run.folder))}
+        )
         settings = config.hydra.sweeper
         with hydra_errors(), open_dict(config.hydra):
             config.hydra.launcher = None

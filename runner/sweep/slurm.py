@@ -38,7 +38,7 @@ def check_slurm() -> None:
 def run_on_slurm(run: Run, specs: list[JobSpec], plan: Plan, listener: Listener) -> None:
     earlier = {spec.id: stored_status(run.folder, spec) for spec in specs}
     expected = len({folder.name for folder in job_folders(run.folder)}.union(earlier))
-    executor = _executor(run, plan.hydra_config, max(spec.settings.threads or 1 for spec in specs))
+    executor = _executor(run, plan.command.hydra_config, max(spec.settings.threads or 1 for spec in specs))
     options, size = plan.options, plan.options.jobs_per_task
     tasks = [
         Task(run, specs[at : at + size], expected, options.fail_fast) for at in range(0, len(specs), size)

@@ -149,7 +149,7 @@ def test_a_cluster_and_a_study_load_by_path_and_as_a_base():
     write("site.yaml", "defaults: [slurm_gpu]\nhydra.launcher.partition: big\njobs: 2\n")
     write("wider.yaml", "defaults: [l2-size]\ngrids: [{arch.l2.size: [5m, 10m]}]\n")
     planned = plan("cluster=./site.yaml experiment=wider 'hydra.launcher.cpus_per_task=${threads}' threads=3")
-    launcher = planned.hydra_config.hydra.launcher
+    launcher = planned.command.hydra_config.hydra.launcher
     assert (launcher.partition, launcher.gres, launcher.cpus_per_task) == ("big", "gpu:1", 3)
     assert planned.options.jobs == 2 and len(planned.jobs) == 2
     assert planned.jobs[0].config["workload.trace"] == str(ROOT / "experiments/traces/transpose")

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runner.config.keys import flattened, nested
 from runner.errors import InputError
 from runner.sweep.composer import interpolated
-from runner.sweep.overrides import _parse_grammar, flattened, nested, override, parse_overrides
+from runner.sweep.overrides import _parse_grammar, override, parse_overrides
 
 
 @pytest.mark.parametrize(
