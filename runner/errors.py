@@ -31,6 +31,13 @@ def prefixed(place: object) -> Iterator[None]:
         raise (InputError if isinstance(error, InputError) else ValueError)(f"{place}: {error}") from None
 
 
+def check_not_newer(version: int, newest: int, kind: str = "format") -> None:
+    if version > newest:
+        raise ValueError(
+            f"{kind} version {version} is newer than this release reads ({newest}). Upgrade the runner."
+        )
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of `known`, or lists them."""
     names = sorted(known)

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from runner.errors import InputError
+from runner.errors import InputError, check_not_newer, located
 from runner.files import replacing
 from runner.prediction.timeline import Timeline
 from runner.traces import Trace, open_trace
@@ -63,11 +63,10 @@ def open_recording(folder: Path) -> Recording:
     try:
         data = path.read_bytes()
         head = msgspec.json.decode(data, type=_Head)
-        if head.format != FORMAT or not 1 <= head.version <= VERSION:
-            raise InputError(
-                f"{path} is version {head.version} of {head.format}, and this release reads {FORMAT} up to "
-                f"version {VERSION}. Upgrade the runner."
-            )
+        if head.format != FORMAT or head.version < 1:
+            raise InputError(f"{path} is version {head.version} of {head.format}, and no {FORMAT}.")
+        with located(path):
+            check_not_newer(head.version, VERSION)
         index = msgspec.json.decode(data, type=_Index)
     except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}. Copy or record it again.") from None

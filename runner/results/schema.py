@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from runner.errors import InputError
+from runner.errors import InputError, check_not_newer, located
 
 FORMAT_VERSION = 1
 FROM_UNIT = "from the unit"  # the default of `better` and `timer`
@@ -76,8 +76,5 @@ def _format_value(value: Scalar) -> str:
 def check_version(version: object, source: object) -> None:
     if not str(version).isdigit():
         raise InputError(f"{source} was not written by this runner: it has no format version.")
-    if int(str(version)) > FORMAT_VERSION:
-        raise InputError(
-            f"{source} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade the runner."
-        )
+    with located(source):
+        check_not_newer(int(str(version)), FORMAT_VERSION)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from runner.errors import check_not_newer
 from runner.traces.model import VERSION, Control, Dim3, Instruction, Kernel, Record, Space
 
 T = TypeVar("T")
@@ -57,9 +58,7 @@ def dim3(name: str, value: object, low: int = 1) -> Dim3:
 
 
 def check_version(document: dict[Any, Any]) -> None:
-    version = integer("version", document.get("version"), 1)
-    if version > VERSION:
-        raise ValueError(f"format version {version} is newer than this release reads ({VERSION}); upgrade it")
+    check_not_newer(integer("version", document.get("version"), 1), VERSION)
 
 
 def kernel_from(header: dict[Any, Any]) -> Kernel:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
-from runner.errors import InputError
+from runner.errors import InputError, check_not_newer, located
 from runner.files import replacing
 from runner.tracer import tools
 from runner.tracer.ncu.profiler import Row, profile, read_rows
@@ -135,11 +135,8 @@ def load(folder: Path, flush_caches: bool = False) -> Counters | None:
         document = json.loads(path.read_bytes())
         if document["format"] != FORMAT:
             raise ValueError("another format")
-        if document["version"] > VERSION:
-            raise InputError(
-                f"{path} has format version {document['version']}, and this release reads up to {VERSION}. "
-                "Upgrade the runner."
-            )
+        with located(path):
+            check_not_newer(document["version"], VERSION)
         if document["flush_caches"] != flush_caches:
             raise ValueError("its name says another cache state")
         kernels = {int(entry["id"]): msgspec.convert(entry, KernelCounters) for entry in document["kernels"]}

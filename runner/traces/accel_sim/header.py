@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
 
+from runner.errors import check_not_newer
 from runner.traces import fields
 from runner.traces.accel_sim.text import Lines, number, triple
 from runner.traces.foreign import Windows, open_text
@@ -65,10 +66,7 @@ def _header(values: dict[str, str], layout: Literal["grouped", "raw", "tracez"],
         return number(f"the header's -{key}", values.get(key, default), base)
 
     version = 0 if "." in values.get("accelsim tracer version", "") else value("accelsim tracer version", "0")
-    if version > NEWEST_VERSION:
-        raise ValueError(
-            f"Accel-Sim tracer version {version} is newer than this release reads ({NEWEST_VERSION})"
-        )
+    check_not_newer(version, NEWEST_VERSION, "Accel-Sim tracer")
     name = fields.text("the header's -kernel name", values.get("kernel name"))
     kernel = fields.kernel_from(
         {
