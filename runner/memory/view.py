@@ -82,11 +82,7 @@ class View:
         array, code = self._unchecked_array(), SMALL_FLOATS.get(self.dtype.name)
         if code:
             array = array.view(f"u{self.dtype.itemsize}")
-        capsule = (
-            array.__dlpack__(max_version=max_version)
-            if np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-            else array.__dlpack__()
-        )
+        capsule = array.__dlpack__(max_version=max_version)
         name = _capsule_name(capsule)
         address = _capsule_pointer(capsule, name) + _DEVICE_OFFSETS[name]
         (ctypes.c_int32 * 2).from_address(address)[:] = list(device)

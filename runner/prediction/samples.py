@@ -4,9 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from threading import Event, Lock
 from typing import NamedTuple
@@ -56,8 +56,8 @@ class Samples:
             item.id: place for place, item in enumerate(self._commands) if isinstance(item, Launch)
         }
         self.kernels = {launch.id: recording.trace.kernel(launch) for launch in recording.trace.launches}
-        self._footprints: dict[tuple[int, int], Future[Footprint]] = {}
-        self._lock, self._stopped = Lock(), Event()
+        self._footprints, self._locks = cache(find_footprint), {launch: Lock() for launch in self.kernels}
+        self._stopped = Event()
 
     def is_partial(self, launch: int) -> bool:
         return self.kernels[launch].totals.blocks < self.kernels[launch].header.block_count
@@ -166,17 +166,11 @@ class Samples:
 
     def _footprint(self, launch: int, l2_bytes: int) -> Footprint:
         """Found once, by whichever thread needs it first."""
-        most_bytes, mine = 2 * max(l2_bytes, 64 << 20), Future[Footprint]()
-        with self._lock:
-            future = self._footprints.setdefault((launch, most_bytes), mine)
-        if future is mine:
-            kernel = self.kernels[launch]
-            try:
-                wave = wave_blocks(kernel.header, self._source)
-                mine.set_result(find_footprint(kernel, self._source, wave, most_bytes))
-            except BaseException as error:
-                mine.set_exception(error)
-        return future.result()
+        most_bytes, kernel = 2 * max(l2_bytes, 64 << 20), self.kernels[launch]
+        with self._locks[launch]:
+            return self._footprints(
+                kernel, self._source, wave_blocks(kernel.header, self._source), most_bytes
+            )
 
     def _check_stopped(self, *_: int) -> None:
         if self._stopped.is_set():
