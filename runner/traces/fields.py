@@ -3,21 +3,16 @@
 import math
 import re
 import reprlib
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
-from runner.errors import check_not_newer
-from runner.traces.model import VERSION, Control, Dim3, Instruction, Kernel, Record, Space
+import msgspec
 
-T = TypeVar("T")
+from runner.traces.model import VERSION, Control, Dim3, Instruction, Kernel
 
 MAX_BLOCK_THREADS = 1024
-MAX_WIDTH = 128
 
-_REGISTER = re.compile(r"(R|UR|P|UP)[0-9]{1,3}")
-_OPCODE = re.compile(r"[A-Za-z][A-Za-z0-9_.]{0,127}")
-_CONTROL_LIMITS = Control(15, 1, 7, 7, 63, 15)
+_PATTERNS = {"opcode": "a name such as LDG.E.64"}
+_PATTERNS |= dict.fromkeys(("destinations", "sources"), "a register such as R4, UR4, P0 or UP0")
 
 
 def wrong(name: str, value: object, expected: str) -> ValueError:
@@ -26,11 +21,15 @@ def wrong(name: str, value: object, expected: str) -> ValueError:
 
 
 def integer(name: str, value: object, low: int = 0, high: int = 2**64 - 1) -> int:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        value = int(value)  # Some JSON tools write every number with a point.
+    value = _whole(value)
     if not isinstance(value, int) or isinstance(value, bool) or not low <= value <= high:
         raise wrong(name, value, f"a whole number from {low} to {high}")
     return value
+
+
+def _whole(value: object) -> object:
+    """Some JSON tools write every number with a point."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
 def text(name: str, value: object) -> str:
@@ -58,7 +57,9 @@ def dim3(name: str, value: object, low: int = 1) -> Dim3:
 
 
 def check_version(document: dict[Any, Any]) -> None:
-    check_not_newer(integer("version", document.get("version"), 1), VERSION)
+    version = integer("version", document.get("version"), 1)
+    if version > VERSION:
+        raise ValueError(f"format version {version} is newer than this release reads ({VERSION}); upgrade it")
 
 
 def kernel_from(header: dict[Any, Any]) -> Kernel:
@@ -84,69 +85,18 @@ def kernel_from(header: dict[Any, Any]) -> Kernel:
 
 
 def instruction_from(row: object) -> Instruction:
-    values = sequence("the instruction", row)[: len(Instruction._fields)]
-    pc, opcode, written, read, space, width, record, constant, immediates, control = sequence(
-        "the instruction", values, len(Instruction._fields)
-    )
-    opcode, *access = _operation(opcode, space, width, record)
-    if constant is not None:
-        bank, offset = sequence("constant", constant, 2)
-        constant = integer("bank", bank, high=255), integer("offset", offset, -(2**31), 2**31 - 1)
-    return Instruction._make(
-        [
-            integer("pc", pc, high=2**32 - 1),
-            opcode,
-            _registers("destinations", written),
-            _registers("sources", read),
-            *access,
-            constant,
-            _immediates(immediates),
-            None if control is None else _control(control),
-        ]
-    )
-
-
-def _remembered(check: Callable[..., T]) -> Callable[..., T]:
-    """A table's many rows have few different values."""
-    cached = lru_cache(1 << 16, typed=True)(check)
-
-    def call(*values: Any) -> T:
-        try:
-            return cached(*values)
-        except TypeError:  # it holds a list or a map
-            return check(*values)
-
-    return call
-
-
-@_remembered
-def _operation(opcode: object, space: object, width: object, record: object) -> tuple[Any, ...]:
-    if not isinstance(opcode, str) or not _OPCODE.fullmatch(opcode):
-        raise wrong("the opcode", opcode, "a name such as LDG.E.64")
-    return (
-        opcode,
-        Space(integer("space", space, high=max(Space))),
-        integer("width", width, high=MAX_WIDTH),
-        Record(integer("record", record, high=max(Record))),
-    )
-
-
-@_remembered
-def _immediates(value: object) -> tuple[int, ...]:
-    return tuple(integer("an immediate", v, high=2**32 - 1) for v in sequence("immediates", value))
-
-
-@_remembered
-def _control(value: object) -> Control:
-    bits = zip(Control._fields, sequence("control", value, 6), _CONTROL_LIMITS, strict=True)
-    return Control(*(integer(name, value, high=limit) for name, value, limit in bits))
-
-
-@_remembered
-def _registers(name: str, value: object) -> tuple[str, ...]:
-    registers = sequence(name, value)
-    for register in registers:
-        valid = isinstance(register, str) and _REGISTER.fullmatch(register)
-        if not valid or int(register.lstrip("URP")) > (7 if "P" in register else 255):
-            raise wrong(f"one of the {name}", register, "a register such as R4, UR4, P0 or UP0")
-    return registers
+    """A later version may add fields, but none may be missing."""
+    count = len(Instruction._fields)
+    values = sequence("the instruction", sequence("the instruction", row)[:count], count)
+    if values[-1] is not None:
+        sequence("control", values[-1], len(Control._fields))
+    try:
+        return msgspec.convert([*map(_whole, values)], Instruction, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at ")
+        first, *inner = map(int, re.findall("[0-9]+", path))
+        field = Instruction._fields[first]
+        name, value = f"the {field}", values[first]
+        for at in inner:
+            name, value = Control._fields[at] if field == "control" else f"one of {name}", value[at]
+        raise wrong(name, value, _PATTERNS.get(field) or problem.removeprefix("Expected ")) from None

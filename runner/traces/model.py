@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta
 
 VERSION = 1
 WARP_SIZE = 32
@@ -11,6 +13,9 @@ ALL_LANES = 0xFFFFFFFF
 NO_BARRIER = 0xFFFFFFFF
 
 Dim3 = tuple[int, int, int]
+U32 = Annotated[int, Meta(ge=0, lt=2**32)]
+Register = Annotated[str, Meta(pattern=r"\A(U?R([01]?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])|U?P0{0,2}[0-7])\Z")]
+Constant = tuple[Annotated[int, Meta(ge=0, le=255)], Annotated[int, Meta(ge=-(2**31), lt=2**31)]]
 
 
 class Space(IntEnum):
@@ -38,24 +43,24 @@ class Record(IntEnum):
 class Control(NamedTuple):
     """The compiler's scheduling bits. Barrier 7 is none."""
 
-    stall: int = 1
-    yield_bit: int = 1
-    write_barrier: int = 7
-    read_barrier: int = 7
-    wait_mask: int = 0
-    reuse_mask: int = 0
+    stall: Annotated[int, Meta(ge=0, le=15)] = 1
+    yield_bit: Annotated[int, Meta(ge=0, le=1)] = 1
+    write_barrier: Annotated[int, Meta(ge=0, le=7)] = 7
+    read_barrier: Annotated[int, Meta(ge=0, le=7)] = 7
+    wait_mask: Annotated[int, Meta(ge=0, le=63)] = 0
+    reuse_mask: Annotated[int, Meta(ge=0, le=15)] = 0
 
 
 class Instruction(NamedTuple):
-    pc: int
-    opcode: str
-    destinations: tuple[str, ...] = ()
-    sources: tuple[str, ...] = ()
+    pc: U32
+    opcode: Annotated[str, Meta(pattern=r"\A[A-Za-z][A-Za-z0-9_.]{0,127}\Z")]
+    destinations: tuple[Register, ...] = ()
+    sources: tuple[Register, ...] = ()
     space: Space = Space.NONE
-    width: int = 0
+    width: Annotated[int, Meta(ge=0, le=128)] = 0
     record: Record = Record.NONE
-    constant: tuple[int, int] | None = None
-    immediates: tuple[int, ...] = ()
+    constant: Constant | None = None  # bank and offset
+    immediates: tuple[U32, ...] = ()
     control: Control | None = None
 
 
