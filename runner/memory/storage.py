@@ -182,7 +182,7 @@ class CopiedStorage(Storage):
         self.wait_for_users()
         spare = 0
         try:
-            spare = self._allocator.allocate(size, self.stream) if size else 0
+            spare = self._allocate(size) if size else 0
             if kept := min(size, self.size):
                 self.operations.copy(spare, self.address, kept, self.stream)
             self.address, self.size, spare = spare, size, self.address
@@ -202,6 +202,9 @@ class CopiedStorage(Storage):
         self.wait_for_users()
         with self.operations.streams(1) as (self.stream,):  # or a pool's free would become part of the graph
             self.resize(0)
+
+    def _allocate(self, size: int) -> int:
+        return self._allocator.allocate(size, self.stream)
 
 
 def open_storage(

@@ -28,8 +28,7 @@ def recorder_library(capabilities: Sequence[int], report: Report) -> Path:
     sanitizer, compiler, nvcc = tools.find_sanitizer(), tools.find_compiler(), tools.find_nvcc()
     includes = _includes(sanitizer.headers)
     library: Command = [
-        *(compiler, *_LIBRARY_FLAGS, *includes, SOURCES / "recorder.cpp", sanitizer.library, "-ldl"),
-        *("-Xlinker", "-rpath", "-Xlinker", sanitizer.library.parent),
+        *_injected("recorder.cpp", sanitizer.headers, sanitizer.library),
         *(["-DHAS_TENSOR_HOOK"] if sanitizer.hooks_tensor_copies else []),
         *(["-DFOR_BLACKWELL"] if max(capabilities) >= 100 else []),
     ]
@@ -42,18 +41,7 @@ def recorder_library(capabilities: Sequence[int], report: Report) -> Path:
 
 
 def timeline_library(report: Report) -> Path:
-    headers, cupti = tools.find_cupti()
-    command: Command = [
-        *(
-            tools.find_compiler(),
-            *_LIBRARY_FLAGS,
-            *_includes(headers),
-            SOURCES / "timeline.cpp",
-            cupti,
-            "-ldl",
-        ),
-        *("-Xlinker", "-rpath", "-Xlinker", cupti.parent),
-    ]
+    command = _injected("timeline.cpp", *tools.find_cupti())
     return _built({"libtimeline.so": command}, report) / "libtimeline.so"
 
 
@@ -67,6 +55,12 @@ def nvcc_capabilities() -> list[int]:
     codes = _run([tools.find_nvcc(), "--list-gpu-code"]).split()
     numbers = [code.removeprefix("sm_") for code in codes]
     return sorted(int(number) for number in numbers if number.isdigit() and int(number) >= tools.OLDEST_GPU)
+
+
+def _injected(source: str, headers: Path, library: Path) -> Command:
+    """The command that builds a library on one of NVIDIA's."""
+    linking: Command = [library, "-ldl", "-Xlinker", "-rpath", "-Xlinker", library.parent]
+    return [tools.find_compiler(), *_LIBRARY_FLAGS, *_includes(headers), SOURCES / source, *linking]
 
 
 def _includes(headers: Path) -> Command:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import runner
-from runner.memory.allocators import Allocator, Unavailable, open_allocator
+from runner.memory.allocators import Unavailable, open_allocator
 from runner.memory.collector import no_garbage_collection
 from runner.memory.operations import Operations, host_has_room, operations_of
 from runner.memory.storage import CopiedStorage, MappedStorage, Storage, allocator_name, open_storage
@@ -78,10 +78,10 @@ def _verified_peak(operations: Operations, backend: str, stream: int, steps: Seq
         with _growing(storage):
             _grow_with_marks(storage, steps)
             return storage.mapped_bytes
-    with _Watched(open_allocator(allocator_name(backend, operations), operations)) as watched:
-        with _growing(CopiedStorage(watched, stream)) as storage:
-            _grow_with_marks(storage, steps)
-        return watched.peak_reserved_bytes()
+    with open_allocator(allocator_name(backend, operations), operations) as allocator:
+        with _growing(watched := _Watched(allocator, stream)):
+            _grow_with_marks(watched, steps)
+        return watched.peak
 
 
 def _grow_with_marks(storage: Storage, steps: Sequence[int]) -> None:
@@ -107,27 +107,12 @@ def _growing(storage: Storage) -> Iterator[Storage]:
         storage.release()
 
 
-class _Watched(Allocator):
-    """Asks another allocator what it holds after each allocation."""
+class _Watched(CopiedStorage):
+    """Asks its allocator what it holds while both blocks of a resize are live."""
 
-    def __init__(self, inner: Allocator) -> None:
-        super().__init__(inner.operations)
-        self._inner = inner
-        self._peak = 0
+    peak = 0
 
-    def allocate(self, size: int, stream: int) -> int:
-        address = self._inner.allocate(size, stream)
-        self._peak = max(self._peak, self._inner.reserved_bytes() or 0)
+    def _allocate(self, size: int) -> int:
+        address = super()._allocate(size)
+        self.peak = max(self.peak, self._allocator.reserved_bytes() or 0)
         return address
-
-    def free(self, address: int, stream: int) -> None:
-        self._inner.free(address, stream)
-
-    def peak_reserved_bytes(self) -> int:
-        return self._peak
-
-    def reserved_bytes(self) -> int | None:
-        return self._inner.reserved_bytes()
-
-    def close(self) -> None:
-        self._inner.close()

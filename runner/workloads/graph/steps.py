@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from runner import Job
 from runner.device import cu
-from runner.timing import ByIteration, CallProgram, PerThread, Slot, Steps, driver
+from runner.timing import ByIteration, Call, CallProgram, PerThread, Slot, Steps, driver
 from runner.workloads.graph.resources import Resources
 from runner.workloads.graph.topology import Node
 
@@ -26,11 +26,7 @@ class Graph:
         self.nodes = program.slots(nodes)
 
     def build(self, steps: Steps, nodes: Sequence[Node], params: Sequence[PerThread]) -> None:
-        steps.acquire(
-            self.handle,
-            driver("cuGraphCreate")(self.handle.out, 0),
-            release=driver("cuGraphDestroy")(self.handle),
-        )
+        self._acquire(steps, driver("cuGraphCreate")(self.handle.out, 0))
         add = driver("cuGraphAddKernelNode")
         for index, (after, _) in enumerate(nodes):
             dependencies = self.nodes[after.start].out if after else None  # slots are consecutive in memory
@@ -40,11 +36,7 @@ class Graph:
     def capture(self, steps: Steps, stream: PerThread) -> Iterator[None]:
         begin_capture(steps, stream)
         yield
-        steps.acquire(
-            self.handle,
-            driver("cuStreamEndCapture")(stream, self.handle.out),
-            release=driver("cuGraphDestroy")(self.handle),
-        )
+        self._acquire(steps, driver("cuStreamEndCapture")(stream, self.handle.out))
 
     def instantiate(self, steps: Steps, timed: bool | str = False) -> None:
         steps.acquire(
@@ -57,6 +49,9 @@ class Graph:
     def destroy(self, steps: Steps) -> None:
         steps.release(self.executable)
         steps.release(self.handle)
+
+    def _acquire(self, steps: Steps, create: Call) -> None:
+        steps.acquire(self.handle, create, release=driver("cuGraphDestroy")(self.handle))
 
 
 def begin_capture(steps: Steps, stream: PerThread) -> None:
