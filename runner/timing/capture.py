@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from types import ModuleType, SimpleNamespace
+from typing import Any
 
 from runner.device import call, cu
 from runner.errors import InputError
@@ -23,7 +25,7 @@ def capture(
         if torch:
             current.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(stream)))
         if cupy:
-            current.enter_context(cupy.cuda.ExternalStream(stream))
+            current.enter_context(_cupy_stream(cupy, stream))
         work(stream)  # libraries set up workspaces for a stream on its first use
         call(cu.cuCtxSynchronize)
         # PyTorch's allocator and random numbers must know of a capture.
@@ -42,6 +44,12 @@ def capture(
             ) from error
     graph.replay()  # the first launch uploads it
     return graph.replay, (time.perf_counter_ns() - began) / 1e3
+
+
+def _cupy_stream(cupy: ModuleType, handle: int) -> Any:
+    if hasattr(cupy.cuda.Stream, "from_external"):  # CuPy 14 deprecates ExternalStream
+        return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+    return cupy.cuda.ExternalStream(handle)
 
 
 class _Graph:
