@@ -105,7 +105,7 @@ def _show_section(
         if any(len(rows) > 1 for rows in series):
             terminal.say("\nEach figure is the median over the repeats.")
     if "python" in (timers := {rows[0]["timer"] for rows in series}):
-        mix = "This mixes timers. " if timers & {"native", "events"} else ""
+        mix = "This mixes timers. " if "native" in timers else ""
         terminal.say(f"\n{mix}* Timed through Python, which adds its own cost.")
 
 

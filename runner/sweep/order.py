@@ -10,7 +10,8 @@ from runner.sweep.spec import JobSpec
 
 def check_repeats(specs: list[JobSpec], options: RunOptions, command: Command) -> None:
     if (key := options.paired) and key not in command.varied:
-        raise InputError(f"paired={key} must name a key that is swept. {suggestion(key, command.varied)}")
+        hint = suggestion(key, command.varied) if command.varied else f"Write {key}=A,B and add -m."
+        raise InputError(f"paired={key} must name a key that is swept. {hint}")
     is_auto = any(spec.repeats_goal for spec in specs)
     if command.is_search and (is_auto or key):
         raise InputError("A sweeper runs one trial at a time, so it takes neither repeats=auto nor paired.")

@@ -107,6 +107,7 @@ def test_partners_run_together_and_each_goes_first_as_often():
     ("keys", "message"),
     [
         ("threads=1,2 paired=thread", "Did you mean threads"),
+        ("paired=threads", "Write threads=A,B"),
         ("repeats=auto wait=false", "wait=false"),
         ("repeats=auto repeats_precision=tight", "repeats_precision"),
         ("iters=auto iters_seconds=0", "above 0"),
