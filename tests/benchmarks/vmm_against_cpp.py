@@ -1,8 +1,11 @@
-"""The runner's VMM medians beside a plain C++ program's, in alternating processes. Needs a GPU and nvcc.
+"""The runner's VMM medians beside a plain C++ program's. Needs a GPU and nvcc.
 
-    python tests/benchmarks/vmm_against_cpp.py [ROUNDS]
+    python tests/benchmarks/vmm_against_cpp.py [PAIRS_OF_PROCESSES]
 
-The target: at 2 MiB each median is within 10% or 50 ns of C++, whichever is larger.
+A host's speed can change by half within a second, which is more than the difference looked for. So the two
+processes share one CPU and take turns every few milliseconds, and each figure is a median over those turns.
+
+The target: at 2 MiB each median is within 5% or 20 ns of C++, whichever is larger.
 """
 
 import csv
@@ -10,50 +13,55 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from pathlib import Path
-from statistics import median
+
+import numpy as np
 
 import runner
+from runner.workloads.vmm import Options, life_cycle_on, measure
+from runner.workloads.vmm.life_cycle import GPU_CALLS
 
-ITERATIONS = 1000
-BUILDS = {"plain": [], "lean": ["-DLEAN"]}
+ITERATIONS, TURNS, SIZE = 100, 60, 2 << 20
+CALLS = ("clock_overhead", *GPU_CALLS)
 
 
-def main(rounds):
-    medians = defaultdict(lambda: defaultdict(list))
+@runner.register("vmm_beside_cpp", uses=["device", "iters", "warmup"], needs_gpu=True)
+def beside_cpp(_, job):
+    """The vmm workload's own loop, in a job like any other."""
+    life_cycle = life_cycle_on(job.device, job.granularity)
+    command = [os.environ["REFERENCE"], "1", str(job.iters), *[str(SIZE >> 20)] * TURNS]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
+    ) as reference:
+        for _ in range(TURNS):
+            print(file=reference.stdin)
+            for _, _, call, _, p50, _ in csv.reader(reference.stdout.readline() for _ in CALLS):
+                job.record(call.replace("clockOnly", CALLS[0]), float(p50), unit="us", side="C++")
+            measured = measure(life_cycle, SIZE, SIZE, Options(), job)
+            for call in CALLS:
+                job.record(call, float(np.median(measured[call])), unit="us", side="runner")
+
+
+def main(pairs):
     with tempfile.TemporaryDirectory() as scratch:
-        source = Path(__file__).with_name("vmm_ref.cpp")
-        for build, flags in BUILDS.items():
-            command = ["nvcc", "-O2", "-std=c++17", *flags, source, "-lcuda", "-o", Path(scratch, build)]
-            subprocess.run(command, check=True)
-        # All sides get the same CPU, so that a difference between CPUs is not taken for one between them.
-        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-        for number in range(rounds):
-            for build in BUILDS:
-                printed = subprocess.check_output(
-                    [Path(scratch, build), "1", str(ITERATIONS), "2"], text=True
-                )
-                for _, _, api, _, p50, _ in csv.reader(printed.splitlines()):
-                    medians[api.replace("clockOnly", "clock_overhead")][build].append(float(p50))
-            output = Path(scratch, str(number))
-            overrides = ["workload=vmm", "device=0", "sizes=2m", f"iters={ITERATIONS}", f"output={output}"]
-            subprocess.check_output([sys.executable, "-m", "runner", *overrides])
-            rows = runner.load(output)
-            for row in rows[rows.unit == "us"].itertuples():
-                medians[row.metric]["runner"].append(row.p50)
-
-    print(f"{rows.gpu_name[0]}, driver {rows.driver_version[0]}; medians over {rounds} processes each, in us")
-    print("| call | runner | C++ | ratio | lean C++ | ratio |\n" + "|---" * 6 + "|")
-    for api in rows[rows.unit == "us"].metric:
-        ours = median(medians[api]["runner"])
-        cells = [beside(ours, median(medians[api][build])) for build in BUILDS]
-        print(f"| {api} | {ours:.3f} | {' | '.join(cells)} |")
-
-
-def beside(ours, theirs):
-    within = abs(ours - theirs) <= max(0.1 * theirs, 0.05)
-    return f"{theirs:.3f} | {ours / theirs:.2f}{'' if within else ' (outside the target)'}"
+        source, program = Path(__file__).with_name("vmm_ref.cpp"), f"{scratch}/reference"
+        subprocess.run(["nvcc", "-O2", "-std=c++17", source, "-lcuda", "-o", program], check=True)
+        keys = ["workload=vmm_beside_cpp", f"iters={ITERATIONS}", f"repeats={pairs}", "pin=true"]
+        subprocess.check_output(
+            [sys.executable, "-m", "runner", *keys, f"output={scratch}/run"],
+            env=os.environ | {"RUNNER_PLUGINS": __file__, "REFERENCE": program},
+        )
+        first, samples = runner.load(f"{scratch}/run").iloc[0], runner.load(f"{scratch}/run", samples=True)
+    print(f"{first.gpu_name}, driver {first.driver_version}; {pairs} pairs of processes, in us")
+    print("| call | runner | C++ | ratio | difference |\n" + "|---" * 5 + "|")
+    for call in CALLS:
+        rows = samples[samples.metric == call]
+        is_ours = rows.case.astype(str).str.contains("side=runner")
+        ours, theirs = rows.value[is_ours].to_numpy(), rows.value[~is_ours].to_numpy()
+        ratio, difference = np.median(ours / theirs), np.median(ours - theirs)
+        mark = "" if abs(ratio - 1) <= 0.05 or abs(difference) <= 0.02 else " (outside the target)"
+        cells = f"{np.median(ours):.3f} | {np.median(theirs):.3f} | {ratio:.3f} | {difference:+.3f}{mark}"
+        print(f"| `{call}` | {cells} |")
 
 
 if __name__ == "__main__":
