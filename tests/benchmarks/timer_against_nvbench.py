@@ -3,6 +3,9 @@
     python tests/benchmarks/timer_against_nvbench.py
 
 The target: within 3% or 0.3 us of NVBench, cold (its median) and warm (its batch measurement).
+
+NVBench's batch holds the GPU back for two launches only, so for a kernel shorter than a launch from Python it
+times Python. There the yardstick is its blocked measurement of 200 launches in a row, over 200.
 """
 
 import json
@@ -30,6 +33,8 @@ KERNELS = {
     **{f"copy {size} MiB": partial(copy, size << 20) for size in (8, 64, 1024)},
     **{f"matmul {n}": partial(matmul, n) for n in (2048, 4096)},
 }
+COLD = "nv/cold/time/gpu/median"
+SHORT, IN_A_ROW = ["spin 1 us", "spin 5 us", "copy 8 MiB", "matmul 2048"], 200
 
 
 def every_kernel():
@@ -44,14 +49,16 @@ def others(output):
     def measure(state):
         run, stream = KERNELS[state.get_string("kernel")](), state.get_stream().addressof()
         torch.cuda.synchronize()
-        state.set_timeout(0.3)
-        state.set_batch_target_time(0.1)
+        state.set_timeout(0.1)
+        state.set_batch_target_time(0.05)
         with torch.cuda.stream(torch.cuda.ExternalStream(stream)):
-            state.exec(lambda launch: run(stream), batched=True)
+            turns = range(state.get_int64("launches"))
+            state.exec(lambda launch: [run(stream) for _ in turns], batched=len(turns) == 1)
 
     times = {name: 1e3 * do_bench(partial(make(), 0), return_mode="median") for name, make in KERNELS.items()}
     Path(output, "triton.json").write_text(json.dumps(times))
-    bench.register(measure).add_string_axis("kernel", list(KERNELS))
+    for names, launches in ((list(KERNELS), 1), (SHORT, IN_A_ROW)):
+        bench.register(measure).add_string_axis("kernel", names).add_int64_axis("launches", [launches])
     bench.run_all_benchmarks(["nvbench", "--json", f"{output}/nvbench.json"])
 
 
@@ -66,12 +73,21 @@ def main():
         )
     ours = rows.set_index(["kernel", "l2"]).p50
     print(f"{rows.gpu_name.iloc[0]}, driver {rows.driver_version.iloc[0]}; in us")
-    print("| kernel | cold | NVBench | ratio | `do_bench` | warm | NVBench | ratio |\n" + "|---" * 8 + "|")
-    for name, state in zip(KERNELS, nvbench["benchmarks"][0]["states"], strict=True):
-        found = {one["tag"]: one["data"][0]["value"] for one in state["summaries"] if one.get("data")}
-        cold = beside(ours[name, "cold"], float(found["nv/cold/time/gpu/median"]) * 1e6)
-        warm = beside(ours[name, "warm"], float(found["nv/batch/time/gpu/mean"]) * 1e6)
-        print(f"| {name} | {cold} | {triton[name]:.2f} | {warm} |")
+    print("| kernel | cold | NVBench | ratio | `do_bench` | warm | NVBench | ratio | its batch |")
+    print("|---" * 9 + "|")
+    single, in_a_row = (
+        dict(zip(names, benchmark["states"], strict=True))
+        for names, benchmark in zip((KERNELS, SHORT), nvbench["benchmarks"], strict=True)
+    )
+    for name, state in single.items():
+        cold, batch = figure(state, COLD), figure(state, "nv/batch/time/gpu/mean")
+        warm = figure(in_a_row[name], COLD) / IN_A_ROW if name in SHORT else batch
+        cells = beside(ours[name, "cold"], cold), f"{triton[name]:.2f}", beside(ours[name, "warm"], warm)
+        print(f"| {name} | {' | '.join(cells)} | {batch:.2f} |")
+
+
+def figure(state, tag):
+    return next(float(one["data"][0]["value"]) * 1e6 for one in state["summaries"] if one["tag"] == tag)
 
 
 def beside(ours, theirs):
