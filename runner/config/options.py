@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import MISSING, Field, asdict, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SCALARS = (bool, int, float, str, Size, InputPath, Path)
+_PLAIN = (int, float, Size, bool, str)  # what they convert to depends on no file, and cannot be changed
 _OPEN = dict[str, Any]
 
 
@@ -28,10 +29,8 @@ def build(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
 
 def rebuild(earlier: T, values: Mapping[str, Any], changed: Collection[str], prefix: str) -> T:
     """As `build`, but quicker: it shares with `earlier` the frozen sections that have not changed."""
-    parts = {
-        name: getattr(earlier, name) for name, *_ in _members(type(earlier), prefix) if name not in changed
-    }
-    kept = {name: part for name, part in parts.items() if _is_frozen(part) and _is_frozen(earlier)}
+    schema: Any = type(earlier)
+    kept = {name: getattr(earlier, name) for name in _frozen_sections(schema) if name not in changed}
     return _build(type(earlier), values, prefix, kept)
 
 
@@ -60,10 +59,9 @@ def _build(schema: type[T], values: Mapping[str, Any], prefix: str, kept: Mappin
 
 
 def convert(value: object, annotation: Any, key: str) -> Any:
-    if isinstance(value, int) and type(value) is annotation and value.bit_length() < 64:  # most are
-        return value
+    is_plain = type(value) in _PLAIN and (annotation in _PLAIN or get_origin(annotation) is Literal)
     try:
-        return _convert(value, annotation)
+        return (_convert_once if is_plain and value else _convert)(value, annotation)
     except InputError as error:
         raise InputError(f"{key}={'null' if value is None else value}: {error}") from None
 
@@ -71,8 +69,9 @@ def convert(value: object, annotation: Any, key: str) -> Any:
 def leaves(instance: Any, prefix: str, unlike: Any = None) -> dict[str, Any]:
     """The values of a built dataclass by dotted key, but for those that it shares with `unlike`."""
     found: dict[str, Any] = {}
-    for name, key, *_ in _members(type(instance), prefix):
-        value, other = getattr(instance, name), getattr(unlike, name, MISSING)
+    schema: type = type(instance)
+    for field, key, _ in _fields(schema, prefix):
+        value, other = getattr(instance, field.name), getattr(unlike, field.name, MISSING)
         if value is other:
             continue
         if isinstance(value, dict):
@@ -194,6 +193,10 @@ def _convert(value: Any, annotation: Any) -> Any:
     return annotation(value)
 
 
+# A sweep converts the same values for every job. 0 stays out, since it equals -0.0.
+_convert_once = lru_cache(maxsize=4096, typed=True)(_convert)
+
+
 def _convert_union(value: Any, members: tuple[Any, ...]) -> Any:
     if value is None and NoneType in members:
         return None
@@ -257,8 +260,13 @@ def _fields(schema: type, prefix: str) -> list[tuple[Field[Any], str, Any]]:
     return [(field, _join(prefix, field.name), hints[field.name]) for field in fields(schema) if field.init]
 
 
+@cache
+def _frozen_sections(schema: type) -> list[str]:
+    return [field.name for field, _, kind in _fields(schema, "") if _is_frozen(schema) and _is_frozen(kind)]
+
+
 def _is_schema(annotation: Any) -> bool:
-    return isinstance(annotation, type) and is_dataclass(annotation)
+    return isinstance(annotation, type) and hasattr(annotation, "__dataclass_fields__")
 
 
 def _is_frozen(value: Any) -> bool:

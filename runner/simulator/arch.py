@@ -120,12 +120,15 @@ class Shared:
 
     @property
     def sizes(self) -> list[int]:
-        words = self.carve_outs.replace(",", " ").split()
-        if not words or not all(word.isascii() and word.isdigit() and len(word) < 6 for word in words):
-            raise InputError(
-                f'arch.shared.carve_outs is {self.carve_outs!r}. List sizes in KiB, as in "0 8 16".'
-            )
-        return sorted(int(word) << 10 for word in words)
+        return list(_carve_outs(self.carve_outs))
+
+
+@cache  # a sweep asks several times for each job
+def _carve_outs(text: str) -> tuple[int, ...]:
+    words = text.replace(",", " ").split()
+    if not words or not all(word.isascii() and word.isdigit() and len(word) < 6 for word in words):
+        raise InputError(f'arch.shared.carve_outs is {text!r}. List sizes in KiB, as in "0 8 16".')
+    return tuple(sorted(int(word) << 10 for word in words))
 
 
 @dataclass(frozen=True, kw_only=True)

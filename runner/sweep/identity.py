@@ -20,6 +20,8 @@ def job_id(identity: Mapping[str, Any], repeat: int) -> str:
 
 def normalised(value: Any) -> Any:
     """An option's value as JSON holds it."""
+    if value is None or type(value) in (int, float, str, bool):  # most are
+        return value
     if isinstance(value, list | tuple):
         return [normalised(item) for item in value]
     if isinstance(value, Enum | Path):

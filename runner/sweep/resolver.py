@@ -1,6 +1,7 @@
 """Turning one point of a sweep into a validated job."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -102,6 +103,7 @@ class Resolver:
         self._code = cache(describe_code)
         self._preset: Callable[..., _Preset] = cache(self._load_preset)
         self._defaults: Callable[..., dict[str, Any]] = cache(typed.leaf_defaults)
+        self._options: dict[str, Any] = {}
         self.notices: dict[str, None] = {}
         content_digest.cache_clear()  # an `Input` must be stamped before it is read
 
@@ -109,7 +111,7 @@ class Resolver:
         configured = self._layers.configure(point, number)
         workload, values = configured.workload, configured.values
         option_values = nested(section(values, "workload"))
-        options = typed.build(workload.options, option_values, "workload")
+        options = self._build_options(workload, option_values)
         ignored = frozenset(workload.ignores(options) if workload.ignores else ())
         ignored |= shared_keys.idle_goals(values)
         used = shared_keys.keys_used(workload) - ignored
@@ -169,6 +171,13 @@ class Resolver:
         return Resolved(
             spec, description.identity, shared_keys.repeats(values), ignored, point, configured.context
         )
+
+    def _build_options(self, workload: Workload, values: dict[str, Any]) -> Any:
+        """Once for all the jobs that share them. Each gets a copy, since a workload's check may change it."""
+        name = repr([workload.name, values])
+        if name not in self._options:
+            self._options[name] = typed.build(workload.options, values, "workload")
+        return copy(self._options[name])
 
     def _stamp(self, values: Iterable[Any]) -> list[Input]:
         return [self._input(path, False) for value in values for path in _input_paths(value)]
@@ -270,7 +279,8 @@ def _describe(
 
 
 def _columns(workload: Workload, description: _Description) -> JobColumns:
-    cells = {key: as_cell(value) for key, value in description.config.items()}
+    config = description.config
+    cells = config | {key: as_cell(value) for key, value in config.items() if type(value) is list}
     # A row names its own size, so that `sizes=[1m,2m]` and `sizes=1m,2m` give the same cases.
     sizes = cells.pop("sizes", None)
     if cells.get("iters") == "auto":  # the column holds numbers

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from runner import InputError, InputPath
 from runner.paths import EXPERIMENTS
@@ -13,6 +13,7 @@ from runner.workloads.simulation.app import TracedApp
 
 ShippedTrace = Literal["vector_add", "matmul", "transpose", "reduction", "divergence"]
 DEFAULT_TRACE: ShippedTrace = "matmul"
+_SHIPPED: dict[str, Path] = {name: EXPERIMENTS / "traces" / name for name in get_args(ShippedTrace)}
 
 
 @dataclass
@@ -57,4 +58,4 @@ class Options:
             return app.cached_trace()
         if isinstance(self.trace, Path):
             return self.trace
-        return EXPERIMENTS / "traces" / (self.trace or DEFAULT_TRACE)
+        return _SHIPPED[self.trace or DEFAULT_TRACE]
