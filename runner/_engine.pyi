@@ -3,12 +3,23 @@ from enum import Enum
 
 from runner.simulator.occupancy import Residency
 from runner.simulator.program import Row
+from runner.simulator.simulator import Conditions
+
+STALLS: list[str]
+COUNTS: list[str]
+
+Declared = dict[str, tuple[float, float, float]]  # each parameter's default, least and most
+
+def schedulers() -> dict[str, Declared]: ...
+def replacements() -> dict[str, Declared]: ...
+def prefetchers() -> dict[str, Declared]: ...
 
 class EngineError(Exception): ...
 
 class CopyKind(Enum):
     FROM_HOST = ...
     WRITE = ...
+    WRITE_THROUGH = ...
     READ = ...
 
 class Program:
@@ -28,17 +39,24 @@ class Gpu:
         self, numbers: dict[str, float], names: dict[str, str], threads: int, run_ahead: int, /
     ) -> None: ...
     def allocate(self, address: int, size: int, /) -> int: ...
-    def copy(self, address: int, size: int, kind: CopyKind, /) -> None: ...
+    def copy(self, address: int, size: int, kind: CopyKind, /) -> int:
+        """The bytes that DRAM moves for it."""
     def warm(self, footprint: Footprint, last_lines: int, /) -> None: ...
     def flush(self) -> None: ...
     def run(
         self,
         program: Program,
         shape: Residency,
-        blocks: int,
-        cold: bool,
+        conditions: Conditions,
         chunks: Iterator[tuple[int, bytes]],
         progress: Callable[[int], object],
         /,
-    ) -> tuple[dict[str, int], dict[int, dict[str, int]], list[int]]:
-        """The counters, the traffic by allocation (0 is all other memory), and each instruction's count."""
+    ) -> tuple[
+        dict[str, int],  # the counters
+        dict[int, dict[str, int]],  # the traffic by allocation; 0 is all other memory
+        list[int],  # each instruction's executions
+        dict[str, float],  # FLOPs by unit
+        dict[str, int],  # the policies' counters
+        list[tuple[int, dict[str, tuple[float, float]]]],  # the activity up to a cycle; the last is the end
+        list[dict[str, int]],  # each instruction's counters, if asked for
+    ]: ...

@@ -13,6 +13,7 @@ compute_capability: 90             # [driver]
 clock_mhz: 1980                    # [measured]
 launch:
   latency: 3820                    # [measured] an empty kernel, less what the model itself gives it
+  profiler_share: 0.725            # [probe] 1.4 µs, by the launches of four PyTorch models under both profilers
   block_interval: 1.19             # [measured]
   block_latency: 300               # [probe]
   warp_interval: 1                 # [fit]

@@ -9,6 +9,7 @@ compute_capability: 70
 clock_mhz: 1447                    # [accel]
 launch:                            # [guess]
   latency: 3000
+  profiler_share: 0.725            # the H100's
   block_interval: 1
   block_latency: 200
   warp_interval: 1

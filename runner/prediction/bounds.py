@@ -4,8 +4,6 @@ from runner.prediction import demand as units
 from runner.prediction.samples import LAUNCH_MICROSECONDS
 from runner.simulator import Arch
 
-SHORT_MICROSECONDS = 3
-_IS_THE_LIMIT = 0.5
 _BEST_EFFICIENCY = 0.92  # the share of the peak that a library's product reaches at best
 
 Needs = dict[str, float]  # the microseconds that each unit would take alone
@@ -51,12 +49,3 @@ def modelled(microseconds: float, needs: Needs, target_needs: Needs, clock_ratio
     load = min(1, bound / running)
     rest = min(clock_ratio, (target_bound / bound) ** load * clock_ratio ** (1 - load))
     return LAUNCH_MICROSECONDS + running * (load * target_bound / bound + (1 - load) * rest)
-
-
-def name_limit(needs: Needs, microseconds: float, filled: float) -> str:
-    busiest = max(needs, key=needs.__getitem__)
-    if needs[busiest] >= _IS_THE_LIMIT * microseconds:
-        return busiest
-    if microseconds < SHORT_MICROSECONDS:
-        return "launch"
-    return "few blocks" if filled < _IS_THE_LIMIT else "latency"

@@ -23,7 +23,7 @@ def is_held_back(source: Arch, measured_mhz: int) -> bool:
 
 
 def as_simulated(arch: Arch) -> Arch:
-    """Without what the simulator ignores, so that a sweep over that simulates only once."""
+    """Without what the prediction accounts for by itself, so that a sweep over that simulates only once."""
     return replace(arch, name="", validated=False, board=Board(), dram=replace(arch.dram, size=Size(0)))
 
 

@@ -8,17 +8,16 @@ from runner.simulator import Arch
 from runner.simulator.arch import SECTOR_BYTES
 from runner.simulator.generations import FIRST_WITH
 from runner.simulator.opcodes import cost_of, matrix_fmas, tensor_cores
+from runner.simulator.utilisation import UNITS
 from runner.traces.model import WARP_SIZE
 from runner.traces.opcodes import MATRIX_BITS, Unit, matrix_type
 
-TENSOR, FP32, ISSUE, DRAM, L2, SHARED = "tensor cores", "FP32", "issue", "DRAM", "L2", "shared memory"
+TENSOR, FP32, ISSUE, DRAM, L2, SHARED = (
+    UNITS[unit] for unit in ("tensor", "fp32", "issue", "dram", "l2", "shared_memory")
+)
 ARITHMETIC = (TENSOR, FP32, "FP16", "FP64")
 _PIPELINES = {
-    Unit.FP16: "FP16",
-    Unit.FP32: FP32,
-    Unit.FP64: "FP64",
-    Unit.INTEGER: "integer",
-    Unit.SPECIAL: "special functions",
+    unit: UNITS[unit.name.lower()] for unit in (Unit.FP16, Unit.FP32, Unit.FP64, Unit.INTEGER, Unit.SPECIAL)
 }
 _FAST_FP64_TENSORS = (80, 90, 100)
 

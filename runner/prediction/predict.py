@@ -10,11 +10,9 @@ from runner.prediction.recording import Recording
 from runner.prediction.replay import Replayer, Schedule
 from runner.prediction.scaling import Scale, scale_groups
 from runner.prediction.timeline import Work
-from runner.simulator import Arch
+from runner.simulator import Arch, copies
+from runner.simulator.clocks import with_one_clock
 from runner.simulator.recorded import arch_of
-
-_FIXED_COPY_NS = 1500
-_LINK_EFFICIENCY = 0.8  # what PCIe's packets leave of the rate at the pins
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,7 @@ def predict(
     recording: Recording, target: Arch, cores: int, progress: Callable[[float, str], None]
 ) -> Prediction:
     timeline, source = recording.timeline, arch_of(recording.timeline.gpu)
+    target = with_one_clock(target)
     scales = scale_groups(recording, target, cores, progress)
     ratios = {launch: scale.ratio for scale in scales for launch in scale.group.launches}
     durations = [
@@ -71,18 +70,16 @@ def predict(
 
 
 def copy_duration(work: Work, source: Arch, target: Arch) -> float:
-    moving = max(0, work.duration - _FIXED_COPY_NS)
+    moving = max(0, work.duration - 1e3 * copies.FIXED_MICROSECONDS)
     link, target_link = source.board.link_gb_per_second, target.board.link_gb_per_second
     if work.kind in ("device_copy", "memset"):
         fits = work.bytes < min(source.l2.size, target.l2.size) / 4
-        rates = [_l2_rate(arch) if fits else arch.dram.gb_per_second for arch in (source, target)]
+        rates = [copies.l2_rate(arch) if fits else arch.dram.gb_per_second for arch in (source, target)]
         return work.duration + moving * (rates[0] / rates[1] - 1)
     if not link or not target_link or link == target_link:
         return work.duration
     if work.pageable:  # The host's own copying sets the pace, unless the link is slower still.
-        return max(work.duration, work.bytes / (_LINK_EFFICIENCY * target_link) if target_link < link else 0)
+        return max(
+            work.duration, work.bytes / (copies.LINK_EFFICIENCY * target_link) if target_link < link else 0
+        )
     return work.duration + moving * (link / target_link - 1)
-
-
-def _l2_rate(arch: Arch) -> float:
-    return arch.l2.slices * arch.l2.bytes_per_cycle * arch.clock_mhz

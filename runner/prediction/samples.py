@@ -46,6 +46,7 @@ class Outcome(msgspec.Struct, frozen=True):
     microseconds: float
     demand: Demand
     unknown_opcodes: list[str]
+    limit: str  # by the simulator's verdict
 
 
 class Samples:
@@ -109,7 +110,7 @@ class Samples:
     def _simulate(self, request: Request, threads: int) -> Outcome:
         kernel = self.kernels[request.launch]
         arch, share, sharing = self._fitted(request)
-        simulator = Simulator(arch, min(threads, self._cores))
+        simulator = Simulator(as_simulated(arch), min(threads, self._cores))
         self._warm(simulator, request.launch)
         result = simulator.run(kernel, self._check_stopped)
         metrics, parts = result.metrics, kernel.header.block_count / kernel.totals.blocks
@@ -123,7 +124,12 @@ class Samples:
             (metrics["dram_read_bytes"] + metrics["dram_write_bytes"]) * parts / sharing,
         )
         running = (metrics["cycles"] - arch.launch.latency) / arch.clock_mhz
-        return Outcome(LAUNCH_MICROSECONDS + running * parts * share, demand, sorted(result.unknown_opcodes))
+        return Outcome(
+            LAUNCH_MICROSECONDS + running * parts * share,
+            demand,
+            sorted(result.unknown_opcodes),
+            result.verdict.limit,
+        )
 
     def _fitted(self, request: Request) -> tuple[Arch, float, float]:
         """A GPU on which the traced blocks make the waves that they made.
@@ -150,7 +156,7 @@ class Samples:
         """With what came before, as far back as fills the L2. A step that repeats follows its own end."""
         place, l2_bytes = self._places[launch], simulator.arch.l2.size
         available = len(self._commands) if self._recording.timeline.warmed else place
-        steps, room = list[Callable[[], None]](), int(_L2_FILLS * l2_bytes) // LINE_BYTES
+        steps, room = list[Callable[[], object]](), int(_L2_FILLS * l2_bytes) // LINE_BYTES
         for distance in range(1, min(available, _MOST_COMMANDS) + 1):
             command = self._commands[place - distance]
             if isinstance(command, Launch):

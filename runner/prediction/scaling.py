@@ -9,10 +9,8 @@ from typing import Literal
 
 from runner.errors import InputError
 from runner.prediction.bounds import (
-    SHORT_MICROSECONDS,
     least_time,
     modelled,
-    name_limit,
     sustained,
     throttled,
 )
@@ -22,8 +20,10 @@ from runner.prediction.groups import Group, group_launches, is_collective
 from runner.prediction.recording import Recording
 from runner.prediction.samples import Outcome, Request, Samples
 from runner.simulator import Arch
+from runner.simulator.bottleneck import SHORT_MICROSECONDS, name_limit
 from runner.simulator.generations import is_matrix, missing_features, missing_types
 from runner.simulator.recorded import arch_of
+from runner.simulator.utilisation import UNITS
 from runner.traces import Kernel
 
 Method = Literal["measured", "simulated", "modelled", "borrowed"]
@@ -152,7 +152,10 @@ class _Scaler:
             needs, target_needs = sustained(needs, source), sustained(target_needs, target)
             time = modelled(explained, needs, target_needs, source.clock_mhz / target.clock_mhz)
             method, ratio = "modelled", time / explained
-        limit = name_limit(target_needs, time, target_sms / target.sm.count)
+        limit = there.limit
+        if method == "modelled" or limit not in UNITS.values():  # a part of a launch says nothing of idle SMs
+            shares = {unit: need / time for unit, need in target_needs.items()}
+            limit = name_limit(shares, time, target_sms / target.sm.count)
         if is_unexplained := self._is_unexplained(launch, explained):
             # A loop without memory accesses leaves no trace of its rounds, so what is missing is arithmetic.
             rates = source_sms * source.clock_mhz / (target_sms * target.clock_mhz)

@@ -1,6 +1,7 @@
 """The parameters of a simulated GPU. The values, and where each comes from, are in conf/arch/.
 
-Times are cycles of the SM clock. Latencies add up along a load's path:
+Times are cycles of `clock_mhz`; a `clock_scale` makes those of its part shorter or longer.
+Latencies add up along a load's path:
 
     L1 hit   l1.latency
     L2 hit   + 2 * interconnect.latency + l2.latency   (+ l2.remote_latency from another partition)
@@ -14,13 +15,13 @@ from operator import attrgetter
 from typing import Any, Literal
 
 from runner.errors import InputError
+from runner.simulator.policies import Policies, Prefetcher, Replacement, Scheduler
 from runner.units import Size, format_size
 
 LINE_BYTES = 128
 SECTOR_BYTES = 32
 MAX_WARPS_PER_SUB_CORE = 64
 
-Replacement = Literal["lru", "fifo", "random"]
 SetHash = Literal["linear", "scrambled"]
 
 
@@ -36,6 +37,10 @@ def _rate(default: float) -> Any:
     return field(default=default, metadata={"range": (0.001, 1000)})
 
 
+def _clock_scale() -> Any:
+    return field(default=1.0, metadata={"range": (0.1, 10)})
+
+
 def _cycles(low: int = 0) -> Any:
     return _between(low, 1_000_000)
 
@@ -47,13 +52,14 @@ class Launch:
     block_latency: int = _cycles(1)  # from a block's end to its successor's start
     warp_interval: float = _cycles()  # between the starts of two warps on one SM
     lead_blocks: int = _between(0, 1024)  # the first GPC gets this many before the others get any
+    profiler_share: float = _unknown_or_up_to(1)  # of `latency`, what only Nsight Compute adds
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sm:
     count: int = _between(1, 1024)
     sub_cores: int = _between(1, 16)
-    scheduler: Literal["gto", "lrr"]
+    scheduler: Scheduler
     dependencies: Literal["auto", "scoreboard"]  # auto: the compiler's control bits, if the trace has them
     max_threads: int = _between(32, 8192)
     max_blocks: int = _between(1, 256)
@@ -66,6 +72,7 @@ class Sm:
     fence_latency: int = _cycles()  # the least that a fence wider than the block takes
     gpcs: int = _between(1, 1024)  # pairs of SMs are dealt out to these; a cluster stays within one
     cluster_latency: int = _cycles(1)  # to another SM of the cluster and back
+    clock_scale: float = _clock_scale()  # with the L1 and each SM's ports on the interconnect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +152,7 @@ class L1:
     replacement: Replacement
     set_hash: SetHash
     write_policy: Literal["allocate", "no_allocate", "evict"]  # every store also goes to L2
+    prefetcher: Prefetcher = "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,6 +199,7 @@ class L2:
     dirty_share: float = _between(0, 1)  # of a set; beyond that its oldest dirty line is written back
     host_copies: Literal["normal", "evict_first"]  # how their lines are kept
     evict_first_share: float = _between(0, 1)  # such lines are replaced once a set is this full
+    clock_scale: float = _clock_scale()  # with the interconnect's latency
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,6 +219,7 @@ class Dram:
     turnaround: float = _cycles()  # lost when the bus turns between reading and writing
     write_batch: int = _between(1, 4096)  # lines written for each turn
     size: Size = _unknown_or_up_to(1 << 50)  # of the card's memory; only a prediction uses it
+    clock_scale: float = _clock_scale()  # of the bandwidth and all timings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -222,7 +232,7 @@ class CopyEngine:
 
 @dataclass(frozen=True, kw_only=True)
 class Board:
-    """What only a prediction uses. With 0, the link is the recording GPU's, and the clock holds."""
+    """With 0, the link is unknown and the clock holds. Only a prediction uses `fp32_clock_mhz`."""
 
     link_gb_per_second: float = _unknown_or_up_to(1e6)  # to the host, one way, at the pins
     fp32_clock_mhz: float = _unknown_or_up_to(100_000)  # what the power limit leaves at full load
@@ -248,6 +258,7 @@ class Arch:
     l2: L2
     dram: Dram
     board: Board = Board()
+    policies: Policies = Policies()  # noqa: RUF009 (frozen)
 
     def __post_init__(self) -> None:
         for key, value, limits in _leaves(self):

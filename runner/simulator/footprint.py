@@ -12,7 +12,7 @@ __all__ = ["Footprint", "find_footprint"]
 
 def find_footprint(kernel: KernelFile, arch: Arch, wave: int, most_bytes: int) -> Footprint:
     """The last `most_bytes` that it touches, if `wave` blocks run at a time."""
-    program, _ = prepared(arch, False, kernel.instructions, True)
+    program = prepared(arch, False, kernel.instructions, True).program
     warps = kernel.header.warps_per_block
     try:
         return Footprint(program, warps, wave, most_bytes // LINE_BYTES, kernel.chunks())

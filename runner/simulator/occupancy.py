@@ -17,6 +17,7 @@ class Residency(NamedTuple):
     blocks_per_sm: int
     cluster_size: int
     l1_bytes: int
+    held_by: str = ""  # what keeps the SM from holding as many warps as it has room for
 
 
 def residency(kernel: Kernel, arch: Arch) -> Residency:
@@ -57,7 +58,9 @@ def residency(kernel: Kernel, arch: Arch) -> Residency:
         factor, limit = (2, 132 << 10) if kernel.shared_bytes else (4, 32 << 10)
         wanted = max(wanted, min(factor * wanted, limit, carve_outs[-1]))
     carve_out = next(size for size in carve_outs if size >= wanted)
-    return Residency(warps, blocks, cluster, arch.l1.size - arch.l1.reserved - carve_out * arch.l1.unified)
+    limits = {"": by_threads, "registers": by_registers, "shared memory": by_shared, "small blocks": blocks}
+    l1_bytes = arch.l1.size - arch.l1.reserved - carve_out * arch.l1.unified
+    return Residency(warps, blocks, cluster, l1_bytes, min(limits, key=limits.__getitem__))
 
 
 def _does_not_fit(need: str, limit: str) -> InputError:

@@ -1,10 +1,11 @@
 """How long an instruction holds its unit, and when its result is ready."""
 
 import math
+import re
 from typing import NamedTuple
 
 from runner.simulator.arch import Arch, Pipeline, TensorRates
-from runner.traces.model import Space
+from runner.traces.model import WARP_SIZE, Space
 from runner.traces.opcodes import (
     KINDS,
     MATRIX_BITS,
@@ -33,6 +34,7 @@ _ACTIONS_BY_SUFFIX = {
     ("MEMBAR", "CTA"): Action.SHUFFLE,  # it only waits for the pipeline ahead of it
     ("ATOMS", "POPC"): Action.STORE,  # lanes on one address are counted, and added at once
 }
+_ARITHMETIC = re.compile(r"(?:FH|[FDH])(ADD|MUL|FMA)(2)?")
 _WARPS_IN_GROUP = 4
 _SM_ROWS, _MOST_COLUMNS = 128, 256  # of a tcgen05 product; fewer rows take as long
 
@@ -68,6 +70,16 @@ def matrix_fmas(opcode: str) -> float:
         return _SM_ROWS * _sms(opcode) * columns * depth
     work = math.prod(shape or (16, 8, 16))
     return work / _WARPS_IN_GROUP if kind_of(opcode).action == Action.WARPGROUP_MATRIX else work
+
+
+def flops_of(opcode: str) -> float:
+    """For each thread. A multiply-add is two. As in Nsight Compute, comparisons and functions are none."""
+    kind = kind_of(opcode)
+    if kind.unit == Unit.TENSOR:
+        is_integer = matrix_type(opcode) in ("B1", "INT4", "INT8")
+        return 0 if is_integer else 2 * matrix_fmas(opcode) / (1 if is_tcgen05_product(opcode) else WARP_SIZE)
+    match = _ARITHMETIC.match(opcode)
+    return (1 + (match[1] == "FMA")) * (1 + bool(match[2])) if match else 0
 
 
 def tensor_cores(opcode: str, arch: Arch) -> int:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple, TypeVar
 
 from runner.simulator.arch import Arch
-from runner.simulator.opcodes import Cost, cost_of
+from runner.simulator.opcodes import Cost, cost_of, flops_of, tensor_cores
 from runner.traces.model import ALL_LANES, Control, Instruction, Record
 from runner.traces.opcodes import Action, Unit
 
@@ -41,6 +41,8 @@ class Row(NamedTuple):
     record: int
     latency: int
     interval: int
+    busy_cycles: int
+    flops: float
     stall: int
     waits: list[int]
     writes: list[int]
@@ -76,16 +78,18 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
     count_reads = use_control and arch.sm.register_banks
 
     @cache
-    def by_opcode(opcode: str) -> tuple[Cost, int, bool, bool]:
+    def by_opcode(opcode: str) -> tuple[Cost, int, bool, bool, int, float]:
         bypasses_l1, floating_point = bool(_BYPASSES_L1.search(opcode)), bool(_FLOATING_POINT.search(opcode))
-        return cost_of(opcode, arch), _address_lanes(opcode), bypasses_l1, floating_point
+        work = tensor_cores(opcode, arch), flops_of(opcode)
+        return cost_of(opcode, arch), _address_lanes(opcode), bypasses_l1, floating_point, *work
 
     def row(instruction: Instruction, before: Instruction | None) -> Row:
         opcode, constant = instruction.opcode, instruction.constant
-        cost, address_lanes, bypasses_l1, floating_point = by_opcode(opcode)
+        cost, address_lanes, bypasses_l1, floating_point, cores, flops = by_opcode(opcode)
         cost = _fit_to_record(instruction, cost, arch)
         if _only_sets_a_constant(instruction):
             cost = cost._replace(interval=min(cost.interval, arch.pipelines.integer.interval))
+            flops = 0
         control = instruction.control if use_control else None
         needs = _by_control_bits(control) if control else _by_scoreboard(instruction, registers)
         queue, closes_group = queues.place(instruction, cost.action)
@@ -99,6 +103,8 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
             record=instruction.record.value,
             latency=cost.latency,
             interval=cost.interval,
+            busy_cycles=cost.interval * cores,
+            flops=flops,
             stall=needs.stall,
             waits=needs.waits,
             writes=needs.writes,

@@ -2,22 +2,44 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from runner import _engine
 from runner.errors import InputError, prefixed
+from runner.simulator import copies
 from runner.simulator.arch import Arch
+from runner.simulator.bottleneck import Evidence, judge
+from runner.simulator.clocks import tensor_clock_share, with_one_clock
 from runner.simulator.occupancy import Residency, residency
 from runner.simulator.opcodes import is_known
 from runner.simulator.program import lower
-from runner.simulator.statistics import KernelResult, derive_metrics
+from runner.simulator.statistics import KernelResult, derive_metrics, warm_cycles
+from runner.simulator.utilisation import Activity, Peaks, of_units
 from runner.traces.kernel_file import KERNELS_CACHED, KernelFile
 from runner.traces.model import Allocate, Command, Copy, Instruction, Kernel, Memset
+from runner.traces.opcodes import Unit, kind_of
 
 MAX_THREADS = 1024
 MAX_RUN_AHEAD = 100_000
+
+
+class Conditions(NamedTuple):
+    """native/program.hpp explains the fields."""
+
+    blocks: int
+    cold: bool
+    clock_share: float
+    by_instruction: bool
+    over_time: bool
+
+
+class Prepared(NamedTuple):
+    program: _engine.Program
+    unknown_places: list[int]  # of the opcodes that are not known
+    uses_tensor_cores: bool
 
 
 class Simulator:
@@ -28,8 +50,9 @@ class Simulator:
             raise InputError(f"threads is {threads}. The simulator takes 1 to {MAX_THREADS:,}.")
         if not 0 <= run_ahead <= MAX_RUN_AHEAD:
             raise InputError(f"run_ahead is {run_ahead}. It must be from 0 to {MAX_RUN_AHEAD:,} cycles.")
-        self.arch = arch
+        self.arch = arch = with_one_clock(arch)
         self._memory_only = memory_only
+        self._peaks = Peaks(arch)
         self._launched: set[int] = set()  # code that has been through L2
         # An arch is slow to hash, so a launch looks here first.
         self._prepared = lru_cache(KERNELS_CACHED)(partial(prepared, arch, memory_only))
@@ -40,21 +63,29 @@ class Simulator:
         numbers = {key: float(value) for key, value in values.items() if key not in names}
         self._gpu = _engine.Gpu(numbers, names, threads, run_ahead)
 
-    def apply(self, command: Command) -> None:
-        """Any command but a launch. Copies and memsets take no time, but pass through L2."""
-        kinds = _engine.CopyKind
+    def apply(self, command: Command, *, write_back: bool = False) -> float | None:
+        """Any command but a launch. Returns the microseconds of a copy or memset, if the arch tells them.
+
+        As on the hardware, what it writes stays dirty in the L2, unless it is to `write_back` itself.
+        """
+        kinds, copy = _engine.CopyKind, self._gpu.copy
+        write = kinds.WRITE_THROUGH if write_back else kinds.WRITE
         with self._alone():
             match command:
                 case Allocate(address, size):
                     self._gpu.allocate(address, size)
                 case Memset(address, size):
-                    self._gpu.copy(address, size, kinds.WRITE)
+                    return copies.on_device(self.arch, size, copy(address, size, write))
+                case Copy("device_to_device", destination, source, size):
+                    moved = copy(source, size, kinds.READ) + copy(destination, size, write)
+                    return copies.on_device(self.arch, 2 * size, moved)
                 case Copy("host_to_device", destination, _, size):
-                    self._gpu.copy(destination, size, kinds.FROM_HOST)
-                case Copy(direction, destination, source, size):
-                    self._gpu.copy(source, size, kinds.READ)
-                    if direction == "device_to_device":
-                        self._gpu.copy(destination, size, kinds.WRITE)
+                    copy(destination, size, kinds.FROM_HOST)
+                    return copies.over_link(self.arch, size)
+                case Copy(_, _, source, size):
+                    copy(source, size, kinds.READ)
+                    return copies.over_link(self.arch, size)
+        return None
 
     def warm(self, footprint: _engine.Footprint, last_lines: int = 2**62) -> None:
         """Leave in L2 what a kernel would, in a fraction of the time that running it takes."""
@@ -69,12 +100,21 @@ class Simulator:
             self._gpu.flush()
             self._launched.clear()
 
-    def run(self, kernel: KernelFile, progress: Callable[[int, int], object] | None = None) -> KernelResult:
+    def run(
+        self,
+        kernel: KernelFile,
+        progress: Callable[[int, int], object] | None = None,
+        *,
+        by_instruction: bool = False,
+        over_time: bool = False,
+    ) -> KernelResult:
         """`progress` is given the blocks done and their total, about ten times a second."""
-        header, totals = kernel.header, kernel.totals
-        shape = self._shapes.get(header) or self._shapes.setdefault(header, check_fit(kernel, self.arch))
-        program, unknown_places = self._prepared(kernel.instructions, not header.memory_only)
-        code = hash(kernel.instructions)
+        arch, header, totals = self.arch, kernel.header, kernel.totals
+        shape = self._shapes.get(header) or self._shapes.setdefault(header, check_fit(kernel, arch))
+        program, unknown_places, uses_tensor_cores = self._prepared(
+            kernel.instructions, not header.memory_only
+        )
+        code, clock_share = hash(kernel.instructions), tensor_clock_share(arch) if uses_tensor_cores else 1
 
         def report(done: int) -> None:
             if progress:
@@ -84,13 +124,13 @@ class Simulator:
             with self._alone():
                 cold = code not in self._launched
                 self._launched.add(code)
-                counters, traffic, executions = self._gpu.run(
-                    program, shape, totals.blocks, cold, kernel.chunks(), report
+                conditions = Conditions(totals.blocks, cold, clock_share, by_instruction, over_time)
+                counters, traffic, executions, flops, policy_counts, activity, instructions = self._gpu.run(
+                    program, shape, conditions, kernel.chunks(), report
                 )
         except _engine.EngineError as error:
             raise InputError(f"{_place(kernel)}: {error}") from None
 
-        counters |= {"warp_instructions": sum(executions), "blocks_per_sm": shape.blocks_per_sm}
         for name in ("warp_instructions", "thread_instructions"):
             if not self._memory_only and counters[name] != getattr(totals, name):
                 raise InputError(
@@ -100,12 +140,45 @@ class Simulator:
         unknown: Counter[str] = Counter()
         for index in filter(executions.__getitem__, unknown_places):
             unknown[kernel.instructions[index].opcode] += executions[index]
+
+        clock_mhz, cycles = arch.clock_mhz * clock_share, max(1, warm_cycles(counters["cycles"], arch))
+        metrics = derive_metrics(counters | {"blocks_per_sm": shape.blocks_per_sm}, arch, clock_mhz)
+        parts = self._peaks.parts(activity[-1][1], cycles, clock_mhz)
+        units = of_units(parts)
+        metrics |= {f"{unit}_of_peak": share for unit, share in units.items()}
+        metrics |= {f"{unit}_flops": count for unit, count in flops.items()}
+        busy_sms = (
+            counters["sm_active_cycles"] / arch.sm.count / max(1, counters["cycles"] - arch.launch.latency)
+        )
         return KernelResult(
-            derive_metrics(counters, list(traffic.values()), self.arch),
+            metrics,
             {index - 1: values for index, values in traffic.items() if index},
             dict(unknown),
             executions,
+            judge(
+                Evidence(metrics, units, parts, totals.blocks, shape, counters["local_requests"], busy_sms),
+                arch,
+            ),
+            policy_counts,
+            instructions,
+            list(self._over_time(activity, clock_mhz)) if over_time else (),
         )
+
+    def _over_time(
+        self, samples: Sequence[tuple[int, Activity]], clock_mhz: float
+    ) -> Iterator[tuple[int, dict[str, float]]]:
+        start = self.arch.launch.latency
+        before: Activity = {}
+        for end, activity in samples:
+            if end > start:
+                since = {
+                    name: (total - before.get(name, (0, 0))[0], 0) for name, (total, _) in activity.items()
+                }
+                yield (
+                    end - self.arch.launch.latency,
+                    of_units(self._peaks.parts(since, end - start, clock_mhz)),
+                )
+            start, before = end, activity
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -131,8 +204,11 @@ def _place(kernel: KernelFile) -> str:
 @lru_cache(maxsize=KERNELS_CACHED)
 def prepared(
     arch: Arch, memory_only: bool, instructions: tuple[Instruction, ...], complete: bool
-) -> tuple[_engine.Program, list[int]]:
-    """The engine's table, and where the unknown opcodes are in it."""
-    unknown = {opcode for opcode in {i.opcode for i in instructions} if not is_known(opcode)}
-    places = [index for index, instruction in enumerate(instructions) if instruction.opcode in unknown]
-    return _engine.Program(lower(instructions, arch, memory_only, complete)), places
+) -> Prepared:
+    opcodes = {instruction.opcode for instruction in instructions}
+    unknown = {opcode for opcode in opcodes if not is_known(opcode)}
+    return Prepared(
+        _engine.Program(lower(instructions, arch, memory_only, complete)),
+        [index for index, instruction in enumerate(instructions) if instruction.opcode in unknown],
+        any(kind_of(opcode).unit == Unit.TENSOR for opcode in opcodes),
+    )

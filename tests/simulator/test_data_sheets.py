@@ -86,8 +86,8 @@ def kernel_of(tmp_path_factory):
 
 def extra_microseconds(arch, short, long):
     """The difference of two lengths leaves out the launch, and the filling of the pipelines."""
-    first, second = (Simulator(arch).run(kernel).metrics["kernel_time"] for kernel in (short, long))
-    return second - first
+    first, second = (Simulator(arch).run(kernel).metrics["cycles"] for kernel in (short, long))
+    return (second - first) / arch.clock_mhz
 
 
 def test_every_preset_has_a_sheet():

@@ -8,6 +8,9 @@ set_target_properties(engine_core PROPERTIES
 target_compile_options(engine_core PRIVATE -Wall -Wextra -ffp-contract=off)
 target_link_libraries(engine_core PUBLIC Threads::Threads)
 
-nanobind_add_module(_engine NOSTRIP bindings.cpp)
+# Each policy is compiled alone, so that an edit to one rebuilds in seconds.
+file(GLOB policies CONFIGURE_DEPENDS policies/*.cpp)
+nanobind_add_module(_engine NOSTRIP NOMINSIZE bindings.cpp ${policies})
+target_compile_options(_engine PRIVATE -ffp-contract=off)
 target_link_libraries(_engine PRIVATE engine_core)
 install(TARGETS _engine LIBRARY DESTINATION runner)

@@ -38,12 +38,16 @@ Instruction instruction_from(nb::handle row, Program& program) {
     instruction.reads = slots_field(row, "reads", program);
     instruction.latency = field<std::uint32_t>(row, "latency");
     instruction.interval = field<std::uint32_t>(row, "interval");
+    instruction.index = static_cast<std::uint32_t>(program.work.size());
+    program.work.push_back({field<std::uint32_t>(row, "busy_cycles"), field<double>(row, "flops")});
     instruction.code_line = field<std::uint32_t>(row, "code_line");
     instruction.address_lanes = field<std::uint32_t>(row, "address_lanes");
     instruction.pc = field<std::uint32_t>(row, "pc");
     instruction.immediates = field<std::array<std::uint32_t, 2>>(row, "immediates");
     instruction.bank_reads = field<std::array<std::uint8_t, 2>>(row, "bank_reads");
     instruction.unit = enum_field(row, "unit", Unit::Tensor);
+    instruction.issue_share =
+        instruction.unit == Unit::LoadStore ? 0 : divide_up(1 << 16, std::max(1u, instruction.interval));
     instruction.action = enum_field(row, "action", Action::WarpgroupMatrix);
     instruction.record = enum_field(row, "record", Record::BulkCopy);
     instruction.stall = std::max<std::uint8_t>(1, field<std::uint8_t>(row, "stall"));
@@ -79,54 +83,84 @@ Chunk next_chunk(nb::handle chunks) {
     return {nb::cast<std::uint64_t>(item[0]), std::make_shared<std::vector<std::uint8_t>>(first, first + data.size())};
 }
 
-nb::dict to_dict(const Counters& counters) {
+#define NAME(name) #name,
+#define NOTHING(name)
+#define ENTRY(name) values[#name] = sums.name;
+
+nb::dict to_dict(const Counters& sums) {
     nb::dict values;
-    values["thread_instructions"] = counters.thread_instructions;
-    values["global_load_requests"] = counters.global_load_requests;
-    values["global_store_requests"] = counters.global_store_requests;
-    values["global_atomic_requests"] = counters.atomic_requests;
-    values["shared_requests"] = counters.shared_requests;
-    values["shared_wavefronts"] = counters.shared_wavefronts;
-    values["dram_row_hits"] = counters.dram_row_hits;
-    values["dram_row_misses"] = counters.dram_row_misses;
-    values["warp_cycles"] = counters.warp_cycles;
-    values["sm_active_cycles"] = counters.sm_active_cycles;
-    values["stall_dependency"] = counters.stalls[kStallDependency];
-    values["stall_memory"] = counters.stalls[kStallMemory];
-    values["stall_shared_memory"] = counters.stalls[kStallSharedMemory];
-    values["stall_barrier"] = counters.stalls[kStallBarrier];
-    values["stall_fetch"] = counters.stalls[kStallFetch];
-    values["stall_busy"] = counters.stalls[kStallBusy];
+    ENGINE_COUNTERS(ENTRY, ENTRY)
+    for (std::size_t reason = 0; reason < kStallCount; ++reason) values[kStallNames[reason]] = sums.stalls[reason];
     return values;
 }
 
-nb::dict to_dict(const Traffic& traffic) {
+nb::dict to_dict(const Traffic& sums) {
     nb::dict values;
-    values["l1_read_sectors"] = traffic.l1_reads;
-    values["l1_read_hits"] = traffic.l1_read_hits;
-    values["l1_read_misses"] = traffic.l1_read_misses;
-    values["l1_write_sectors"] = traffic.l1_writes;
-    values["merged_read_sectors"] = traffic.merged_reads;
-    values["l2_read_sectors"] = traffic.l2_reads;
-    values["l2_read_hits"] = traffic.l2_read_hits;
-    values["l2_read_misses"] = traffic.l2_read_misses;
-    values["l2_write_sectors"] = traffic.l2_writes;
-    values["l2_atomic_sectors"] = traffic.l2_atomics;
-    values["l2_remote_sectors"] = traffic.l2_remote;
-    values["dram_read_bytes"] = traffic.dram_reads * kSectorBytes;
-    values["dram_write_bytes"] = traffic.dram_writes * kSectorBytes;
+    ENGINE_TRAFFIC(ENTRY)
     return values;
 }
 
-nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, std::uint64_t blocks, bool cold, nb::iterator chunks,
+nb::dict to_dict(const InstructionCounters& sums) {
+    nb::dict values;
+    for (std::size_t reason = 0; reason < kStallCount; ++reason) values[kStallNames[reason]] = sums.stalls[reason];
+    values["sectors"] = sums.sectors;
+    values["shared_wavefronts"] = sums.shared_wavefronts;
+    values["shared_conflicts"] = sums.shared_conflicts;
+    return values;
+}
+
+nb::dict to_dict(const Activity& activity) {
+    nb::dict values;
+    for (const auto& [name, busy] : activity)
+        if (busy.total > 0) values[nb::str(name.data(), name.size())] = nb::make_tuple(busy.total, busy.most);
+    return values;
+}
+
+nb::tuple to_python(const KernelOutcome& outcome, const Program& program) {
+    const Statistics& statistics = outcome.statistics;
+    nb::dict counters = to_dict(statistics.counters), allocations, flops;
+    nb::list executions, instructions, activity;
+    Executions all;
+    std::array<double, kUnitNames.size()> unit_flops{};
+    for (const Instruction& instruction : program.instructions) {
+        const auto [warps, threads] = statistics.executions[instruction.index];
+        executions.append(warps);
+        all.warps += warps, all.threads += threads;
+        unit_flops[static_cast<std::size_t>(instruction.unit)] +=
+            static_cast<double>(threads) * program.work[instruction.index].flops;
+        if (statistics.instructions.empty()) continue;
+        nb::dict own = to_dict(statistics.instructions[instruction.index]);
+        own["warp_instructions"] = warps, own["thread_instructions"] = threads;
+        instructions.append(own);
+    }
+    Traffic all_traffic;
+    for (const Traffic& traffic : statistics.traffic) add_to(all_traffic, traffic);
+    counters.update(to_dict(all_traffic));
+    counters["cycles"] = outcome.cycles;
+    counters["warp_instructions"] = all.warps, counters["thread_instructions"] = all.threads;
+    for (std::size_t unit = 0; unit < unit_flops.size(); ++unit)
+        if (unit_flops[unit] > 0) flops[kUnitNames[unit]] = unit_flops[unit];
+    for (std::size_t index = 0; index < statistics.traffic.size(); ++index) {
+        const Traffic &traffic = statistics.traffic[index], none;
+        if (index == 0 || std::memcmp(&traffic, &none, sizeof none) != 0)
+            allocations[nb::int_(index)] = to_dict(traffic);
+    }
+    for (const auto& [cycle, sample] : outcome.activity) activity.append(nb::make_tuple(cycle, to_dict(sample)));
+    return nb::make_tuple(counters, allocations, executions, flops, outcome.policy_counts, activity, instructions);
+}
+
+nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, nb::handle conditions, nb::iterator chunks,
               nb::callable progress) {
     const Kernel kernel{program,
                         field<unsigned>(shape, "warps_per_block"),
                         field<unsigned>(shape, "blocks_per_sm"),
                         field<unsigned>(shape, "cluster_size"),
                         field<unsigned>(shape, "l1_bytes"),
-                        blocks,
-                        cold};
+                        field<std::uint64_t>(conditions, "blocks"),
+                        field<bool>(conditions, "cold"),
+                        field<double>(conditions, "clock_share"),
+                        field<bool>(conditions, "by_instruction"),
+                        field<bool>(conditions, "over_time")};
     const auto report = [&](std::uint64_t finished_blocks) {
         const nb::gil_scoped_acquire lock;
         if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -137,15 +171,23 @@ nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, std::uint64_t 
         const nb::gil_scoped_release unlock;
         outcome = gpu.run(kernel, [&] { return next_chunk(chunks); }, report);
     }
-    nb::dict counters = to_dict(outcome.statistics.counters), allocations;
-    counters["cycles"] = outcome.cycles;
-    for (std::size_t index = 0; index < outcome.statistics.traffic.size(); ++index) {
-        const Traffic& traffic = outcome.statistics.traffic[index];
-        const Traffic none;
-        if (index == 0 || std::memcmp(&traffic, &none, sizeof none) != 0)
-            allocations[nb::int_(index)] = to_dict(traffic);
+    return to_python(outcome, program);
+}
+
+// The parameters of each policy of a kind.
+template <class Kind>
+nb::dict declared_by() {
+    nb::dict policies;
+    for (const auto& [name, make] : Registry<Kind>::makers()) {
+        const auto policy = make({name, nullptr});
+        nb::dict parameters;
+        for (const auto& [key, usual, low, high, is_whole] : policy->parameters())
+            parameters[key.c_str()] = is_whole
+                                          ? nb::make_tuple(std::llround(usual), std::llround(low), std::llround(high))
+                                          : nb::make_tuple(usual, low, high);
+        policies[name.c_str()] = parameters;
     }
-    return nb::make_tuple(counters, allocations, outcome.statistics.executions);
+    return policies;
 }
 
 void make_footprint(Footprint* footprint, const Program& program, unsigned warps_per_block, std::uint64_t wave,
@@ -162,7 +204,13 @@ NB_MODULE(_engine, module) {
     nb::enum_<CopyKind>(module, "CopyKind")
         .value("FROM_HOST", CopyKind::FromHost)
         .value("WRITE", CopyKind::Write)
+        .value("WRITE_THROUGH", CopyKind::WriteThrough)
         .value("READ", CopyKind::Read);
+    module.attr("STALLS") = nb::cast(kStallNames);
+    module.attr("COUNTS") = nb::cast(std::vector<const char*>{ENGINE_COUNTERS(NAME, NOTHING) ENGINE_TRAFFIC(NAME)});
+    module.def("schedulers", declared_by<WarpScheduler>);
+    module.def("replacements", declared_by<Replacement>);
+    module.def("prefetchers", declared_by<Prefetcher>);
     nb::class_<Program>(module, "Program").def("__init__", make_program);
     nb::class_<Footprint>(module, "Footprint")
         .def("__init__", make_footprint)

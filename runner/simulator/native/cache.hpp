@@ -4,7 +4,9 @@
 #include <memory>
 
 #include "host.hpp"
+#include "recency.hpp"
 #include "replacement.hpp"
+#include "set_hash.hpp"
 
 namespace engine {
 
@@ -22,7 +24,7 @@ public:
           evict_first_share_(evict_first_share),
           hash_policy_(SetHash::named(arch, level + ".set_hash")),
           hash_(hash_policy_, 1),
-          replacement_(arch, level + ".replacement") {}
+          replacement_(Registry<Replacement>::make(arch, level + ".replacement")) {}
 
     // Empties the cache and gives it as many whole sets as fit into `bytes`.
     void reset(std::uint64_t bytes) {
@@ -30,46 +32,51 @@ public:
         hash_ = SetHash(hash_policy_, sets);
         used_.assign(sets, 0);
         marks_.resize(lines() + Sixteen::kSize);
-        stamps_.reset(new Replacement::Stamp[lines()]);
+        stamps_.reset(new Recency::Stamp[lines()]);
+        if (replacement_->keeps_state()) states_.reset(new Replacement::State[lines()]);
         lines_.reset(new Line[lines()]);
     }
 
     void clear() { std::fill(used_.begin(), used_.end(), 0); }
+    Policy& policy() { return *replacement_; }
     std::size_t lines() const { return used_.size() * ways_; }
     unsigned set_of(std::uint64_t number) const { return hash_(number).bucket; }
 
-    // The line, or null. Counts as a use.
-    Line* find(unsigned set, Address number) {
+    // The line, or null. Unlike `find`, this is no use of it.
+    const Line* peek(unsigned set, Address number) const {
         const std::size_t slot = slot_of(set, number);
+        return slot == kAbsent ? nullptr : &lines_[slot];
+    }
+
+    Line* find(const CacheAccess& access) {
+        const std::size_t slot = slot_of(access.set, access.line);
         if (slot == kAbsent) return nullptr;
-        replacement_.on_hit(stamps_[slot]);
+        stamps_[slot] = recency_.now();
+        if (states_) replacement_->on_hit(access, states_[slot]);
         return &lines_[slot];
     }
 
     // Makes room for a line that is absent, and returns it blank. A dirty victim goes to `write_back` first.
     template <class WriteBack>
-    Line& insert(unsigned set, Address number, WriteBack write_back) {
-        std::size_t slot = std::size_t{set} * ways_;
-        const unsigned used = used_[set];
-        const bool crowded = used == ways_ || (used && used >= share_of_ways(evict_first_share_, set));
-        const unsigned way = crowded ? replacement_.victim(&stamps_[slot], used) : 0;
-        if (!crowded || (used < ways_ && !replacement_.is_demoted(stamps_[slot + way]))) {
-            slot += used_[set]++;
-        } else {
-            slot += way;
-            if (marks_[slot] & kDirty) write_back(lines_[slot]);
-        }
-        marks_[slot] = mark_of(number);
-        replacement_.on_fill(stamps_[slot]);
-        return lines_[slot] = Line{State{}, number};
+    Line& insert(const CacheAccess& access, WriteBack write_back) {
+        const unsigned way = way_for(access);
+        const std::size_t slot = std::size_t{access.set} * ways_ + way;
+        if (way == used_[access.set])
+            ++used_[access.set];
+        else if (marks_[slot] & kDirty)
+            write_back(lines_[slot]);
+        marks_[slot] = mark_of(access.line);
+        stamps_[slot] = recency_.now();
+        if (states_) states_[slot] = replacement_->on_fill(access);
+        return lines_[slot] = Line{State{}, access.line};
     }
 
-    Line& insert(unsigned set, Address number) {
-        return insert(set, number, [](Line&) {});
+    Line& insert(const CacheAccess& access) {
+        return insert(access, [](Line&) {});
     }
 
     // Puts a line ahead of all normal lines for replacement, until its next use.
-    void evict_first(const Line& line) { replacement_.demote(stamps_[&line - lines_.get()]); }
+    void evict_first(const Line& line) { stamps_[&line - lines_.get()] = recency_.long_ago(); }
 
     void set_dirty(const Line& line, bool dirty) {
         std::uint16_t& mark = marks_[&line - lines_.get()];
@@ -82,7 +89,7 @@ public:
         unsigned count = 0;
         const auto is_dirty = [](Sixteen marks) { return (marks & kDirty) == kDirty; };
         first_slot(set, is_dirty, [&](std::size_t slot) {
-            oldest = !count++ || replacement_.is_older(stamps_[slot], stamps_[oldest]) ? slot : oldest;
+            oldest = !count++ || recency_.is_older(stamps_[slot], stamps_[oldest]) ? slot : oldest;
             return false;
         });
         return count > share_of_ways(share, set) ? &lines_[oldest] : nullptr;
@@ -95,6 +102,7 @@ public:
         marks_[slot] = marks_[last];
         stamps_[slot] = stamps_[last];
         lines_[slot] = lines_[last];
+        if (states_) states_[slot] = states_[last];
     }
 
     // These have the host load what a look-up will need: the set, and some time later the line.
@@ -110,8 +118,7 @@ public:
                           found = slot_of(set, number, [](std::size_t) { return true; });
         const unsigned used = used_[set];
         prefetch(
-            &lines_[found != kAbsent ? found
-                                     : first + (used < ways_ ? used : replacement_.victim(&stamps_[first], used))]);
+            &lines_[found != kAbsent ? found : first + (used < ways_ ? used : recency_.oldest(&stamps_[first], used))]);
         return found != kAbsent;
     }
 
@@ -127,6 +134,19 @@ private:
     static constexpr int kDirty = 1;
 
     static std::uint16_t mark_of(Address number) { return number * 0x9E3779B97F4A7C15 >> 49 << 1; }
+
+    // A free way, or the way of a line that has to go.
+    unsigned way_for(const CacheAccess& access) {
+        const std::size_t first = std::size_t{access.set} * ways_;
+        const unsigned used = used_[access.set];
+        if (used < ways_ && (!used || used < share_of_ways(evict_first_share_, access.set))) return used;
+        const unsigned oldest = recency_.oldest(&stamps_[first], used);
+        if (recency_.is_long_ago(stamps_[first + oldest])) return oldest;
+        if (used < ways_) return used;
+        const unsigned way = replacement_->victim(access, {states_ ? &states_[first] : nullptr, ways_, oldest});
+        if (way >= ways_) throw std::logic_error("the replacement policy chose a way that the set does not have");
+        return way;
+    }
 
     // A share of the ways, rounded up in some sets and down in others.
     unsigned share_of_ways(double share, unsigned set) const {
@@ -158,10 +178,12 @@ private:
     double evict_first_share_;
     SetHash::Policy hash_policy_;
     SetHash hash_;
-    Replacement replacement_;
+    Recency recency_;
+    std::unique_ptr<Replacement> replacement_;
     std::vector<std::uint16_t> used_;   // the ways of a set fill from the front
     std::vector<std::uint16_t> marks_;  // a hash of each line's number and kDirty, so that a miss reads no line
-    std::unique_ptr<Replacement::Stamp[]> stamps_;
+    std::unique_ptr<Recency::Stamp[]> stamps_;
+    std::unique_ptr<Replacement::State[]> states_;
     std::unique_ptr<Line[]> lines_;
 };
 

@@ -154,6 +154,10 @@ unsigned Coalescer::count_wavefronts(const Access& access, unsigned width, Shari
     return pattern_of(access, width, sharing, Wanted::Wavefronts).wavefronts;
 }
 
+unsigned Coalescer::fewest_wavefronts(const Access& access, unsigned width) const {
+    return wavefronts_of_dense(access, width, banks_, Sharing::Words);
+}
+
 // One word a cycle.
 unsigned Coalescer::count_constant_cycles(const Access& access, unsigned width) {
     width = std::max(width, kWordBytes);

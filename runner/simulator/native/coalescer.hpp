@@ -29,6 +29,7 @@ public:
                                    std::vector<LineAccess>& lines);
 
     unsigned count_wavefronts(const Access& access, unsigned width, Sharing sharing);
+    unsigned fewest_wavefronts(const Access& access, unsigned width) const;  // were there no bank conflict
     static unsigned count_constant_cycles(const Access& access, unsigned width);
 
 private:

@@ -7,6 +7,7 @@
 #include <map>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -39,12 +40,12 @@ struct Parameters {
     Cycle cycles(const std::string& key) const { return static_cast<Cycle>(real(key)); }
     bool flag(const std::string& key) const { return real(key) != 0; }
 
-    // The policy that `key` names. `choices` are in the order of the enumeration.
-    template <class Policy>
-    Policy choice(const std::string& key, std::initializer_list<const char*> choices) const {
+    // What `key` names. `choices` are in the order of the enumeration.
+    template <class Choice>
+    Choice choice(const std::string& key, std::initializer_list<const char*> choices) const {
         const auto found = std::find(choices.begin(), choices.end(), names.at(key));
         if (found == choices.end()) throw InputError("arch." + key + " has no policy " + names.at(key));
-        return static_cast<Policy>(found - choices.begin());
+        return static_cast<Choice>(found - choices.begin());
     }
 };
 
@@ -68,13 +69,18 @@ public:
     Cycle reserve(Cycle now, double cycles) {
         const double start = std::max(free_at_, static_cast<double>(now));
         free_at_ = start + cycles;
+        booked_ += cycles;
         return static_cast<Cycle>(start);
     }
 
     Cycle free_at() const { return static_cast<Cycle>(free_at_); }
 
+    // For how long it has been held between `restart` and `now`.
+    double busy_until(Cycle now) const { return booked_ - std::max(0.0, free_at_ - static_cast<double>(now)); }
+    void restart(Cycle now) { booked_ = std::max(0.0, free_at_ - static_cast<double>(now)); }
+
 private:
-    double free_at_ = 0;
+    double free_at_ = 0, booked_ = 0;
 };
 
 // A first-in, first-out queue in one growing ring, which allocates far less often than std::deque.

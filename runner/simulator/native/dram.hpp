@@ -4,6 +4,9 @@
 // imitated by letting a request join any row of its bank that is open or still waits to be opened.
 #pragma once
 
+#include <cmath>
+
+#include "activity.hpp"
 #include "host.hpp"
 #include "set_hash.hpp"
 
@@ -20,22 +23,25 @@ public:
     };
 
     explicit DramChannel(const Parameters& arch)
-        : latency_(arch.cycles("dram.latency")),
-          row_miss_latency_(arch.cycles("dram.row_miss_latency")),
-          row_cycle_(arch.cycles("dram.row_cycle")),
+        : usual_(arch),
+          timing_(usual_),
           refresh_interval_(arch.cycles("dram.refresh_interval")),
           refresh_cycles_(arch.cycles("dram.refresh_cycles")),
-          activate_interval_(arch.real("dram.activate_interval")),
-          write_activate_interval_(arch.real("dram.write_activate_interval")),
-          turnaround_(arch.real("dram.turnaround")),
           write_batch_(arch.count("dram.write_batch")),
           row_shift_(lowest_bit(arch.count("dram.row_size") / kLineBytes)),
           bank_of_(SetHash::Policy::Scrambled, arch.count("dram.banks")),
           banks_(arch.count("dram.banks")) {
-        const double bytes_per_cycle = arch.real("dram.gb_per_second") * 1e3 / arch.real("clock_mhz");
-        sector_cycles_ = kSectorBytes * arch.real("dram.channels") / bytes_per_cycle / arch.real("dram.efficiency");
         const auto banks = static_cast<Cycle>(banks_.size());
         for (Cycle bank = 0; bank < banks; ++bank) banks_[bank].refresh_offset = bank * refresh_interval_ / banks;
+    }
+
+    void begin_kernel(Cycle now, double clock_share) {
+        timing_ = usual_.scaled(clock_share);
+        activations_.restart(now);
+    }
+
+    void add_activity(Cycle now, Activity& activity) const {
+        activity["dram_activations"].add(activations_.busy_until(now));
     }
 
     // `line` counts the lines of this channel alone.
@@ -46,15 +52,43 @@ public:
         Row* row = command == Command::WriteAfterFill ? nullptr : joinable_row(bank, number, now);
         const bool row_hit = row != nullptr;
         if (!row_hit)
-            row = activate(bank, number, now, command == Command::Read ? activate_interval_ : write_activate_interval_);
+            row = activate(bank, number, now,
+                           command == Command::Read ? timing_.activate_interval : timing_.write_activate_interval);
         const Cycle start = after_refresh(bank, std::max(bus_start, row->opens));
         row->wanted_until = std::max(row->wanted_until, start);
-        return {start + latency_, row_hit};
+        return {start + timing_.latency, row_hit};
     }
 
     void prefetch_for(Address line) const { prefetch(&banks_[bank_of_(line >> row_shift_).bucket]); }
 
 private:
+    // In cycles of the SMs.
+    struct Timing {
+        explicit Timing(const Parameters& arch)
+            : latency(arch.cycles("dram.latency")),
+              row_miss_latency(arch.cycles("dram.row_miss_latency")),
+              row_cycle(arch.cycles("dram.row_cycle")),
+              activate_interval(arch.real("dram.activate_interval")),
+              write_activate_interval(arch.real("dram.write_activate_interval")),
+              turnaround(arch.real("dram.turnaround")) {
+            const double bytes_per_cycle = arch.real("dram.gb_per_second") * 1e3 / arch.real("clock_mhz");
+            sector_cycles = kSectorBytes * arch.real("dram.channels") / bytes_per_cycle / arch.real("dram.efficiency");
+        }
+
+        Timing scaled(double factor) const {
+            Timing timing = *this;
+            for (Cycle* cycles : {&timing.latency, &timing.row_miss_latency, &timing.row_cycle})
+                *cycles = std::llround(static_cast<double>(*cycles) * factor);
+            for (double* cycles : {&timing.activate_interval, &timing.write_activate_interval, &timing.turnaround,
+                                   &timing.sector_cycles})
+                *cycles *= factor;
+            return timing;
+        }
+
+        Cycle latency, row_miss_latency, row_cycle;
+        double activate_interval, write_activate_interval, turnaround, sector_cycles;
+    };
+
     struct Row {
         Address number = ~Address{0};
         Cycle opens = 0;
@@ -71,13 +105,13 @@ private:
     double bus_cycles(Command command, unsigned sectors) {
         if (command == Command::Read) {
             read_since_turn_ = true;
-            return sectors * sector_cycles_;
+            return sectors * timing_.sector_cycles;
         }
         batched_sectors_ += sectors;
         if (++batched_writes_ < write_batch_) return 0;
         batched_writes_ = 0;
-        const double turns = std::exchange(read_since_turn_, false) ? 2 * turnaround_ : 0;
-        return std::exchange(batched_sectors_, 0) * sector_cycles_ + turns;
+        const double turns = std::exchange(read_since_turn_, false) ? 2 * timing_.turnaround : 0;
+        return std::exchange(batched_sectors_, 0) * timing_.sector_cycles + turns;
     }
 
     static Row* joinable_row(Bank& bank, Address number, Cycle now) {
@@ -92,14 +126,14 @@ private:
 
     Row* activate(Bank& bank, Address number, Cycle now, double interval) {
         const Cycle start = std::max(activations_.reserve(now, interval), bank.next_activation);
-        bank.next_activation = start + row_cycle_;
+        bank.next_activation = start + timing_.row_cycle;
         std::copy_backward(bank.rows.begin(), bank.rows.end() - 1, bank.rows.end());
-        bank.rows[0] = {number, start + row_miss_latency_, 0};
+        bank.rows[0] = {number, start + timing_.row_miss_latency, 0};
         return &bank.rows[0];
     }
 
-    Cycle latency_, row_miss_latency_, row_cycle_, refresh_interval_, refresh_cycles_;
-    double activate_interval_, write_activate_interval_, turnaround_, sector_cycles_;
+    Timing usual_, timing_;
+    Cycle refresh_interval_, refresh_cycles_;
     unsigned write_batch_, row_shift_;
     SetHash bank_of_;
     std::vector<Bank> banks_;

@@ -36,6 +36,8 @@ public:
         return next_;
     }
 
+    void add_activity(Cycle now, Activity& activity) const { activity["gpc_replies"].add(port_.busy_until(now)); }
+
 private:
     static constexpr Cycle kSpan = 128, kSpans = 128;
 

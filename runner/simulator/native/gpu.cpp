@@ -12,16 +12,6 @@ constexpr std::uint64_t kStepsWorthSharing = 200;
 
 Address end_of(Address address, std::uint64_t size) { return address + std::min(size, ~address); }
 
-// `Sums` is a struct of nothing but counters.
-template <class Sums>
-void add_to(Sums& total, const Sums& part) {
-    std::array<std::uint64_t, sizeof(Sums) / sizeof(std::uint64_t)> sums, terms;
-    std::memcpy(sums.data(), &total, sizeof total);
-    std::memcpy(terms.data(), &part, sizeof part);
-    for (std::size_t index = 0; index < sums.size(); ++index) sums[index] += terms[index];
-    std::memcpy(static_cast<void*>(&total), sums.data(), sizeof total);
-}
-
 }  // namespace
 
 Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
@@ -40,16 +30,18 @@ std::uint32_t Gpu::allocate(Address address, std::uint64_t size) {
 }
 
 // This and `warm` take one group at a time, whose state then stays in the host's cache.
-void Gpu::copy(Address address, std::uint64_t size, CopyKind kind) {
-    if (!size) return;
+std::uint64_t Gpu::copy(Address address, std::uint64_t size, CopyKind kind) {
+    if (!size) return 0;
     const Address end = (end_of(address, size) - 1) / kLineBytes + 1;
     // Of a long copy only the last part can still be in the cache.
     const Address most_lines = 2 * Address{arch_.count("l2.size")} / kLineBytes;
     std::vector<std::vector<Address>> by_group(groups_.size());
-    for (Address line = end - std::min(end - address / kLineBytes, most_lines); line < end; ++line)
-        by_group[topology_.locate(line).group].push_back(line);
+    const Address first = end - std::min(end - address / kLineBytes, most_lines);
+    for (Address line = first; line < end; ++line) by_group[topology_.locate(line).group].push_back(line);
+    std::uint64_t moved = (first - address / kLineBytes) * kLineBytes;
     for (std::size_t group = 0; group < groups_.size(); ++group)
-        for (const Address line : by_group[group]) groups_[group].copy(line, kind);
+        for (const Address line : by_group[group]) moved += groups_[group].copy(line, kind) * kSectorBytes;
+    return moved;
 }
 
 void Gpu::warm(const Footprint& footprint, std::size_t last_lines) {
@@ -74,11 +66,14 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
     });
     const Cycle launched = clock_, window = window_for(kernel);
     clock_ += arch_.cycles("launch.latency");
+    ActivityLog log;
     auto next_report = std::chrono::steady_clock::now() + kProgressInterval;
     for (Cycle next = dispatcher.begin(clock_); next < kNever;) {
         clock_ = std::max(clock_, next) + window;
         if (clock_ > kLastCycle) throw InputError("it runs past the last cycle that can be simulated, 2^44");
         next = run_window(clock_, dispatcher, pool);
+        if (kernel.over_time && log.is_due(clock_ - launched))
+            log.add(clock_ - launched, activity_until(clock_, kernel.program));
         if (const auto now = std::chrono::steady_clock::now(); now >= next_report) {
             progress(dispatcher.finished_blocks());
             next_report = now + kProgressInterval;
@@ -90,8 +85,10 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
     for (const auto& sm : sms_)
         if (sm) end = std::max(end, sm->last_reply());
     clock_ = end;
+    KernelOutcome outcome{end - launched, total_statistics(), take_policy_counts(),
+                          log.finish(end - launched, activity_until(end, kernel.program))};
     sms_.clear();
-    return {end - launched, total_statistics()};
+    return outcome;
 }
 
 Cycle Gpu::window_for(const Kernel& kernel) const {
@@ -112,8 +109,10 @@ void Gpu::begin_kernel(const Kernel& kernel) {
     for (Worker& worker : workers_) {
         worker.statistics.traffic.resize(allocations_.count());
         worker.statistics.executions.resize(kernel.program.instructions.size());
+        worker.statistics.instructions.resize(kernel.by_instruction ? kernel.program.instructions.size() : 0);
     }
-    for (MemoryGroup& group : groups_) group.begin_kernel();
+    take_policy_counts();  // those of the copies before it
+    for (MemoryGroup& group : groups_) group.begin_kernel(clock_, kernel.clock_share);
     busy_ = true;
 }
 
@@ -220,12 +219,45 @@ Statistics Gpu::total_statistics() const {
     for (auto worker = workers_.begin() + 1; worker != workers_.end(); ++worker) {
         const Statistics& part = worker->statistics;
         add_to(total.counters, part.counters);
-        for (std::size_t index = 0; index < part.traffic.size(); ++index)
-            add_to(total.traffic[index], part.traffic[index]);
-        for (std::size_t index = 0; index < part.executions.size(); ++index)
-            total.executions[index] += part.executions[index];
+        add_to(total.traffic, part.traffic);
+        add_to(total.executions, part.executions);
+        add_to(total.instructions, part.instructions);
     }
     return total;
+}
+
+Activity Gpu::activity_until(Cycle now, const Program& program) const {
+    std::array<std::uint64_t, kUnitNames.size()> cycles{};
+    std::uint64_t issued = 0, shared_cycles = 0, dram_bytes = 0;
+    for (const Worker& worker : workers_) {
+        shared_cycles += worker.statistics.counters.shared_cycles;
+        for (const Traffic& traffic : worker.statistics.traffic)
+            dram_bytes += traffic.dram_read_bytes + traffic.dram_write_bytes;
+        for (const Instruction& instruction : program.instructions) {
+            const std::uint64_t warps = worker.statistics.executions[instruction.index].warps;
+            cycles[static_cast<std::size_t>(instruction.unit)] += warps * program.work[instruction.index].busy_cycles;
+            issued += warps;
+        }
+    }
+    Activity activity;
+    activity["issue"].total = static_cast<double>(issued);
+    activity["dram"].total = static_cast<double>(dram_bytes);
+    activity["shared_memory"].total = static_cast<double>(shared_cycles);
+    for (std::size_t unit = 1; unit < cycles.size(); ++unit)
+        activity[kUnitNames[unit]].total = static_cast<double>(cycles[unit]);
+    for (const auto& sm : sms_)
+        if (sm) sm->add_activity(now, activity);
+    for (const GpcPort& gpc : gpcs_) gpc.add_activity(now, activity);
+    for (const MemoryGroup& group : groups_) group.add_activity(now, activity);
+    return activity;
+}
+
+NamedCounts Gpu::take_policy_counts() {
+    NamedCounts counts;
+    for (const auto& sm : sms_)
+        if (sm) sm->take_counts(counts);
+    for (MemoryGroup& group : groups_) group.take_counts(counts);
+    return counts;
 }
 
 }  // namespace engine

@@ -17,6 +17,8 @@ namespace engine {
 struct KernelOutcome {
     Cycle cycles = 0;
     Statistics statistics;
+    NamedCounts policy_counts;
+    ActivityLog::Samples activity;
 };
 
 class Gpu {
@@ -28,7 +30,7 @@ public:
     Gpu(const Gpu&) = delete;
 
     std::uint32_t allocate(Address address, std::uint64_t size);
-    void copy(Address address, std::uint64_t size, CopyKind kind);
+    std::uint64_t copy(Address address, std::uint64_t size, CopyKind kind);  // returns the bytes that DRAM moves
     void warm(const Footprint& footprint, std::size_t last_lines);
     void flush();
     KernelOutcome run(const Kernel& kernel, const ChunkSource& source, const Progress& progress);
@@ -42,6 +44,8 @@ private:
     void run_group(unsigned group, Worker& worker);
     [[noreturn]] void report_deadlock(Cycle cycles) const;
     Statistics total_statistics() const;
+    Activity activity_until(Cycle now, const Program& program) const;
+    NamedCounts take_policy_counts();
 
     template <class Task>
     void for_each_task(ThreadPool& pool, unsigned tasks, Task task);

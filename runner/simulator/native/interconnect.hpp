@@ -3,7 +3,9 @@
 
 #include <numeric>
 
+#include "activity.hpp"
 #include "host.hpp"
+#include "policy.hpp"
 #include "set_hash.hpp"
 #include "statistics.hpp"
 
@@ -26,8 +28,6 @@ inline unsigned whole_sectors(const std::array<std::uint32_t, kSectors>& bytes) 
     return sectors;
 }
 
-enum class RequestKind : std::uint8_t { Read, Write, Atomic, Reduction };
-
 inline unsigned reply_sectors_of(const LineAccess& access, RequestKind kind) {
     return kind == RequestKind::Read || kind == RequestKind::Atomic ? count_sectors(access.sectors) : 0;
 }
@@ -43,7 +43,7 @@ inline unsigned packets_of(const LineAccess& access, RequestKind kind) {
 struct Request {
     LineAccess access;
     Cycle arrives = 0;
-    std::uint32_t allocation = 0;
+    std::uint32_t allocation = 0, pc = 0;
     std::uint16_t sm = 0, id = 0;
     RequestKind kind = RequestKind::Read;
     bool floating_point = false;
@@ -170,6 +170,11 @@ public:
     // When a reply's data gets through the SM's port.
     Cycle receive(const Reply& reply, unsigned sectors) {
         return in_.reserve(reply.arrives, sectors * reply_sector_cycles_);
+    }
+
+    void add_activity(Cycle now, Activity& activity) const {
+        activity["sm_requests"].add(out_.busy_until(now));
+        activity["sm_replies"].add(in_.busy_until(now));
     }
 
 private:

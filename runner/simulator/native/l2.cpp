@@ -28,7 +28,6 @@ void begin_fill(Line& line, unsigned sectors, Cycle now, Cycle filled) {
     line.valid |= sectors;
 }
 
-// Its write-back is paid for by no kernel.
 template <class Cache, class Line>
 void forget_writes(Cache& cache, Line& line) {
     line.written = {};
@@ -65,6 +64,35 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
         slices_.emplace_back(arch).cache.reset(arch.count("l2.size") / arch.count("l2.slices"));
 }
 
+void MemoryGroup::begin_kernel(Cycle now, double clock_share) {
+    last_owner_ = {};
+    link_.restart(now);
+    for (Slice& slice : slices_) {
+        for (Port* port : {&slice.requests, &slice.data, &slice.atomics}) port->restart(now);
+        if (!std::exchange(slice.has_added, false)) continue;
+        for (Port& adder : slice.adders) adder.restart(now);
+    }
+    for (DramChannel& channel : channels_) channel.begin_kernel(now, clock_share);
+}
+
+void MemoryGroup::add_activity(Cycle now, Activity& activity) const {
+    activity["partition_link"].add(link_.busy_until(now));
+    Busy &requests = activity["l2_requests"], &data = activity["l2_data"], &atomics = activity["l2_atomics"];
+    for (const Slice& slice : slices_) {
+        requests.add(slice.requests.busy_until(now));
+        data.add(slice.data.busy_until(now));
+        double cycles = slice.atomics.busy_until(now);
+        if (slice.has_added)
+            for (const Port& adder : slice.adders) cycles = std::max(cycles, adder.busy_until(now));
+        atomics.add(cycles);
+    }
+    for (const DramChannel& channel : channels_) channel.add_activity(now, activity);
+}
+
+void MemoryGroup::take_counts(NamedCounts& totals) {
+    for (Slice& slice : slices_) slice.cache.policy().take_counts("l2", totals);
+}
+
 MemoryGroup::Place MemoryGroup::look_ahead(const Request& request) {
     const Place place = place_of(request.access.line);
     slice_in(topology_.partition_of(request.sm), place).cache.prefetch_set(place.set);
@@ -84,13 +112,17 @@ void MemoryGroup::look_closer(const Request& request, const Place& place) {
 Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics& statistics) {
     const unsigned gpc = topology_.gpc_of(request.sm);
     if (const Cycle shared = merger_.join(request, gpc); shared != kNever) {
-        statistics.traffic[request.allocation].merged_reads += count_sectors(request.access.sectors);
+        statistics.traffic[request.allocation].merged_read_sectors += count_sectors(request.access.sectors);
         const double cycles = count_sectors(request.access.sectors) * sector_cycles_;
         const Cycle passed_on = merged_replies_[gpc].reserve(request.arrives, cycles) + latency_;
         return {std::max(shared, passed_on), request.sm, request.id, 0};
     }
     const unsigned partition = topology_.partition_of(request.sm);
-    Visit visit{request.arrives, statistics, statistics.traffic[request.allocation], request.arrives};
+    Visit visit{request.arrives,
+                statistics,
+                statistics.traffic[request.allocation],
+                request.arrives,
+                {place.line, place.set, request.pc, request.kind}};
     visit.accepted = slice_in(partition, place).requests.reserve(visit.now, request.packets() * request_interval_);
     Cycle done;
     switch (request.kind) {
@@ -106,9 +138,9 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
 Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned partition, Visit& visit) {
     const unsigned wanted = request.access.sectors;
     Slice& near = slice_in(partition, place);
-    Line& line = line_in(near, place, visit);
+    Line& line = line_in(near, visit);
     const unsigned missing = wanted & ~line.valid;
-    visit.traffic.l2_reads += count_sectors(wanted);
+    visit.traffic.l2_read_sectors += count_sectors(wanted);
     visit.traffic.l2_read_hits += count_sectors(wanted & line.valid);
     visit.traffic.l2_read_misses += count_sectors(missing);
 
@@ -117,7 +149,7 @@ Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned par
     if (missing) {
         Slice& home = slice_in(place.home_partition, place);
         const unsigned copied = widen(missing, fetch_sectors_) & ~line.valid;
-        const Cycle fetched = fetch(home, line_in(home, place, visit), place, copied, visit);
+        const Cycle fetched = fetch(home, line_in(home, visit), place, copied, visit);
         const Cycle crossed = cross_partitions(home, copied, count_sectors(copied), visit);
         begin_fill(line, copied, visit.now, std::max(fetched, crossed) + remote_latency_);
     }
@@ -126,25 +158,25 @@ Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned par
 
 Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned partition, Visit& visit) {
     const LineAccess& access = request.access;
-    visit.traffic.l2_writes += count_sectors(access.sectors);
+    visit.traffic.l2_write_sectors += count_sectors(access.sectors);
     Slice& near = slice_in(partition, place);
     Slice& home = slice_in(place.home_partition, place);
     Cycle done = use_data_port(near, access.sectors, visit);
     if (&near != &home) {
-        line_in(near, place, visit).valid |= whole_sectors(access.bytes);
+        line_in(near, visit).valid |= whole_sectors(access.bytes);
         done = std::max(done, cross_partitions(home, access.sectors, count_sectors(access.sectors), visit)) +
                remote_latency_;
     }
     drop_copies(place, partition);
-    store(home, line_in(home, place, visit), place, access, visit);
+    store(home, line_in(home, visit), place, access, visit);
     return done;
 }
 
 Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned partition, Visit& visit) {
     const LineAccess& access = request.access;
-    visit.traffic.l2_atomics += count_sectors(access.sectors);
+    visit.traffic.l2_atomic_sectors += count_sectors(access.sectors);
     Slice& home = slice_in(place.home_partition, place);
-    Line& line = line_in(home, place, visit);
+    Line& line = line_in(home, visit);
     Cycle done = std::max(compute_atomic(home, request, visit.now), fetch(home, line, place, access.sectors, visit));
     const unsigned returned = request.kind == RequestKind::Atomic ? access.passes : 0;
     if (partition == place.home_partition)
@@ -164,6 +196,7 @@ Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now
         whole * std::min(request_interval_, atomic_interval_) + (access.passes - whole) * atomic_interval_;
     Cycle done = home.atomics.reserve(now, cycles) + static_cast<Cycle>(cycles);
     if (!request.floating_point) return done;
+    home.has_added = true;
     const double in_turn = float_atomic_latency_ * access.passes / count_sectors(access.sectors);
     for (unsigned rest = access.sectors; rest; rest &= rest - 1) {
         Port& sector = home.adders[(scramble(access.line) + lowest_bit(rest)) % home.adders.size()];
@@ -176,7 +209,7 @@ Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now
 Cycle MemoryGroup::fetch(Slice& home, Line& line, const Place& place, unsigned sectors, Visit& visit) {
     if (sectors & ~line.valid) {
         const unsigned fetched = widen(sectors & ~line.valid, fetch_sectors_) & ~line.valid;
-        visit.traffic.dram_reads += count_sectors(fetched);
+        visit.traffic.dram_read_bytes += count_sectors(fetched) * kSectorBytes;
         begin_fill(line, fetched, visit.now, use_dram(home, place.line, fetched, DramChannel::Command::Read, visit));
     }
     return available_at(line, sectors, visit.now);
@@ -199,10 +232,10 @@ void MemoryGroup::write_back(Slice& slice, Line& line, Visit& visit) {
     const unsigned dirty = line.dirty, partial = dirty & ~line.valid;
     Traffic& traffic = visit.statistics.traffic[allocations_.owner(line.number * kLineBytes, last_owner_)];
     if (partial) {  // DRAM is written in whole sectors
-        traffic.dram_reads += count_sectors(partial);
+        traffic.dram_read_bytes += count_sectors(partial) * kSectorBytes;
         use_dram(slice, line.number, partial, Command::Read, visit);
     }
-    traffic.dram_writes += count_sectors(dirty);
+    traffic.dram_write_bytes += count_sectors(dirty) * kSectorBytes;
     use_dram(slice, line.number, dirty, partial ? Command::WriteAfterFill : Command::Write, visit);
     line.valid |= dirty;
     forget_writes(slice.cache, line);
@@ -235,13 +268,13 @@ Cycle MemoryGroup::use_data_port(Slice& slice, unsigned sectors, const Visit& vi
 }
 
 Cycle MemoryGroup::cross_partitions(Slice& home, unsigned sectors, unsigned packets, Visit& visit) {
-    visit.traffic.l2_remote += count_sectors(sectors);
+    visit.traffic.l2_remote_sectors += count_sectors(sectors);
     return std::max(use_data_port(home, sectors, visit), link_.reserve(visit.now, packets * remote_packet_cycles_));
 }
 
-MemoryGroup::Line& MemoryGroup::line_in(Slice& slice, const Place& place, Visit& visit) {
-    if (Line* line = slice.cache.find(place.set, place.line)) return *line;
-    return slice.cache.insert(place.set, place.line, [&](Line& victim) { write_back(slice, victim, visit); });
+MemoryGroup::Line& MemoryGroup::line_in(Slice& slice, Visit& visit) {
+    if (Line* line = slice.cache.find(visit.access)) return *line;
+    return slice.cache.insert(visit.access, [&](Line& victim) { write_back(slice, victim, visit); });
 }
 
 void MemoryGroup::drop_copies(const Place& place, unsigned kept_partition) {
@@ -267,49 +300,57 @@ MemoryGroup::Slice& MemoryGroup::slice_in(unsigned partition, const Place& place
     return slices_[partition * slice_of_.buckets() + place.slice];
 }
 
-// Takes no time, and forgets what it evicts.
-MemoryGroup::Line& MemoryGroup::hold(unsigned partition, const Place& place, unsigned sectors) {
+// Takes no time. The dirty sectors that it evicts are added to `written_back`.
+MemoryGroup::Line& MemoryGroup::hold(unsigned partition, const Place& place, unsigned sectors, unsigned& written_back) {
     Cache<Sectors>& cache = slice_in(partition, place).cache;
-    Line* line = cache.find(place.set, place.line);
-    if (!line) line = &cache.insert(place.set, place.line);
+    const CacheAccess access{place.line, place.set, 0, RequestKind::Copy};
+    Line* line = cache.find(access);
+    if (!line) line = &cache.insert(access, [&](Line& victim) { written_back += count_sectors(victim.dirty); });
     line->valid |= sectors;
     return *line;
 }
 
-// The same for a write to the home slice.
-void MemoryGroup::make_dirty(Line& line, const Place& place, unsigned sectors) {
-    if (write_policy_ == WritePolicy::WriteThrough) return;
+// The same for a write to the home slice. Returns the sectors that go to DRAM for it.
+unsigned MemoryGroup::make_dirty(Line& line, const Place& place, unsigned sectors) {
+    if (write_policy_ == WritePolicy::WriteThrough) return count_sectors(sectors);
     Cache<Sectors>& home = slice_in(place.home_partition, place).cache;
     line.dirty |= sectors;
     home.set_dirty(line, true);
-    if (Line* oldest = home.dirty_beyond(dirty_share_, place.set)) forget_writes(home, *oldest);
+    Line* oldest = home.dirty_beyond(dirty_share_, place.set);
+    if (!oldest) return 0;
+    const unsigned written_back = count_sectors(oldest->dirty);
+    forget_writes(home, *oldest);
+    return written_back;
 }
 
-void MemoryGroup::copy(Address number, CopyKind kind) {
+unsigned MemoryGroup::copy(Address number, CopyKind kind) {
     const Place place = place_of(number);
     Cache<Sectors>& home = slice_in(place.home_partition, place).cache;
-    const bool streams = kind != CopyKind::Write && !home.find(place.set, number);
-    Line& line = hold(place.home_partition, place, kAllSectors);
-    if (streams && host_copies_ == HostCopies::EvictFirst) home.evict_first(line);
-    if (kind == CopyKind::Read) return;
+    const bool by_sms = kind == CopyKind::Write || kind == CopyKind::WriteThrough;
+    const Line* before = home.peek(place.set, number);
+    unsigned moved = kind == CopyKind::Read ? kSectors - (before ? count_sectors(before->valid) : 0) : 0;
+    Line& line = hold(place.home_partition, place, kAllSectors, moved);
+    if (!by_sms && !before && host_copies_ == HostCopies::EvictFirst) home.evict_first(line);
+    if (kind == CopyKind::Read) return moved;
 
     drop_copies(place, place.home_partition);
     forget_writes(home, line);
-    if (kind != CopyKind::Write) return;
-    make_dirty(line, place, kAllSectors);
-    // By SMs on both sides, which each leave a copy.
-    hold(scramble(number / kLinesPerWriter) % topology_.partitions, place, kAllSectors);
+    moved += kind == CopyKind::Write ? make_dirty(line, place, kAllSectors) : kSectors;
+    // SMs on both sides write, and each leave a copy.
+    if (by_sms) hold(scramble(number / kLinesPerWriter) % topology_.partitions, place, kAllSectors, moved);
+    return moved;
 }
 
 void MemoryGroup::warm(const Touch& touch) {
     const Place place = place_of(touch.line);
-    Line& line = hold(place.home_partition, place, touch.sectors);
+    unsigned written_back = 0;  // by a kernel that is not simulated, so nothing pays for it
+    Line& line = hold(place.home_partition, place, touch.sectors, written_back);
     if (touch.written) {
         drop_copies(place, place.home_partition);
         make_dirty(line, place, touch.written);
     }
     for (unsigned partition = 0; partition < topology_.partitions; ++partition)
-        if (touch.sides >> partition % 2 & 1) hold(partition, place, touch.sectors);
+        if (touch.sides >> partition % 2 & 1) hold(partition, place, touch.sectors, written_back);
 }
 
 void MemoryGroup::flush() {

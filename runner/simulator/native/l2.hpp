@@ -12,7 +12,8 @@
 
 namespace engine {
 
-enum class CopyKind { FromHost, Write, Read };
+// `WriteThrough` leaves its lines clean, and `Write` leaves their write-backs to whatever comes next.
+enum class CopyKind { FromHost, Write, WriteThrough, Read };
 
 class alignas(64) MemoryGroup {
 public:
@@ -23,7 +24,9 @@ public:
         unsigned home_partition, slice, set;
     };
 
-    void begin_kernel() { last_owner_ = {}; }
+    void begin_kernel(Cycle now, double clock_share);
+    void add_activity(Cycle now, Activity& activity) const;
+    void take_counts(NamedCounts& totals);
 
     // Some time before `serve`, and in this order, these have the host load what it will need.
     Place look_ahead(const Request& request);
@@ -32,8 +35,8 @@ public:
     // Serves a request, which must not be earlier than the one before. The reply's time is when it leaves.
     Reply serve(const Request& request, const Place& place, Statistics& statistics);
 
-    // A copy between kernels, which takes no time but leaves its lines in the cache.
-    void copy(Address line, CopyKind kind);
+    // A copy between kernels leaves its lines in the cache. Returns how many sectors DRAM moves for it.
+    unsigned copy(Address line, CopyKind kind);
     void warm(const Touch& touch);
     void flush();
 
@@ -54,6 +57,7 @@ private:
         Cache<Sectors> cache;
         Port requests, data, atomics;
         std::array<Port, 64> adders;  // stand for the sectors with a floating-point atomic under way
+        bool has_added = false;       // whether those were used in this kernel
         Fifo<Cycle> misses;           // when each of the latest DRAM transfers ends
     };
 
@@ -68,13 +72,14 @@ private:
         Statistics& statistics;
         Traffic& traffic;
         Cycle accepted;  // later than `now` if it had to wait at the slice's door, or for DRAM
+        CacheAccess access;
     };
 
     Cycle latency_between(unsigned gpc, const Place& place) const;
     Place place_of(Address line) const;
     Slice& slice_in(unsigned partition, const Place& place);
-    Line& line_in(Slice& slice, const Place& place, Visit& visit);
-    Line& hold(unsigned partition, const Place& place, unsigned sectors);
+    Line& line_in(Slice& slice, Visit& visit);
+    Line& hold(unsigned partition, const Place& place, unsigned sectors, unsigned& written_back);
 
     Cycle read(const Request& request, const Place& place, unsigned partition, Visit& visit);
     Cycle write(const Request& request, const Place& place, unsigned partition, Visit& visit);
@@ -87,7 +92,7 @@ private:
     Cycle use_dram(Slice& slice, Address line, unsigned sectors, DramChannel::Command command, Visit& visit);
     void store(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit);
     void write_back(Slice& slice, Line& line, Visit& visit);
-    void make_dirty(Line& line, const Place& place, unsigned sectors);
+    unsigned make_dirty(Line& line, const Place& place, unsigned sectors);
     DramPlace in_dram(Address line);
     void drop_copies(const Place& place, unsigned kept_partition);
 

@@ -17,6 +17,10 @@ RequestKind kind_of(Action action) {
     }
 }
 
+CacheAccess use_of(const MemoryOperation& operation, const LineAccess& access) {
+    return {access.line, access.set, operation.instruction->pc, operation.kind};
+}
+
 }  // namespace
 
 LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, const Allocations& allocations,
@@ -37,7 +41,9 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       cache_global_(arch.flag("l1.cache_global")),
       write_policy_(arch.choice<WritePolicy>("l1.write_policy", {"allocate", "no_allocate", "evict"})),
       link_(arch, topology),
-      cache_(arch, "l1") {}
+      cache_(arch, "l1"),
+      prefetcher_(arch.names.at("l1.prefetcher") == "none" ? nullptr
+                                                           : Registry<Prefetcher>::make(arch, "l1.prefetcher")) {}
 
 void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps) {
     cache_.reset(l1_bytes);
@@ -62,6 +68,17 @@ void LoadStoreUnit::prefetch_state() {
     }
     prefetch(operations_.items().data(), operations_.items().size());
     prefetch(waiters_.items().data(), waiters_.items().size());
+}
+
+void LoadStoreUnit::add_activity(Cycle now, Activity& activity) const {
+    activity["l1"].add(backlog_.busy_until(now));
+    activity["copy_engine"].add(copy_engine_.busy_until(now));
+    link_.add_activity(now, activity);
+}
+
+void LoadStoreUnit::take_counts(NamedCounts& totals) {
+    cache_.policy().take_counts("l1", totals);
+    if (prefetcher_) prefetcher_->take_counts("l1", totals);
 }
 
 void LoadStoreUnit::issue(Cycle now, const Access* access, const Access* destination) {
@@ -102,11 +119,16 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
 
     Counters& counters = statistics_->counters;
     if (atomic)
-        ++counters.atomic_requests;
+        ++counters.global_atomic_requests;
+    else if (local)
+        ++counters.local_requests;
     else if (access.space == Space::Global)
         ++(operation.kind == RequestKind::Read ? counters.global_load_requests : counters.global_store_requests);
     if (operation.parts > 1 || instruction.width > 4)
         operation.wavefronts = std::max(data_cycles, count_tag_cycles(coalesced_, tags_per_cycle_));
+    if (!statistics_->instructions.empty())
+        for (const LineAccess& line : coalesced_)
+            statistics_->instructions[instruction.index].sectors += count_sectors(line.sectors);
     look_ups_ += operation.parts;
     for (const LineAccess& line : coalesced_) lines_.push(line).set = cache_.set_of(line.line);
 }
@@ -129,9 +151,17 @@ unsigned LoadStoreUnit::shared_wavefronts(const Instruction& instruction, const 
                             : instruction.action == Action::Load ? Sharing::WordsAndPairs
                                                                  : Sharing::Words;
     const unsigned wavefronts = coalescer_->count_wavefronts(access, instruction.width, sharing);
-    ++statistics_->counters.shared_requests;
-    statistics_->counters.shared_wavefronts += wavefronts;
-    return atomic ? wavefronts * shared_atomic_interval_ : wavefronts;
+    const unsigned conflicts =
+        wavefronts - std::min(wavefronts, coalescer_->fewest_wavefronts(access, instruction.width));
+    const unsigned cycles = atomic ? wavefronts * shared_atomic_interval_ : wavefronts;
+    Counters& counters = statistics_->counters;
+    ++counters.shared_requests;
+    counters.shared_wavefronts += wavefronts, counters.shared_conflicts += conflicts, counters.shared_cycles += cycles;
+    if (!statistics_->instructions.empty()) {
+        InstructionCounters& own = statistics_->instructions[instruction.index];
+        own.shared_wavefronts += wavefronts, own.shared_conflicts += conflicts;
+    }
+    return cycles;
 }
 
 void LoadStoreUnit::issue_bulk(Cycle now, const std::vector<Box>& boxes) {
@@ -175,12 +205,15 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     for (unsigned tags = 0; tags < tags_per_cycle_ && operation.parts && can_send(); ++tags, --operation.parts) {
         LineAccess& access = lines_.front();
         if (operation.kind == RequestKind::Read) {
+            const std::uint8_t sectors = access.sectors;
             read_line(now, id, access);
+            if (prefetcher_ && operation.cached)
+                run_prefetcher(now, operation, {access.line, {}, sectors, 0, access.set}, !access.sectors);
         } else {
-            write_line(access, operation.cached && operation.kind == RequestKind::Write);
+            write_line(operation, access);
             const std::uint32_t miss = send(now, operation, access);
             if (operation.kind == RequestKind::Write)
-                traffic_of(access.line).l1_writes += count_sectors(access.sectors);
+                traffic_of(access.line).l1_write_sectors += count_sectors(access.sectors);
             if (operation.kind == RequestKind::Atomic) wait_for(miss, id);
             last_write_[operation.warp] = {miss, access.line};
         }
@@ -203,12 +236,12 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
 
 void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess& access) {
     Traffic& traffic = traffic_of(access.line);
-    traffic.l1_reads += count_sectors(access.sectors);
+    traffic.l1_read_sectors += count_sectors(access.sectors);
     Line* line = nullptr;
     if (operations_[operation].cached) {
-        const unsigned set = access.set;
-        line = cache_.find(set, access.line);
-        if (!line) line = &cache_.insert(set, access.line);
+        const CacheAccess use = use_of(operations_[operation], access);
+        line = cache_.find(use);
+        if (!line) line = &cache_.insert(use);
         traffic.l1_read_hits += count_sectors(access.sectors & line->valid);
 
         // A sector that is still on its way counts as a hit, but has to be waited for.
@@ -226,19 +259,33 @@ void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess& ac
     traffic.l1_read_misses += count_sectors(access.sectors);
     const std::uint32_t miss = send(now, operations_[operation], access);
     wait_for(miss, operation);
-    if (!line) return;
-    misses_[miss].fills = true;
-    line->valid |= access.sectors;
-    line->fetched |= access.sectors;
-    for (unsigned rest = access.sectors; rest; rest &= rest - 1)
-        line->fetched_by[lowest_bit(rest)] = static_cast<std::uint16_t>(miss);
+    if (line) fill(*line, miss, access.sectors);
 }
 
-void LoadStoreUnit::write_line(const LineAccess& access, bool keeps) {
-    const unsigned set = access.set;
-    if (!keeps || write_policy_ == WritePolicy::Evict) return cache_.erase(set, access.line);
-    Line* line = cache_.find(set, access.line);
-    if (!line && write_policy_ == WritePolicy::Allocate) line = &cache_.insert(set, access.line);
+inline void LoadStoreUnit::fill(Line& line, std::uint32_t miss, unsigned sectors) {
+    misses_[miss].fills = true;
+    line.valid |= sectors;
+    line.fetched |= sectors;
+    for (; sectors; sectors &= sectors - 1) line.fetched_by[lowest_bit(sectors)] = static_cast<std::uint16_t>(miss);
+}
+
+void LoadStoreUnit::run_prefetcher(Cycle now, const MemoryOperation& operation, LineAccess access, bool hit) {
+    wanted_.clear();
+    prefetcher_->on_read(use_of(operation, access), operation.warp, hit, wanted_);
+    for (const Address number : wanted_) {
+        access.line = number, access.set = cache_.set_of(number);
+        if (!can_send() || cache_.peek(access.set, number)) continue;
+        Line& line = cache_.insert(use_of(operation, access));
+        fill(line, send(now, operation, access), access.sectors);
+    }
+}
+
+void LoadStoreUnit::write_line(const MemoryOperation& operation, const LineAccess& access) {
+    const bool keeps = operation.cached && operation.kind == RequestKind::Write && write_policy_ != WritePolicy::Evict;
+    if (!keeps) return cache_.erase(access.set, access.line);
+    const CacheAccess use = use_of(operation, access);
+    Line* line = cache_.find(use);
+    if (!line && write_policy_ == WritePolicy::Allocate) line = &cache_.insert(use);
     if (line) line->valid |= whole_sectors(access.bytes);
 }
 
@@ -253,6 +300,8 @@ void LoadStoreUnit::step_copy_engine(Cycle now) {
         row_offset_ += touch_bytes(access, address, box.row_bytes - row_offset_);
         access.passes = static_cast<std::uint8_t>(count_sectors(access.sectors));
         copy_engine_.reserve(now, kLineBytes * copy_byte_cycles_);
+        if (!statistics_->instructions.empty())
+            statistics_->instructions[operation.instruction->index].sectors += access.passes;
         const std::uint32_t miss = send(now, operation, access);
         if (operation.bulk.action == BulkCopyRecord::Action::Load) wait_for(miss, id);
         if (operation.bulk.action == BulkCopyRecord::Action::Prefetch) misses_[miss].reply_sectors = 0;
@@ -277,6 +326,7 @@ std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, c
     const std::uint32_t miss = misses_.take();
     Request& request = link_.send(now, access, operation.kind);
     request.allocation = allocations_.owner(access.line * kLineBytes, last_owner_);
+    request.pc = operation.instruction->pc;
     request.sm = static_cast<std::uint16_t>(sm_);
     request.id = static_cast<std::uint16_t>(miss);
     request.floating_point = operation.instruction->floating_point;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cache.hpp"
+#include "prefetcher.hpp"
 #include "worker.hpp"
 
 namespace engine {
@@ -58,6 +59,9 @@ public:
     void receive(Cycle now);  // takes the replies that have arrived
     void advance(Cycle now);  // moves the pipeline and the copy engine on
 
+    void add_activity(Cycle now, Activity& activity) const;
+    void take_counts(NamedCounts& totals);
+
     Cycle next_step() const { return next_step_; }
     Cycle last_reply() const { return last_reply_; }
 
@@ -91,7 +95,9 @@ private:
     void step_pipeline(Cycle now);
     void step_copy_engine(Cycle now);
     void read_line(Cycle now, std::uint32_t operation, LineAccess& access);
-    void write_line(const LineAccess& access, bool keeps);
+    void fill(Line& line, std::uint32_t miss, unsigned sectors);
+    void run_prefetcher(Cycle now, const MemoryOperation& operation, LineAccess access, bool hit);
+    void write_line(const MemoryOperation& operation, const LineAccess& access);
     std::uint32_t send(Cycle now, const MemoryOperation& operation, const LineAccess& access);
     void wait_for(std::uint32_t miss, std::uint32_t operation);
     void complete_if_done(std::uint32_t operation);
@@ -113,6 +119,8 @@ private:
 
     Link link_;
     Cache<Sectors> cache_;
+    std::unique_ptr<Prefetcher> prefetcher_;  // or null
+    std::vector<Address> wanted_;
     std::size_t look_ups_ = 0;  // in this window
     Pool<MemoryOperation> operations_;
     std::uint32_t newest_ = 0;

@@ -21,6 +21,10 @@ enum class Unit : std::uint8_t {
     Count
 };
 
+constexpr std::array<const char*, static_cast<std::size_t>(Unit::Count)> kUnitNames{
+    "none",    "integer", "integer_multiply", "fp16",       "fp32",  "fp64",
+    "special", "uniform", "system",           "load_store", "tensor"};
+
 enum class Action : std::uint8_t {
     Compute,
     Branch,
@@ -69,7 +73,8 @@ struct Instruction {
     std::uint32_t interval = 1;  // for which it holds its unit
     std::uint32_t code_line = 0, constant_line = kNoConstant;
     std::uint32_t address_lanes = ~std::uint32_t{0};  // the lanes whose addresses are used
-    std::uint32_t pc = 0;
+    std::uint32_t pc = 0, index = 0;
+    std::uint32_t issue_share = 0;  // of the cycles in which its pipeline is taken, those that start on it, in 2^-16
     std::array<std::uint32_t, 2> immediates{};
     Unit unit = Unit::None;
     Action action = Action::Compute;
@@ -85,6 +90,12 @@ struct Instruction {
     bool skipped = false;         // takes no time, but still passes dependencies on
 };
 
+// What one execution counts for.
+struct Work {
+    std::uint32_t busy_cycles;  // of its kind of unit, over all sub-cores
+    double flops;               // of each thread
+};
+
 struct Program {
     Program() = default;
     Program(Program&&) = default;  // a copy would point into the original
@@ -92,6 +103,7 @@ struct Program {
     std::vector<Instruction> instructions;
     std::vector<std::vector<std::uint16_t>> slot_lists;  // what `Slots` point into
     unsigned slots = 0, code_lines = 0, constant_lines = 0;
+    std::vector<Work> work;  // by instruction
     bool has_cluster_barriers = false;
 };
 
@@ -100,7 +112,9 @@ struct Kernel {
     const Program& program;
     unsigned warps_per_block, blocks_per_sm, cluster_size, l1_bytes;
     std::uint64_t blocks;
-    bool cold;  // its code is not in L2
+    bool cold;                       // its code is not in L2
+    double clock_share;              // of the chip's usual clock, at which it runs. DRAM keeps its own.
+    bool by_instruction, over_time;  // what is recorded beyond the totals
 };
 
 }  // namespace engine

@@ -1,40 +1,32 @@
-// Which line of a full set makes room.
+// Which line of a full set makes room. Each L1 and each L2 slice has a policy object of its own.
 #pragma once
 
-#include "set_hash.hpp"
+#include "policy.hpp"
 
 namespace engine {
 
-class Replacement {
+class Replacement : public Policy {
 public:
-    enum class Policy { Lru, Fifo, Random };
-    using Stamp = std::uint32_t;
+    using Kind = Replacement;
+    using Policy::Policy;
 
-    Replacement(const Parameters& arch, const std::string& key)
-        : policy_(arch.choice<Policy>(key, {"lru", "fifo", "random"})) {}
+    // The cache keeps one of these with each line, for the policy to use as it likes.
+    using State = std::uint32_t;
 
-    void on_fill(Stamp& stamp) { stamp = ++clock_; }
+    struct Set {
+        State* states;  // by way
+        unsigned ways;
+        unsigned least_recently_used;
+    };
 
-    void on_hit(Stamp& stamp) {
-        if (policy_ == Policy::Lru) stamp = ++clock_;
-    }
+    // A policy that says no gets no `states`, and neither `on_fill` nor `on_hit`. That is faster.
+    virtual bool keeps_state() const { return true; }
 
-    void demote(Stamp& stamp) const { stamp = clock_ - (Stamp{1} << 31); }
+    virtual State on_fill(const CacheAccess&) { return 0; }
+    virtual void on_hit(const CacheAccess&, State&) {}
 
-    bool is_demoted(Stamp stamp) const { return clock_ - stamp >= Stamp{1} << 31; }
-    bool is_older(Stamp stamp, Stamp other) const { return clock_ - stamp > clock_ - other; }
-
-    unsigned victim(const Stamp* stamps, unsigned ways) const {
-        if (policy_ == Policy::Random) return scramble(clock_) % ways;
-        std::uint64_t oldest = 0;  // the age, which is right even after the clock wraps, and then the way
-        for (unsigned way = 0; way < ways; ++way)
-            oldest = std::max(oldest, std::uint64_t{clock_ - stamps[way]} << 32 | ~way);
-        return ~static_cast<unsigned>(oldest);
-    }
-
-private:
-    Policy policy_;
-    Stamp clock_ = 0;
+    // The way that `access` takes.
+    virtual unsigned victim(const CacheAccess& access, const Set& set) = 0;
 };
 
 }  // namespace engine

@@ -23,10 +23,12 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       fp32_interval_(arch.cycles("pipelines.fp32.interval")),
       warp_interval_(arch.real("launch.warp_interval")),
       barrier_interval_(arch.real("sm.barrier_interval")),
-      sub_cores_(cores_, SubCore(arch)),
       memory_(arch, topology, allocations, id, *this),
       instructions_(arch, "instruction_cache", kCodeLineBytes, kernel.cold),
-      constants_(arch, "constant_cache", kConstantLineBytes, kernel.cold) {}
+      constants_(arch, "constant_cache", kConstantLineBytes, kernel.cold) {
+    sub_cores_.reserve(cores_);
+    while (sub_cores_.size() < cores_) sub_cores_.emplace_back(arch);
+}
 
 // Apart from the constructor, so that the large tables are made in parallel, by the thread that uses them.
 void Sm::prepare() {
@@ -78,6 +80,11 @@ void Sm::run(Cycle end, Worker& worker) {
     }
     worker.steps += steps_;
     worker.next_event = std::min({worker.next_event, next, memory_.link().next_departure()});
+}
+
+void Sm::take_counts(NamedCounts& totals) {
+    for (SubCore& core : sub_cores_) core.scheduler->take_counts("sm", totals);
+    memory_.take_counts(totals);
 }
 
 // All the other SMs have been through the host's cache since this one last ran.
@@ -162,17 +169,21 @@ void Sm::set_origin() {
     for (; issuing; issuing &= issuing - 1) {
         SubCore& core = sub_cores_[lowest_bit(issuing)];
         core.slot_free = now_ + 1;
-        issue(core, warps_[core.scheduler.pick(core.eligible, core.board) * cores_ + lowest_bit(issuing)]);
+        Warp* const first = &warps_[lowest_bit(issuing)];
+        core.last_place = core.scheduler->pick(core.eligible, core.last_place, {core.board, first, cores_});
+        if (core.last_place >= kPlacesPerSubCore || !(core.eligible >> core.board.rank_of(core.last_place) & 1))
+            throw std::logic_error("the warp scheduler chose a warp that cannot issue");
+        issue(core, first[core.last_place * cores_]);
     }
 }
 
 [[gnu::always_inline]] inline void Sm::issue(SubCore& core, Warp& warp) {
     const Instruction& instruction = *warp.next;
     Statistics& statistics = worker_->statistics;
-    ++statistics.executions[static_cast<std::size_t>(&instruction - program_.instructions.data())];
-    statistics.counters.thread_instructions += warp.stream.active_lanes();
-    statistics.counters.stalls[warp.reason] += core.board.ready_at(warp.place) - warp.counted_until;
-    statistics.counters.stalls[kStallBusy] += now_ - core.board.ready_at(warp.place);
+    Executions& executions = statistics.executions[instruction.index];
+    ++executions.warps, executions.threads += warp.stream.active_lanes();
+    count_stalls(core, warp, statistics.counters.stalls);
+    if (kernel_.by_instruction) count_stalls(core, warp, statistics.instructions[instruction.index].stalls);
     core.board.remove(warp.place);
     warp.counted_until = now_ + 1;
     warp.earliest = {now_ + instruction.stall, kStallDependency};
@@ -191,6 +202,19 @@ void Sm::set_origin() {
         offer(core, warp);
     else
         resume(warp);
+}
+
+// The cycles since the warp last issued. While its pipeline was taken, other warps started on it once in
+// each interval, and in those cycles this one was merely not selected.
+[[gnu::always_inline]] inline void Sm::count_stalls(const SubCore& core, const Warp& warp,
+                                                    std::array<std::uint64_t, kStallCount>& stalls) const {
+    const Instruction& instruction = *warp.next;
+    const Cycle ready = core.board.ready_at(warp.place);
+    const Cycle taken = std::max(core.board.free_at(instruction.unit), ready) - ready;
+    const Cycle held = taken - (taken * instruction.issue_share >> 16);
+    stalls[warp.reason] += ready - warp.counted_until;
+    stalls[instruction.unit == Unit::LoadStore ? kStallLoadStore : kStallPipeline] += held;
+    stalls[kStallNotSelected] += now_ - ready - held;
 }
 
 [[gnu::always_inline]] inline void Sm::compute(SubCore& core, Warp& warp, const Instruction& instruction) {
@@ -344,7 +368,7 @@ void Sm::on_dequeued(const MemoryOperation& operation, Cycle time) {
         wake(core, core.board.free_at(Unit::LoadStore));
     }
     for (const unsigned slot : operation.instruction->reads)
-        warp.slots[slot].resolve({time + operand_latency_, kStallBusy});
+        warp.slots[slot].resolve({time + operand_latency_, kStallLoadStore});
     if (operation.replies && warp.state == Warp::State::AwaitsResult) resume(warp);
 }
 

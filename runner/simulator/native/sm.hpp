@@ -23,13 +23,15 @@ public:
     void run(Cycle end, Worker& worker);
 
     Cycle last_reply() const { return memory_.last_reply(); }
+    void add_activity(Cycle now, Activity& activity) const { memory_.add_activity(now, activity); }
+    void take_counts(NamedCounts& totals);
 
     // What the warps of one stuck block wait for; empty if no block is resident.
     std::string describe_deadlock() const;
 
 private:
     struct SubCore {
-        explicit SubCore(const Parameters& arch) : scheduler(arch) {}
+        explicit SubCore(const Parameters& arch) : scheduler(Registry<WarpScheduler>::make(arch, "sm.scheduler")) {}
 
         Cycle slot_free = 0;
         std::array<Cycle, 2> bank_free{};
@@ -37,7 +39,8 @@ private:
         Cycle load_store_free = 0;  // when that unit would take another instruction, were its queue not full
         Port warpgroup_unit;
         std::array<Cycle, static_cast<std::size_t>(Unit::Count)> unit_busy{};  // with the instructions that it has
-        WarpScheduler scheduler;
+        std::unique_ptr<WarpScheduler> scheduler;
+        unsigned last_place = 0;
         IssueBoard board;
         std::uint64_t eligible = 0;  // in this cycle
     };
@@ -51,6 +54,7 @@ private:
     void set_origin();
     void wake(const SubCore& core, Cycle time) { next_issue_ = std::min(next_issue_, std::max(time, core.slot_free)); }
     void issue(SubCore& core, Warp& warp);
+    void count_stalls(const SubCore& core, const Warp& warp, std::array<std::uint64_t, kStallCount>& stalls) const;
     void compute(SubCore& core, Warp& warp, const Instruction& instruction);
     void execute(SubCore& core, Warp& warp, const Instruction& instruction);
     void produce(Warp& warp, const Instruction& instruction, Cycle time);

@@ -2,43 +2,102 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 
 #include "common.hpp"
 
 namespace engine {
 
-// Why a warp did not issue in a cycle.
+// Why a warp did not issue in a cycle. From kStallLoadStore on, its operands were ready.
 enum Stall : std::uint8_t {
     kStallDependency,
     kStallMemory,
     kStallSharedMemory,
     kStallBarrier,
     kStallFetch,
-    kStallBusy,
+    kStallLoadStore,
+    kStallPipeline,
+    kStallNotSelected,
     kStallCount
 };
 
+constexpr std::array<const char*, kStallCount> kStallNames{
+    "stall_dependency", "stall_memory",          "stall_shared_memory", "stall_barrier",
+    "stall_fetch",      "busy_stall_load_store", "busy_stall_pipeline", "busy_stall_not_selected"};
+
+// A METRIC becomes a row of the results under its name. A PART is only for statistics.py to derive from.
+#define ENGINE_COUNTERS(METRIC, PART) \
+    METRIC(global_load_requests)      \
+    METRIC(global_store_requests)     \
+    METRIC(global_atomic_requests)    \
+    METRIC(shared_requests)           \
+    METRIC(shared_wavefronts)         \
+    METRIC(shared_conflicts)          \
+    PART(local_requests)              \
+    PART(shared_cycles)               \
+    PART(dram_row_hits)               \
+    PART(dram_row_misses)             \
+    PART(warp_cycles)                 \
+    PART(sm_active_cycles)
+
+// The same, but counted for each allocation.
+#define ENGINE_TRAFFIC(METRIC)  \
+    METRIC(l1_read_sectors)     \
+    METRIC(l1_read_hits)        \
+    METRIC(l1_read_misses)      \
+    METRIC(l1_write_sectors)    \
+    METRIC(l2_read_sectors)     \
+    METRIC(l2_read_hits)        \
+    METRIC(l2_read_misses)      \
+    METRIC(l2_write_sectors)    \
+    METRIC(l2_atomic_sectors)   \
+    METRIC(l2_remote_sectors)   \
+    METRIC(merged_read_sectors) \
+    METRIC(dram_read_bytes)     \
+    METRIC(dram_write_bytes)
+
+#define ENGINE_MEMBER(name) std::uint64_t name = 0;
+
 struct Counters {
-    std::uint64_t thread_instructions = 0;
-    std::uint64_t global_load_requests = 0, global_store_requests = 0, atomic_requests = 0;
-    std::uint64_t shared_requests = 0, shared_wavefronts = 0;
-    std::uint64_t dram_row_hits = 0, dram_row_misses = 0;
-    std::uint64_t warp_cycles = 0, sm_active_cycles = 0;
+    ENGINE_COUNTERS(ENGINE_MEMBER, ENGINE_MEMBER)
     std::array<std::uint64_t, kStallCount> stalls{};
 };
 
-// Sectors, for one allocation.
 struct Traffic {
-    std::uint64_t l1_reads = 0, l1_read_hits = 0, l1_read_misses = 0, l1_writes = 0;
-    std::uint64_t l2_reads = 0, l2_read_hits = 0, l2_read_misses = 0, l2_writes = 0, l2_atomics = 0;
-    std::uint64_t merged_reads = 0, l2_remote = 0, dram_reads = 0, dram_writes = 0;
+    ENGINE_TRAFFIC(ENGINE_MEMBER)
+};
+
+struct Executions {
+    std::uint64_t warps = 0, threads = 0;
+};
+
+// Stalls belong to the instruction that waits, as in PC sampling.
+struct InstructionCounters {
+    std::array<std::uint64_t, kStallCount> stalls{};
+    std::uint64_t sectors = 0, shared_wavefronts = 0, shared_conflicts = 0;
 };
 
 struct Statistics {
     Counters counters;
-    std::vector<Traffic> traffic;           // by allocation; 0 is memory outside all of them
-    std::vector<std::uint64_t> executions;  // by static instruction
+    std::vector<Traffic> traffic;                   // by allocation; 0 is memory outside all of them
+    std::vector<Executions> executions;             // by static instruction
+    std::vector<InstructionCounters> instructions;  // likewise, if they were asked for
 };
+
+// `Sums` is a struct of nothing but counters.
+template <class Sums>
+void add_to(Sums& total, const Sums& part) {
+    std::array<std::uint64_t, sizeof(Sums) / sizeof(std::uint64_t)> sums, terms;
+    std::memcpy(sums.data(), &total, sizeof total);
+    std::memcpy(terms.data(), &part, sizeof part);
+    for (std::size_t index = 0; index < sums.size(); ++index) sums[index] += terms[index];
+    std::memcpy(static_cast<void*>(&total), sums.data(), sizeof total);
+}
+
+template <class Sums>
+void add_to(std::vector<Sums>& totals, const std::vector<Sums>& parts) {
+    for (std::size_t index = 0; index < parts.size(); ++index) add_to(totals[index], parts[index]);
+}
 
 // Which allocation an address belongs to.
 class Allocations {

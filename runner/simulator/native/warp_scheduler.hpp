@@ -1,37 +1,36 @@
-// Which of a sub-core's eligible warps issues.
+// Which of a sub-core's eligible warps issues. Each sub-core has a policy object of its own.
 #pragma once
 
+#include "block.hpp"
 #include "issue_board.hpp"
+#include "policy.hpp"
 
 namespace engine {
 
-class WarpScheduler {
+// A warp keeps its place on the sub-core for life. Its rank is its age: the oldest has rank 0.
+class SubCoreWarps {
 public:
-    enum class Policy { GreedyThenOldest, LooseRoundRobin };
+    SubCoreWarps(const IssueBoard& board, const Warp* first, unsigned stride)
+        : board_(board), first_(first), stride_(stride) {}
 
-    explicit WarpScheduler(const Parameters& arch) : policy_(arch.choice<Policy>("sm.scheduler", {"gto", "lrr"})) {}
-
-    // From the ranks of the eligible warps, gives the place of one.
-    unsigned pick(std::uint64_t eligible, const IssueBoard& board) {
-        return last_ = policy_ == Policy::GreedyThenOldest ? greedy_then_oldest(eligible, board)
-                                                           : next_in_turn(eligible, board);
-    }
+    unsigned place_of(unsigned rank) const { return board_.place_of(rank); }
+    unsigned rank_of(unsigned place) const { return board_.rank_of(place); }
+    const Instruction& next_instruction(unsigned place) const { return *first_[place * stride_].next; }
 
 private:
-    unsigned greedy_then_oldest(std::uint64_t eligible, const IssueBoard& board) const {
-        const std::uint64_t same = eligible & std::uint64_t{1} << board.rank_of(last_);
-        return board.place_of(lowest_bit(eligible & (same | -std::uint64_t{!same})));  // a branch would be mispredicted
-    }
+    const IssueBoard& board_;
+    const Warp* first_;
+    unsigned stride_;
+};
 
-    unsigned next_in_turn(std::uint64_t eligible, const IssueBoard& board) const {
-        std::uint64_t places = 0;
-        for (; eligible; eligible &= eligible - 1) places |= std::uint64_t{1} << board.place_of(lowest_bit(eligible));
-        const std::uint64_t later = places & ~std::uint64_t{1} << last_;
-        return lowest_bit(later ? later : places);
-    }
+class WarpScheduler : public Policy {
+public:
+    using Kind = WarpScheduler;
+    using Policy::Policy;
 
-    Policy policy_;
-    unsigned last_ = 0;
+    // `eligible` has a bit for the rank of each warp that can issue, and `last` is the place of the one
+    // that issued last. Returns the place of an eligible warp.
+    virtual unsigned pick(std::uint64_t eligible, unsigned last, const SubCoreWarps& warps) = 0;
 };
 
 }  // namespace engine

@@ -8,7 +8,7 @@ from typing import Any
 import runner
 from runner.simulator import METRICS, Arch, KernelResult, Simulator
 from runner.simulator.presets import corrections
-from runner.traces import KernelFile, Launch, Trace
+from runner.traces import Copy, KernelFile, Launch, Memset, Trace
 from runner.workloads.simulation import planning, validation
 from runner.workloads.simulation.caveats import KernelCaveats, describe_setup
 from runner.workloads.simulation.options import Options
@@ -68,7 +68,7 @@ def simulation(options: Options, job: runner.Job) -> None:
 
     caveats, totals = KernelCaveats(job.groups["arch"]), ProgramTotals()
     try:
-        for launch, kernel, result, microseconds in _replay(trace, launches, options, job):
+        for launch, kernel, result, microseconds in _replay(trace, launches, options, job, totals):
             case: dict[str, Any] = {"kernel_id": launch.id, "kernel": kernel.header.name}
             case["approximate"] = True if options.run_ahead else None
             _record(job, result, not options.run_ahead, case)
@@ -79,7 +79,7 @@ def simulation(options: Options, job: runner.Job) -> None:
                 measured = hardware.of(launch.id, kernel.header)
                 validation.record_hardware(job, measured, metrics["cycles"], case)
                 metrics = metrics | {"hardware_cycles": measured.metrics()["cycles"]}
-            totals.add(launch.id, kernel.header.name, metrics)
+            totals.add(launch.id, kernel.header.name, metrics, result.verdict.sentence)
             caveats.add(launch, kernel, result.unknown_opcodes)
     except runner.InputError as error:
         job.fail(str(error))  # Unlike raising, this keeps the kernels that finished.
@@ -89,15 +89,17 @@ def simulation(options: Options, job: runner.Job) -> None:
 
 
 def _replay(
-    trace: Trace, launches: list[Launch], options: Options, job: runner.Job
+    trace: Trace, launches: list[Launch], options: Options, job: runner.Job, totals: ProgramTotals
 ) -> Iterator[tuple[Launch, KernelFile, KernelResult, float]]:
     """Each of the launches, with its result and the microseconds that the host took for it."""
     simulator = Simulator(job.groups["arch"], job.threads, options.run_ahead, options.memory_only)
     sizes = {launch.id: trace.kernel(launch).totals.warp_instructions for launch in launches}
     done, total = 0, sum(sizes.values())
-    for command in trace.commands[: trace.commands.index(launches[-1]) + 1]:
+    for command in trace.commands[: trace.commands.index(launches[-1]) + 1 if options.kernels else None]:
         if not isinstance(command, Launch):
-            simulator.apply(command)
+            microseconds = simulator.apply(command, write_back=options.copies_write_back)
+            if isinstance(command, Copy | Memset) and not options.kernels:
+                totals.add_copy(command, microseconds)
         elif command.id in sizes:
             if options.flush_caches:
                 simulator.flush()
@@ -112,6 +114,10 @@ def _record(job: runner.Job, result: KernelResult, exact: bool, case: dict[str, 
     for name, value in result.metrics.items():
         unit, better = METRICS[name]
         job.record(name, value, unit=unit, better=better, exact=exact, timer=None, **case)
+    for name, count in (result.policy_counts or {}).items():
+        job.record(name, count, unit="count", exact=exact, **case)
+    limit, share, verdict = result.verdict
+    job.record("limit_of_peak", share, unit="ratio", exact=exact, limit=limit, verdict=verdict, **case)
     # Under other names, so that summing a metric over a run counts nothing twice.
     for allocation, traffic in sorted(result.allocations.items()):
         for name in _BY_ALLOCATION:

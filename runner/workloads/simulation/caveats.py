@@ -1,6 +1,7 @@
 """What a user should know before trusting a simulation's figures."""
 
 from collections import Counter
+from operator import attrgetter
 
 from runner import Job
 from runner.simulator import Arch, choose_preset, recorded
@@ -35,8 +36,13 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
     for note in filter(None, [recorded.caveat(trace.device, arch), arch.caveat, *trace.notes]):
         job.warn(note)
     base = preset_arch(choose_preset(arch.compute_capability, arch.name))
-    if base.name == arch.name and (base.board, base.dram.size) != (arch.board, arch.dram.size):
-        job.warn("arch.board.* and arch.dram.size change nothing here. Only workload=prediction uses them.")
+    unused = ("board.fp32_clock_mhz", "dram.size")
+    if base.name == arch.name and attrgetter(*unused)(base) != attrgetter(*unused)(arch):
+        job.warn("arch.board.fp32_clock_mhz and arch.dram.size change nothing here, only in a prediction.")
+    chosen = {arch.sm.scheduler, arch.l1.replacement, arch.l1.prefetcher, arch.l2.replacement}
+    for name, parameters in vars(arch.policies).items():
+        if name not in chosen and parameters != type(parameters)():
+            job.warn(f"arch.policies.{name}.* changes nothing in the jobs that do not choose {name}.")
     if options.run_ahead:
         job.warn(f"workload.run_ahead={options.run_ahead} makes these rows approximate.")
     if options.memory_only:

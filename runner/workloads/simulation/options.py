@@ -26,6 +26,7 @@ class Options:
     flush_caches: bool = False
     run_ahead: int = 0
     validate: bool = False
+    write_backs: Literal["copy", "next_kernel"] | None = None
 
     def __post_init__(self) -> None:
         if self.trace is not None and self.app is not None:
@@ -42,6 +43,11 @@ class Options:
             # A folder and its index are one input, whose identity must cover the kernel files too.
             if index.name in INDEX_NAMES and find_index(index.parent) == index:
                 self.trace = InputPath(index.parent)
+
+    @property
+    def copies_write_back(self) -> bool:
+        """Hardware counters include what a kernel writes back for the copies before it."""
+        return self.write_backs == "copy" if self.write_backs else not self.validate
 
     @property
     def selection(self) -> Selection:

@@ -7,6 +7,7 @@ from typing import Any
 from runner import Job
 from runner.prediction.labels import label_kernels
 from runner.results.display import counted, format_number, format_value
+from runner.traces import Copy, Memset
 
 _KERNELS_SHOWN = 10
 _SUMMED = (
@@ -30,8 +31,12 @@ class ProgramTotals:
     def __init__(self) -> None:
         self._kernels: dict[str, Sums] = defaultdict(lambda: Sums(float))
         self._last_launch = 0
+        self._verdicts: dict[str, tuple[float, str]] = {}  # of each kernel's longest launch, with its time
+        self._copy_time = 0.0
+        self._transfer_times: list[float | None] = []
 
-    def add(self, launch_id: int, kernel: str, metrics: Mapping[str, float]) -> None:
+    def add(self, launch_id: int, kernel: str, metrics: Mapping[str, float], verdict: str) -> None:
+        self._verdicts[kernel] = max(self._verdicts.get(kernel, (0, "")), (metrics["kernel_time"], verdict))
         sums = self._kernels[kernel]
         for name in _SUMMED:
             sums[name] += metrics.get(name, 0)
@@ -41,20 +46,31 @@ class ProgramTotals:
         sums["launches"] += 1
         self._last_launch = launch_id
 
+    def add_copy(self, command: Copy | Memset, microseconds: float | None) -> None:
+        if isinstance(command, Copy) and command.direction != "device_to_device":
+            self._transfer_times.append(microseconds)
+        else:
+            self._copy_time += microseconds or 0
+
     def report(self, job: Job, is_selection: bool, approximate: bool) -> None:
         whole = _added(self._kernels.values())
-        program_time = whole["kernel_time"]
+        times = {"program_time": whole["kernel_time"] + self._copy_time}
+        if self._copy_time:
+            times["program_copy_time"] = self._copy_time
+        if self._transfer_times and None not in self._transfer_times:
+            times["program_transfer_time"] = sum(filter(None, self._transfer_times))
         # Programs that read results rely on every row having a kernel_id.
         row: dict[str, Any] = {"kernel_id": self._last_launch, "kernel": None, "better": "lower"}
         row |= {"approximate": approximate or None, "exact": not approximate, "timer": None}
-        job.record("program_time", program_time, unit="us", **row)
+        for name, microseconds in times.items():
+            job.record(name, microseconds, unit="us", **row)
         job.record("program_cycles", whole["cycles"], unit="cycles", **row)
 
         self._tabulate_kernels(job, whole["kernel_time"])
         cells = {
             "launches": f"{whole['launches']:,.0f}",
-            "program_time": format_value(program_time, "us"),
             "program_cycles": format_number(whole["cycles"]),
+            **{name: format_value(microseconds, "us") for name, microseconds in times.items()},
         }
         job.tabulate(f"The {'selected launches' if is_selection else 'whole program'}, simulated", cells)
 
@@ -66,6 +82,10 @@ class ProgramTotals:
             rows[f"({counted(len(rest), 'other')})"] = _added(self._kernels[name] for name in rest)
         for label, sums in rows.items():
             job.tabulate("Kernels, the longest first", {"kernel": label, **_cells(sums, all_time)})
+        for name in names[:_KERNELS_SHOWN]:
+            job.tabulate(
+                "What limits them", {"kernel": labels[name], "in its longest launch": self._verdicts[name][1]}
+            )
 
 
 def _cells(sums: Sums, all_time: float) -> dict[str, str]:

@@ -46,3 +46,22 @@ def test_many_launches_are_grouped_under_short_names(tmp_path):
     assert first["l2_hit_rate"] == f"{128 / 260:.3g}"  # of all its sectors; the launches' mean is a third
     assert len(others) == 9 and all(row["kernel"].startswith("small") for row in others)
     assert (rest["kernel"], rest["launches"]) == ("(3 others)", "3")
+
+
+def test_copies_count_towards_the_program_and_transfers_stand_beside_it(tmp_path):
+    write_three_reads(tmp_path, t.Memset(A, 4096), t.Copy("host_to_device", B, 0, 4096))
+    whole, part = simulate(trace=tmp_path), simulate(trace=tmp_path, kernels="0-1")
+    copying = whole["program_copy_time"][2]
+    assert copying == pytest.approx(1.5 + 4096 / 64_000)
+    assert whole["program_time"][2] == pytest.approx(sum(whole["kernel_time"].values()) + copying)
+    assert whole["program_transfer_time"][2] > 1.5
+    assert not part["program_copy_time"] and not part["program_transfer_time"]
+
+
+def test_the_kernel_after_a_memset_pays_its_write_backs_only_if_asked(tmp_path):
+    builder = t.TraceBuilder(tmp_path)
+    builder.add(t.Memset(A, 1 << 20))
+    builder.launch(lambda warp: reading(B + (warp.block << 12))(warp), grid=64, block=1024)
+    builder.finish()
+    assert simulate(trace=tmp_path)["dram_write_bytes"] == {0: 0}
+    assert simulate(trace=tmp_path, write_backs="next_kernel")["dram_write_bytes"][0] > 50_000

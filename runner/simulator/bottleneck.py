@@ -1,0 +1,125 @@
+"""What limits a kernel, by name and in a sentence."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from runner.simulator.arch import SECTOR_BYTES, Arch
+from runner.simulator.occupancy import Residency
+from runner.simulator.utilisation import UNITS
+from runner.traces.model import WARP_SIZE
+
+IS_THE_LIMIT = 0.6  # of a unit's peak, as in Nsight Compute
+SHORT_MICROSECONDS = 3
+LAUNCH, FEW_BLOCKS, LATENCY = "launch", "few blocks", "latency"
+
+_WAITS = {
+    "stall_memory": "for global memory",
+    "stall_shared_memory": "for shared memory",
+    "stall_dependency": "for results of arithmetic",
+    "stall_barrier": "at barriers",
+    "stall_fetch": "for instructions or constants",
+    "busy_stall_load_store": "for the load/store unit",
+    "busy_stall_pipeline": "for a pipeline",
+    "busy_stall_not_selected": "for their turn to issue",
+}
+_SCATTERED = 16.5  # sectors for each request; 32 lanes of 16 bytes in a row take 16
+
+
+class Verdict(NamedTuple):
+    limit: str  # a value of UNITS, or LAUNCH, FEW_BLOCKS or LATENCY
+    share: float  # of its peak that the busiest unit reached
+    sentence: str
+
+
+class Evidence(NamedTuple):
+    metrics: Mapping[str, float]
+    units: Mapping[str, float]  # shares of their peaks
+    parts: Mapping[str, float]
+    blocks: int
+    shape: Residency
+    local_requests: int
+    busy_sms: float  # the share of all SMs that had a block, over the kernel's time
+
+
+def name_limit(shares: Mapping[str, float], microseconds: float, busy_sms: float) -> str:
+    """`shares` are by the units' names. The prediction workload has only these three for some kernels."""
+    busiest = max(shares, key=shares.__getitem__, default=LAUNCH)
+    if shares.get(busiest, 0) >= IS_THE_LIMIT:
+        return busiest
+    if microseconds < SHORT_MICROSECONDS:
+        return LAUNCH
+    return FEW_BLOCKS if busy_sms < 0.5 else LATENCY
+
+
+def judge(evidence: Evidence, arch: Arch) -> Verdict:
+    metrics, units, parts, *_ = evidence
+    shares = {UNITS[unit]: share for unit, share in units.items()}
+    if units.get("shared_memory", 0) >= max(IS_THE_LIMIT, 0.75 * units.get("l1", 0)):
+        del shares[UNITS["l1"]]  # whose pipeline it fills
+    # These can be at their limit while the unit as a whole is far from its peak.
+    for unit, part in (("l2", "l2_slice"), ("dram", "dram_activations")):
+        if parts.get(part, 0) > 1.5 * units.get(unit, 1):
+            shares[UNITS[unit]] = min(1, parts[part])
+    limit = name_limit(shares, metrics["kernel_time"], evidence.busy_sms)
+    if limit in shares:
+        subject, cause = _cause(limit, shares[limit], evidence)
+        return Verdict(
+            limit, shares[limit], f"{subject} at {shares[limit]:.0%} of peak{cause and ', '}{cause}"
+        )
+    return Verdict(limit, max(shares.values(), default=0), f"{limit}: {_why_idle(limit, evidence, arch)}")
+
+
+def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
+    """The part that is busy, and why if that is plain."""
+    metrics, units, parts, *_ = evidence
+    traffic = _traffic(evidence)
+    if limit == UNITS["shared_memory"]:
+        return limit, f"from {conflicts}" if (conflicts := _conflicts(metrics)) else ""
+    if limit == UNITS["l1"] and 2 * units.get("shared_memory", 0) > share:
+        conflicts = _conflicts(metrics)
+        return limit, f"most of it shared memory{conflicts and ' with '}{conflicts}"
+    if limit == UNITS["l2"]:
+        are_atomics = metrics["l2_atomic_sectors"] and 2 * parts.get("l2_atomics", 0) >= units["l2"]
+        if share > units["l2"]:
+            return "one slice of the L2", f"from {'atomics on' if are_atomics else 'uses of'} few addresses"
+        return limit, "from atomics" if are_atomics else traffic
+    if limit == UNITS["dram"]:
+        if share > units["dram"]:
+            return "DRAM's row activations", "from scattered accesses"
+        used = SECTOR_BYTES * sum(metrics[f"l2_{kind}_sectors"] for kind in ("read", "write", "atomic"))
+        excess = metrics["dram_read_bytes"] / max(used, 1)
+        return limit, f"reading {excess:.1f} times the bytes that were asked for" if excess >= 1.5 else ""
+    if limit == UNITS["interconnect"] and parts.get("partition_link", 0) >= share:
+        return "the interconnect between the L2's partitions", traffic
+    return limit, traffic if limit in (UNITS["l1"], UNITS["interconnect"]) else ""
+
+
+def _conflicts(metrics: Mapping[str, float]) -> str:
+    ways = metrics["shared_wavefronts"] / (metrics["shared_wavefronts"] - metrics["shared_conflicts"])
+    return f"{ways:.2g}-way bank conflicts" if ways >= 1.2 else ""
+
+
+def _traffic(evidence: Evidence) -> str:
+    """What makes for more of it than the kernel needs."""
+    metrics = evidence.metrics
+    requests = sum(metrics[f"global_{kind}_requests"] for kind in ("load", "store", "atomic"))
+    if evidence.local_requests > requests:
+        return "mostly from local memory"
+    sectors = metrics["l1_read_sectors"] + metrics["l1_write_sectors"] + metrics["l2_atomic_sectors"]
+    each = sectors / max(1, requests + evidence.local_requests)
+    return f"with {each:.0f} sectors for each request" if _SCATTERED < each <= WARP_SIZE else ""
+
+
+def _why_idle(limit: str, evidence: Evidence, arch: Arch) -> str:
+    metrics, blocks, shape, sms = evidence.metrics, evidence.blocks, evidence.shape, arch.sm.count
+    if limit == LAUNCH:
+        return "too short to fill the GPU"
+    if limit == FEW_BLOCKS and blocks >= sms:
+        return f"SMs have none for {1 - evidence.busy_sms:.0%} of the time, as a few run far longer"
+    wait = max(_WAITS, key=lambda name: metrics.get(name, 0))
+    waiting = f"warps wait {metrics.get(wait, 0):.0%} of the time {_WAITS[wait]}"
+    if limit == FEW_BLOCKS:
+        return f"{blocks:,} for {sms} SMs; {waiting}"
+    warps = max(1, round(metrics.get("occupancy", 0) * arch.sm.max_threads / WARP_SIZE))
+    held_by = shape.held_by if blocks >= shape.blocks_per_sm * sms else "the grid"
+    return f"{warps} warp{'s' * (warps > 1)} for each SM{held_by and ', held by '}{held_by}; {waiting}"

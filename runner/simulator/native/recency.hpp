@@ -1,0 +1,31 @@
+// The order in which a cache's lines were last used, as a stamp for each.
+#pragma once
+
+#include "common.hpp"
+
+namespace engine {
+
+class Recency {
+public:
+    using Stamp = std::uint32_t;
+
+    Stamp now() { return ++clock_; }
+    Stamp long_ago() const { return clock_ - kLongAgo; }
+
+    bool is_long_ago(Stamp stamp) const { return clock_ - stamp >= kLongAgo; }
+    bool is_older(Stamp stamp, Stamp other) const { return clock_ - stamp > clock_ - other; }
+
+    unsigned oldest(const Stamp* stamps, unsigned ways) const {
+        std::uint64_t oldest = 0;  // the age, which is right even after the clock wraps, and then the way
+        for (unsigned way = 0; way < ways; ++way)
+            oldest = std::max(oldest, std::uint64_t{clock_ - stamps[way]} << 32 | ~way);
+        return ~static_cast<unsigned>(oldest);
+    }
+
+private:
+    static constexpr Stamp kLongAgo = Stamp{1} << 31;
+
+    Stamp clock_ = 0;
+};
+
+}  // namespace engine

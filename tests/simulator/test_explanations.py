@@ -1,0 +1,127 @@
+"""Why a kernel is slow: each unit's share of its peak, the verdict, and the counters of each instruction."""
+
+import tempfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runner import _engine
+from runner.paths import EXPERIMENTS
+from runner.simulator import Simulator, load_arch
+from runner.traces import open_trace
+from support.random_kernels import arches, build_random
+from support.simulate import build, paper_arch, replay, run
+
+BASE = 0x7F00_0000_0000
+
+
+def result_of(trace, arch, threads=1, **options):
+    return Simulator(arch, threads).run(trace.kernel(trace.launches[0]), **options)
+
+
+def repeated(opcode, count=200, **event):
+    def program(warp):
+        for step in range(count):
+            warp.op(opcode, f"R{step % 16}", "R20 R21", **event)
+
+    return program
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 2**32), arches, st.sampled_from([1, 3]))
+def test_the_instructions_add_up_to_the_kernel(seed, arch, threads):
+    with tempfile.TemporaryDirectory() as folder:
+        trace = build_random(folder, seed)
+        plain = result_of(trace, arch)
+        result = result_of(trace, arch, threads, by_instruction=True, over_time=True)
+    assert (result.metrics, result.verdict) == (plain.metrics, plain.verdict)
+    metrics = result.metrics
+    sums = {name: sum(row[name] for row in result.instructions) for name in result.instructions[0]}
+    for name in ("warp_instructions", "thread_instructions", "shared_wavefronts", "shared_conflicts"):
+        assert sums[name] == metrics[name]
+    cycles = sums["warp_instructions"] + sum(sums[name] for name in _engine.STALLS)
+    for name in _engine.STALLS:
+        assert sums[name] / cycles == metrics[name]
+    parts = [value for name, value in metrics.items() if name.startswith("busy_stall_")]
+    assert sum(parts) == pytest.approx(metrics["stall_busy"])
+
+    ends = [end for end, _ in result.over_time]
+    assert ends == sorted(set(ends)) and ends[-1] == metrics["cycles"]
+    spans = zip([0, *ends], result.over_time, strict=False)
+    issued = sum((end - start) * shares.get("issue", 0) for start, (end, shares) in spans)
+    assert issued == pytest.approx(metrics["issue_of_peak"] * metrics["cycles"])
+
+
+def test_a_long_kernel_keeps_few_samples_over_time(tmp_path):
+    def program(warp):
+        for line in range(2000):
+            warp.op("LDG.E", "R1", "R1", address=BASE + 128 * line, mask=1)
+
+    assert 128 <= len(result_of(build(tmp_path, program), paper_arch(), over_time=True).over_time) <= 256
+
+
+def test_the_stall_belongs_to_the_instruction_that_waits(tmp_path):
+    def program(warp):
+        warp.op("LDG.E", "R1", "R2", address=BASE)
+        warp.op("IADD3", "R3", "R2")
+        warp.op("FADD", "R4", "R1")
+
+    load, other, user = result_of(build(tmp_path, program), paper_arch(), by_instruction=True).instructions
+    assert (load["sectors"], load["stall_memory"], other["stall_memory"]) == (4, 0, 0)
+    assert user["stall_memory"] > 390
+
+
+@pytest.mark.parametrize(
+    ("opcode", "unit", "each"),
+    [
+        *(("FFMA", "fp32", 64), ("FADD", "fp32", 32), ("DFMA", "fp64", 64), ("HFMA2", "fp16", 128)),
+        *(("HMMA.16816.F32", "tensor", 2 * 16 * 8 * 16), ("MUFU.EX2", "special", 0)),
+    ],
+)
+def test_a_loop_of_one_opcode_fills_its_unit_and_counts_its_flops(opcode, unit, each):
+    metrics = run(repeated(opcode), grid=4, block=512)
+    assert metrics[f"{unit}_of_peak"] > 0.95
+    flops = {name: value for name, value in metrics.items() if name.endswith("_flops")}
+    assert flops == ({f"{unit}_flops": 64 * 200 * each} if each else {})
+
+
+def test_waiting_for_a_pipeline_is_told_from_waiting_for_the_scheduler():
+    slow, fast = (
+        run(repeated("FFMA"), grid=4, block=512, arch={"pipelines.fp32.interval": interval})
+        for interval in (8, 1)
+    )
+    assert slow["busy_stall_pipeline"] == pytest.approx(7 / 8 * slow["stall_busy"], rel=0.1)
+    assert fast["busy_stall_pipeline"] == 0 < fast["busy_stall_not_selected"]
+
+
+@pytest.mark.parametrize(
+    ("case", "limit", "words"),
+    [
+        ("bank_conflicts", "shared memory", "from 16-way bank conflicts"),
+        ("atomics_contended", "L2", "one slice of the L2 at 99% of peak, from atomics on few addresses"),
+        ("local_memory", "L2", "mostly from local memory"),
+        ("linked_lists", "few blocks", "32 for 132 SMs"),
+        ("vector_add", "launch", "too short"),
+    ],
+)
+def test_verdicts_on_recorded_kernels(case, limit, words):
+    [result] = replay(open_trace(EXPERIMENTS / "validation/traces/tuning" / case), load_arch("h100"))
+    assert result.verdict.limit == limit
+    assert words in result.verdict.sentence
+
+
+@pytest.mark.parametrize(
+    ("resources", "words"),
+    [
+        ({"block": 256, "registers": 255}, "8 warps for each SM, held by registers"),
+        ({"block": 128, "shared_bytes": 90 << 10}, "4 warps for each SM, held by shared memory"),
+    ],
+)
+def test_latency_names_what_holds_the_occupancy(tmp_path, resources, words):
+    def program(warp):
+        for step in range(20):
+            warp.op("LDG.E", "R1", "R1", address=BASE + 128 * (warp.block * 999 + step), mask=1)
+
+    sentence = result_of(build(tmp_path, program, grid=4, **resources), paper_arch()).verdict.sentence
+    assert sentence.startswith(f"latency: {words}") and sentence.endswith("for global memory")
