@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from runner.memory.buffer import DeviceBuffer as DeviceBuffer
     from runner.memory.program_arena import Arena as Arena
     from runner.plugins.job import Job as Job
+    from runner.plugins.job import Settings as Settings
     from runner.plugins.registry import ConfigGroup as ConfigGroup
-    from runner.plugins.registry import Settings as Settings
     from runner.plugins.registry import register as register
     from runner.results.store import load as load
     from runner.units import InputPath as InputPath
@@ -38,7 +38,7 @@ _HOMES = {
     "InputPath": "runner.units",
     "Job": "runner.plugins.job",
     "NativeAllocator": "runner.memory.allocators",
-    "Settings": "runner.plugins.registry",
+    "Settings": "runner.plugins.job",
     "Size": "runner.units",
     "Unavailable": "runner.memory.allocators",
     "WritablePath": "runner.units",

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runner.config.config_files import GLOBAL, ConfigFile, ConfigFiles, locate, with_paths
+from runner.config.config_files import GLOBAL, ConfigFile, ConfigFiles, bases, locate, with_paths
 from runner.config.interpolation import hydra_errors, interpolated
 from runner.config.keys import flattened, nested, section
 from runner.config.options import merged
@@ -130,7 +130,7 @@ class Composer:
                     hint = _EXTRAS.get(f"{group}/{name}") or suggestion(name, error.options)
                     raise InputError(f"There is no {group} {name!r}. {hint}") from None
         except RecursionError:
-            heirs = [str(file.path) for file in self.files.by_name.values() if file.bases]
+            heirs = [str(file.path) for file in self.files.by_name.values() if bases(file.defaults)]
             raise InputError(f"{' or '.join(heirs)} inherits from itself.") from None
         except (ValueError, UserWarning) as error:  # a malformed defaults list gives a bare ValueError
             raise InputError(with_paths(str(error))) from None

@@ -30,10 +30,6 @@ class ConfigFile:
     content: dict[str, Any]
     study: dict[str, Any]  # free text and long lists, which Hydra need not see
 
-    @property
-    def bases(self) -> list[str]:
-        return _bases(self.defaults)
-
 
 def is_file_choice(choice: str) -> bool:
     return choice.endswith((".yaml", ".yml", ".config")) or "/" in choice
@@ -104,7 +100,8 @@ class ConfigFiles:
         header = _PACKAGE.match(text)
         package = header[1] if header else GLOBAL if group in GLOBAL_GROUPS else None
         defaults = content.pop("defaults", None) or []
-        entries = [self._entry(entry, group, path) for entry in _as_list(defaults)]
+        listed = defaults if isinstance(defaults, list) else [defaults]
+        entries = [self._entry(entry, group, path) for entry in listed]
         study: dict[str, Any] = {}
         if group == "hydra" and package != GLOBAL:
             content = with_types(content, yes_and_no=True)
@@ -156,7 +153,7 @@ class ConfigFiles:
 
     def _with_own_groups(self, entries: list[Any]) -> list[Any]:
         """A primary config lists the runner's groups, unless it extends another that does."""
-        if _bases(entries):
+        if bases(entries):
             return entries
         listed = {
             str(key).removeprefix("optional ") for entry in entries if entry != "_self_" for key in entry
@@ -179,13 +176,9 @@ def _typed(content: dict[str, Any]) -> dict[str, Any]:
     return {**with_types(content), **with_types(own, yes_and_no=True)}
 
 
-def _bases(defaults: list[Any]) -> list[str]:
+def bases(defaults: list[Any]) -> list[str]:
     """The configs that a defaults list names directly, and not as the choice of a group."""
     return [entry for entry in defaults if isinstance(entry, str) and entry != "_self_"]
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _count(value: object) -> int:

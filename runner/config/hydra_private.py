@@ -19,6 +19,8 @@ from hydra.plugins.config_source import ConfigSource
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
+from runner.config.interpolation import hydra_errors
+
 
 def new_loader(main: str, others: Sequence[str]) -> ConfigLoader:
     search_path = create_config_search_path(main)
@@ -49,4 +51,5 @@ class _Composed(ConfigLoaderImpl):
 
 
 def new_context(callbacks_of: DictConfig | None = None) -> HydraContext:
-    return HydraContext(_Composed(create_config_search_path(None)), Callbacks(callbacks_of))
+    with hydra_errors():
+        return HydraContext(_Composed(create_config_search_path(None)), Callbacks(callbacks_of))

@@ -9,8 +9,6 @@ from typing import Any, Generic, TypeVar
 from runner.config.options import check_schema
 from runner.plugins.job import Job, Settings
 
-__all__ = ["PARTS", "SHARED_KEYS", "WORKLOADS", "ConfigGroup", "Settings", "Workload", "register"]
-
 SHARED_KEYS = ("device", "sizes", "threads", "granularity", "iters", "warmup")
 
 T = TypeVar("T")
@@ -87,23 +85,11 @@ register = Registration
 Workload = Registration[Any]
 
 
-@dataclass(frozen=True)
-class Part:
-    """What a plugin adds to another's workload, such as an allocator."""
-
-    code: object  # the class or function, whose files count as that workload's code
-    value: Any
-
-
 WORKLOADS: dict[str, Workload] = {}
-PARTS: dict[tuple[str, str], Part] = {}  # by the workload's name and its own
+# What plugins add to others' workloads, such as allocators, by the workload's name and their own.
+# The files of a part's `code`, a class or a function, count as that workload's.
+PARTS: dict[tuple[str, str], Any] = {}
 
 
-def add_part(workload: str, name: str, code: object, value: object) -> None:
-    if other := PARTS.get((workload, name)):
-        raise ValueError(f"the {workload} {name} is already registered, by {other.code.__module__}")
-    PARTS[workload, name] = Part(code, value)
-
-
-def parts_of(workload: str) -> dict[str, Part]:
+def parts_of(workload: str) -> dict[str, Any]:
     return {name: part for (owner, name), part in PARTS.items() if owner == workload}

@@ -261,7 +261,7 @@ class Arch:
     policies: Policies = Policies()  # noqa: RUF009 (frozen)
 
     def __post_init__(self) -> None:
-        for key, value, limits in _leaves(self):
+        for (key, limits), value in zip(_RANGES.items(), _VALUES(self), strict=True):
             if limits and not limits[0] <= value <= limits[1]:
                 raise InputError(f"arch.{key} is {value}. It must be from {limits[0]:,} to {limits[1]:,}.")
         for key, holds, problem in self._rules():
@@ -272,7 +272,7 @@ class Arch:
 
     def parameters(self) -> dict[str, Any]:
         """Every value under its dotted key, without the leading `arch.`."""
-        return {key: value for key, value, _ in _leaves(self)}
+        return dict(zip(_RANGES, _VALUES(self), strict=True))
 
     def carve_outs(self) -> list[int]:
         """The sizes that shared memory can take, smallest first. Each leaves L1 at least one set."""
@@ -301,20 +301,13 @@ class Arch:
             yield key, attrgetter(key)(self).bit_count() == 1, "not a power of two"
 
 
-def _leaves(arch: Arch) -> Iterator[tuple[str, Any, tuple[float, float] | None]]:
-    ranges, values = _layout()
-    return zip(ranges, values(arch), ranges.values(), strict=True)
-
-
-@cache  # a sweep checks an arch for each job
-def _layout() -> tuple[dict[str, Any], "attrgetter[Any]"]:
-    ranges = dict(_ranges(Arch, ""))
-    return ranges, attrgetter(*ranges)
-
-
 def _ranges(group: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for member in fields(group):
         if is_dataclass(member.type):
             yield from _ranges(member.type, f"{prefix}{member.name}.")
         else:
             yield prefix + member.name, member.metadata.get("range")
+
+
+_RANGES = dict(_ranges(Arch, ""))  # found once, since a sweep checks an arch for each job
+_VALUES = attrgetter(*_RANGES)

@@ -33,9 +33,9 @@ def open_run(plan: Plan) -> Run:
         raise InputError("jobs_per_task packs jobs into Slurm tasks. Add cluster=slurm_gpu or slurm_cpu.")
     hooks = plan.command.hydra_config if plan.hydra.has_hooks else None
     if hooks is not None:
-        from runner.sweep.hooks import checked_context
+        from runner.config.hydra_private import new_context
 
-        checked_context(hooks)
+        new_context(hooks)  # refuses a callback that cannot be made
     if options.csv:
         classic_csv.check(options.csv)
     try:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from hydra.core.utils import JobReturn, JobStatus, configure_log, run_job
-from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from runner.config.hydra_private import new_context
@@ -20,18 +19,13 @@ class JobFailed(Exception):
     """What Hydra's plugins are told of a failure that was no exception in their own process."""
 
 
-def checked_context(config: DictConfig) -> HydraContext:
-    with hydra_errors():
-        return new_context(config)
-
-
 @contextmanager
 def around_run(run: Run, is_multirun: bool, failures: Callable[[], list[str]]) -> Iterator[None]:
     assert run.hooks is not None
     config = with_values(run.hooks, dict.fromkeys(_FOLDERS, escaped(str(run.folder))))
     with hydra_errors():
         configure_log(config.hydra.hydra_logging, config.hydra.verbose)
-    callbacks = checked_context(config).callbacks
+    callbacks = new_context(config).callbacks
     about = {"config": config, "config_name": config.hydra.job.config_name}
     (callbacks.on_multirun_start if is_multirun else callbacks.on_run_start)(**about)
     yield
@@ -64,6 +58,6 @@ def around_job(run: Run, spec: JobSpec, status: Status, work: Callable[[], None]
         "hydra.overrides.task": spec.label.split(" "),
     }
     config = with_values(run.hooks, values)
-    returned = run_job(task, config, "hydra.run.dir", None, checked_context(config))
+    returned = run_job(task, config, "hydra.run.dir", None, new_context(config))
     with suppress(JobFailed):
         _ = returned.return_value  # raises what the workload raised

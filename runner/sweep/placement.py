@@ -5,7 +5,8 @@ from typing import Any
 
 from runner.device.inventory import GpuInfo, candidates, driver_installed, parse_device
 from runner.errors import InputError
-from runner.plugins.registry import Settings, Workload
+from runner.plugins.job import Settings
+from runner.plugins.registry import Workload
 
 
 def resolve_device(value: object, cluster_has_gpu: bool | None) -> tuple[int | str, str | None]:

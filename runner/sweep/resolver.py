@@ -14,7 +14,8 @@ from runner.config.keys import flattened, nested, section
 from runner.device.inventory import GpuInfo, driver_installed
 from runner.errors import InputError
 from runner.plugins.code import describe_code, digest_of
-from runner.plugins.registry import ConfigGroup, Settings, Workload
+from runner.plugins.job import Settings
+from runner.plugins.registry import ConfigGroup, Workload
 from runner.results.recorder import JobColumns
 from runner.results.schema import JOB_COLUMNS
 from runner.sweep import placement, shared_keys

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runner.plugins.registry import Settings
+from runner.plugins.job import Settings
 from runner.results.recorder import JobColumns
 from runner.results.status import Status
 from runner.stopping import Goal

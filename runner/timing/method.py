@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from statistics import median
-from typing import NamedTuple
 
 from runner.timing.gate import Gate, Method
 
@@ -25,12 +24,8 @@ UNSEEN_STREAMS = "Before CUDA 12.5, work on another stream goes unnoticed. State
 IDLE = "The work takes no time on this GPU. If it runs on the CPU, use device=host."
 
 
-class Choice(NamedTuple):
-    method: Method
-    doubts: list[str]
-
-
-def choose(gate: Gate, work: Callable[[], object], cold: bool) -> Choice:
+def choose(gate: Gate, work: Callable[[], object], cold: bool) -> tuple[Method, list[str]]:
+    """With what makes its figures doubtful."""
     first = gate.sample(work, Method())
     host_seconds, tries = first.host / 1e6, _TRIES if first.device < _LONG_MICROSECONDS else 1
 
@@ -53,11 +48,11 @@ def choose(gate: Gate, work: Callable[[], object], cold: bool) -> Choice:
         method, busy = wide, beyond_nothing(wide)
         doubts.append(OTHER_STREAM)
     if busy < _LEAST_KERNEL_MICROSECONDS:
-        return Choice(method._replace(flush=cold), [*doubts, IDLE])
+        return method._replace(flush=cold), [*doubts, IDLE]
     if cold or not method.patience:
-        return Choice(method._replace(flush=cold), doubts)
+        return method._replace(flush=cold), doubts
     calls = min(math.ceil(_BATCH_MICROSECONDS / busy), _MOST_CALLS)
     method = method._replace(calls=calls, patience=_LEAST_PATIENCE + 2 * host_seconds * calls)
     while method.calls > 1 and stalls(method):
         method = method._replace(calls=max(method.calls // 4, 1))
-    return Choice(method, doubts)
+    return method, doubts

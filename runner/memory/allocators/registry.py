@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from runner.device import Gpu
 from runner.memory.allocators.base import Allocator, Unavailable
 from runner.memory.operations import Operations
-from runner.plugins.registry import add_part, parts_of
+from runner.plugins.registry import PARTS, parts_of
 
 A = TypeVar("A", bound=type[Allocator])
 
@@ -18,12 +18,12 @@ _WORKLOAD = "allocator"
 
 @dataclass(frozen=True)
 class AllocatorKind:
-    make: Callable[..., Allocator]
+    code: Callable[..., Allocator]
     on_host: bool
     needs: str | None
 
     def takes(self, option: str) -> bool:
-        return option in inspect.signature(self.make).parameters
+        return option in inspect.signature(self.code).parameters
 
 
 def register_allocator(
@@ -42,14 +42,16 @@ def register_allocator(
             raise TypeError(f"the allocator {name} must be a subclass of runner.Allocator")
         if inspect.isabstract(cls):
             raise TypeError(f"the allocator {name} lacks {', '.join(sorted(cls.__abstractmethods__))}")
-        add_part(_WORKLOAD, name, cls, AllocatorKind(cls, device == "host", needs))
+        if other := allocator_kinds().get(name):
+            raise ValueError(f"the allocator {name} is already registered, by {other.code.__module__}")
+        PARTS[_WORKLOAD, name] = AllocatorKind(cls, device == "host", needs)
         return cls
 
     return add
 
 
 def allocator_kinds() -> dict[str, AllocatorKind]:
-    return {name: part.value for name, part in parts_of(_WORKLOAD).items()}
+    return parts_of(_WORKLOAD)
 
 
 def open_allocator(
@@ -64,4 +66,4 @@ def open_allocator(
     if kind.on_host == isinstance(operations.device, Gpu):
         raise Unavailable(f"it does not allocate on {operations.device.label}")
     options = {"release_threshold": release_threshold, "capacity": capacity, "settings": settings}
-    return kind.make(operations, **{key: value for key, value in options.items() if kind.takes(key)})
+    return kind.code(operations, **{key: value for key, value in options.items() if kind.takes(key)})
