@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,25 +19,20 @@ MAX_INDEX_BYTES = 512 << 20
 SAMPLES = "samples"
 
 
-class _Head(msgspec.Struct):
+class _Head(msgspec.Struct, frozen=True):
     format: str
     version: int
 
 
-class _Index(_Head):
+class _Index(_Head, frozen=True):
     program: list[str]
     notes: list[str]
     planned: list[int]  # the launches that were to stand for their groups
     timeline: Timeline
 
 
-@dataclass(frozen=True)
-class Recording:
+class Recording(_Index, frozen=True):
     folder: Path
-    program: list[str]
-    notes: list[str]
-    planned: list[int]
-    timeline: Timeline
     trace: Trace  # its launch ids are the timeline's
 
     @property
@@ -73,7 +67,7 @@ def open_recording(folder: Path) -> Recording:
     trace = open_trace(folder / SAMPLES)
     if strays := {launch.id for launch in trace.launches}.difference(index.timeline.launches):
         raise InputError(f"{trace.folder} is another recording's: {path} has no launch {min(strays)}.")
-    return Recording(folder, index.program, index.notes, index.planned, index.timeline, trace)
+    return Recording(**msgspec.structs.asdict(index), folder=folder, trace=trace)
 
 
 def write_recording(

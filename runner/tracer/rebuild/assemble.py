@@ -34,25 +34,20 @@ def assemble(
     rebuilder = Rebuilder(rebuilder_library(report))
     launches = journal.finished
     findings: dict[str, list[int]] = defaultdict(list)  # the launches that each applies to
+    by_cubin = defaultdict(list)
+    for launch in launches:
+        by_cubin[launch.cubin].append(launch)
     with ThreadPoolExecutor(_WORKERS) as pool:
         try:
-            by_cubin = defaultdict(list)
-            for launch in launches:
-                by_cubin[launch.cubin].append(launch)
-            sources: dict[int, Source | InputError] = {}
-            for found in pool.map(lambda group: _sources(journal, group), by_cubin.values()):
-                sources |= found
+            # Submitted first, so that a rebuild never waits for one that has no thread.
+            sources = {cubin: pool.submit(_sources, journal, group) for cubin, group in by_cubin.items()}
 
             def rebuild(
                 launch: RecordedLaunch, counts: Counts | None, first: bool
             ) -> Rebuilt | InputError | None:
-                source, path = sources[launch.id], folder / Launch(launch.id).file_name
                 try:
-                    return (
-                        source
-                        if isinstance(source, InputError)
-                        else rebuilder.rebuild(source, path, counts, first)
-                    )
+                    source = sources[launch.cubin].result()[launch.id]
+                    return rebuilder.rebuild(source, folder / Launch(launch.id).file_name, counts, first)
                 except InputError as error:
                     return error
 
@@ -114,16 +109,13 @@ def _findings(result: Rebuilt | InputError | None, why_no_counts: str) -> list[s
     return findings
 
 
-def _sources(journal: Journal, launches: Sequence[RecordedLaunch]) -> dict[int, Source | InputError]:
+def _sources(journal: Journal, launches: Sequence[RecordedLaunch]) -> dict[int, Source]:
     """For launches from one module. Library modules are large, so each function is disassembled once."""
     addresses = journal.functions.get(launches[0].cubin, {})
     names = list(dict.fromkeys(launch.mangled_name for launch in launches))
-    try:
-        cubin = Cubin(journal.folder / launches[0].cubin)
-        functions = disassemble(cubin, names)
-        codes = {name: Code(_with_callees(name, functions, cubin, addresses)) for name in names}
-    except InputError as error:
-        return {launch.id: error for launch in launches}
+    cubin = Cubin(journal.folder / launches[0].cubin)
+    functions = disassemble(cubin, names)
+    codes = {name: Code(_with_callees(name, functions, cubin, addresses)) for name in names}
     return {
         launch.id: Source(
             _header(launch, cubin),
