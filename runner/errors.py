@@ -31,6 +31,16 @@ def prefixed(place: object) -> Iterator[None]:
         raise (InputError if isinstance(error, InputError) else ValueError)(f"{place}: {error}") from None
 
 
+@contextmanager
+def failing_as(problem: str, remedy: str = "") -> Iterator[None]:
+    """Turn an OSError into an InputError: the problem, its cause and the remedy."""
+    try:
+        yield
+    except OSError as error:
+        at = "" if str(error.filename or "") in problem else f" ({error.filename})"
+        raise InputError(f"{problem}: {error.strerror or error}{at}. {remedy}".strip()) from None
+
+
 def check_not_newer(version: int, newest: int, kind: str = "format") -> None:
     if version > newest:
         raise ValueError(

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from runner.cli.progress import describe
-from runner.errors import InputError
+from runner.errors import failing_as
 from runner.plugins.discovery import find_workload
 from runner.results import classic_csv
 from runner.results.display import counted
@@ -50,7 +50,7 @@ def catch_up_csv(terminal: Terminal, specs: list[JobSpec], run: Run) -> None:
     if not stored:
         return
     lines: list[list[str]] = []
-    try:
+    with failing_as(f"Cannot write to csv={run.csv}", "Name another file."):
         if run.csv.exists() and run.csv.stat().st_size:
             for spec in stored:
                 classic_csv.append_owed(run.csv, run.job_folder(spec))
@@ -63,8 +63,6 @@ def catch_up_csv(terminal: Terminal, specs: list[JobSpec], run: Run) -> None:
             lines += classic_csv.lines_of(run.job_folder(spec) / "results.parquet", metrics).values()
             (run.job_folder(spec) / classic_csv.OWED).unlink(missing_ok=True)
         classic_csv.append(run.csv, lines)
-    except OSError as error:
-        raise InputError(f"Cannot write to csv={run.csv}: {error}. Name another file.") from None
 
 
 def output_override(folder: Path) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from runner.cli.progress import SweepProgress, describe
 from runner.cli.resuming import catch_up_csv, command_line, missing_and_stale, output_override, warn_of_stale
 from runner.cli.tables import show_results
-from runner.errors import InputError
+from runner.errors import InputError, failing_as
 from runner.results.answer import Answer
 from runner.results.status import Status, add_command, readable_statuses
 from runner.results.store import write_merged
@@ -104,12 +104,8 @@ class Sweep:
         new = list({spec.id: spec for spec in specs if spec.id not in self.jobs}.values())
         self.jobs |= {spec.id: spec for spec in new}
         slots = {spec.id: slot for spec in new if (slot := spec.slot)}
-        try:
+        with failing_as(f"Cannot write to output={self.run.folder}", "Name another folder."):
             add_command(self.run.folder, self._entry | {"job_ids": list(self.jobs), "slots": slots})
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to output={self.run.folder}: {error.strerror}. Name another folder."
-            ) from None
         missing, stale = missing_and_stale(new, self.run.folder)
         self._missing += missing
         self._stale += stale

@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from runner.config.keys import mapped
-from runner.errors import InputError
+from runner.errors import InputError, failing_as
 from runner.files import as_text
 
 MAX_BYTES = 1 << 20
@@ -39,11 +39,8 @@ def read_yaml(file: Path) -> dict[str, Any]:
 
 
 def read_text(file: Path) -> str:
-    try:
-        with file.open("rb") as stream:
-            raw = stream.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
+    with failing_as(f"{file} cannot be read"), file.open("rb") as stream:
+        raw = stream.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise InputError(f"{file} is larger than the limit for a config file, 1 MiB.")
     with suppress(UnicodeDecodeError):  # guessing takes a while to import

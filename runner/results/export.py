@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from runner.errors import InputError
+from runner.errors import InputError, failing_as
 from runner.files import replacing
 from runner.results.display import printable
 from runner.results.status import is_job_id
@@ -54,13 +54,11 @@ def _belongs_to_a_run(path: Path) -> bool:
 
 def write_text(path: Path, text: Iterable[str]) -> None:
     """A text, or its pieces."""
-    try:
+    with failing_as(f"{path} cannot be written", "Name another file."):
         path.parent.mkdir(parents=True, exist_ok=True)
         is_stream = path.exists() and not path.is_file()  # /dev/stdout or a pipe, which must not be replaced
         with nullcontext(path) if is_stream else replacing(path) as target, target.open("wb") as file:
             file.writelines(map(str.encode, [text] if isinstance(text, str) else text))
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Name another file.") from None
 
 
 def _inert(cell: object) -> object:

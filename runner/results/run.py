@@ -12,7 +12,7 @@ from typing import Any, Literal
 import pandas as pd
 import pyarrow as pa
 
-from runner.errors import InputError
+from runner.errors import InputError, failing_as
 from runner.results.answer import Answer
 from runner.results.display import counted, shorten
 from runner.results.revisions import with_older_code, with_older_inputs
@@ -154,7 +154,7 @@ class Run:
 def open_run(path: Path, unneeded: Collection[str] = ("std", "min", "max")) -> Run:
     """A run's folder, one job's folder, a results.parquet, or a classic VMM CSV."""
     path = path.expanduser()
-    try:
+    with failing_as(f"{path} cannot be read"):
         if path.is_file() and not _is_parquet(path):
             from runner.results.classic_reader import read_classic_csv
 
@@ -179,8 +179,6 @@ def open_run(path: Path, unneeded: Collection[str] = ("std", "min", "max")) -> R
         gone = run.superseded - run.measured_jobs
         run.statuses = [status for status in run.statuses if status.job_id not in gone]
         return run
-    except OSError as error:
-        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
 
 
 def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

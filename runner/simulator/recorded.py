@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from runner.config.cards import PRESETS, is_named
-from runner.errors import InputError
+from runner.errors import failing_as
 from runner.files import replacing
 from runner.paths import cache_folder
 from runner.simulator.arch import Arch
@@ -43,15 +43,11 @@ def choice_for(device: Device) -> str:
     # Tables show the file's name, so the folder has what keeps two versions apart.
     words = [word for word in re.findall(r"[a-z0-9]+", device.name[:80].lower()) if word not in _BRANDS]
     version = hashlib.sha256(text.encode()).hexdigest()[:6]
-    try:
+    with failing_as("arch=auto cannot write its file", "Set RUNNER_CACHE, or name an arch."):
         path = cache_folder(f"arch/{version}").absolute() / f"{'-'.join(words) or 'gpu'}.yaml"
         if not path.exists():
             with replacing(path) as scratch:
                 scratch.write_text(text)
-    except OSError as error:
-        raise InputError(
-            f"arch=auto cannot write its file: {error}. Set RUNNER_CACHE, or name an arch."
-        ) from None
     return str(path)
 
 

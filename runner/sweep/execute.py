@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from runner.errors import InputError
+from runner.errors import InputError, failing_as
 from runner.plugins.discovery import plugin_files
 from runner.results import classic_csv
 from runner.results.status import read_commands
@@ -38,15 +38,11 @@ def open_run(plan: Plan) -> Run:
         new_context(hooks)  # refuses a callback that cannot be made
     if options.csv:
         classic_csv.check(options.csv)
-    try:
+    with failing_as(f"Cannot write to output={options.output or 'outputs/'}", "Name another folder."):
         folder = options.output or _new_dated_folder()
         _refuse_foreign(folder)
         (folder / "jobs").mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder / "jobs").close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to output={options.output or 'outputs/'}: {error.strerror}. Name another folder."
-        ) from None
     tags = {"git_commit": _git_commit(), "label": options.label}
     return Run(folder, options.csv, options.jobs, Path.cwd(), plugin_files(), on_cluster, hooks, tags)
 

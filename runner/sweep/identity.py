@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.digests import file_digest
-from runner.errors import InputError
+from runner.errors import InputError, failing_as
 from runner.results.schema import Scalar
 
 
@@ -42,7 +42,7 @@ def content_digest(path: str | Path) -> str:
     """Of a file's bytes, or of the names and bytes of the files in a folder, but hidden ones and runs."""
     if not isinstance(path, str):  # so that it is read once
         return content_digest(str(path))
-    try:
+    with failing_as(f"Cannot read {path}"):
         if os.path.isfile(path):
             return file_digest(path)
         if not os.path.isdir(path):
@@ -51,8 +51,6 @@ def content_digest(path: str | Path) -> str:
         for member in members(path):
             digest.update(os.fsencode(member[start:]) + b"\0" + content_digest(member).encode())
         return digest.hexdigest()
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
 
 
 def members(path: str | Path) -> Iterator[str]:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from runner.errors import InputError
+from runner.errors import InputError, failing_as
 from runner.tracer import build, tools
 from runner.tracer.build import Report
 from runner.tracer.ncu.counters import find_ncu
@@ -186,12 +186,10 @@ def _workspace(folder: Path) -> Iterator[Path]:
     """Where to record. An earlier trace gives way only once the new one is whole."""
     earlier, is_new = _trace_files(folder), not folder.exists()
     workspace = folder / _STAGING if earlier else folder
-    try:
+    with failing_as(f"Cannot write to {folder}"):
         for unfinished in (folder / RECORDING, folder / _STAGING):
             shutil.rmtree(unfinished, ignore_errors=True)
         (workspace / RECORDING).mkdir(parents=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
     try:
         yield workspace
     except NothingRecorded:

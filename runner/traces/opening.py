@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.digests import short_digest, stamp_of
-from runner.errors import InputError, located
+from runner.errors import InputError, failing_as, located
 from runner.files import locked
 from runner.paths import cache_folder
 from runner.traces import accel_sim, gpucachesim
@@ -33,7 +33,7 @@ def open_trace(
     trace = _read(index)
     if isinstance(trace, Trace):
         return trace
-    try:
+    with failing_as(f"Cannot convert {index} into the cache", "Set RUNNER_CACHE to a folder with room."):
         # One folder for each source, so that an edited trace replaces its earlier conversion.
         home = cache_folder("converted") / short_digest(index.resolve())
         home.mkdir(exist_ok=True)
@@ -45,10 +45,6 @@ def open_trace(
                     shutil.rmtree(stale, ignore_errors=True)
             folder.mkdir(exist_ok=True)
             converted = _convert(trace, folder, wanted, progress)
-    except OSError as error:
-        raise InputError(
-            f"Cannot convert {index} into the cache: {error}. Set RUNNER_CACHE to a folder with room."
-        ) from None
     origins = {launch_id: kernel.source for launch_id, kernel in trace.kernels.items()}
     return replace(converted, source=index.parent, origins=origins)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import runner
 from runner import InputError
 from runner.digests import short_digest
+from runner.errors import failing_as
 from runner.files import locked, replacing
 from runner.paths import cache_folder
 from runner.traces import Device
@@ -146,9 +147,5 @@ class App:
 
     def _home(self) -> Path:
         name = short_digest(runner.__version__, str(Path.cwd()), self.command, *self.settings)
-        try:
+        with failing_as("Cannot keep traces in the cache", "Set RUNNER_CACHE."):
             return cache_folder("apps") / name
-        except OSError as error:
-            raise InputError(
-                f"Cannot keep traces in {error.filename}: {error.strerror}. Set RUNNER_CACHE."
-            ) from None
