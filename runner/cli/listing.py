@@ -3,14 +3,14 @@
 import argparse
 from collections.abc import Iterable
 from dataclasses import fields
-from enum import Enum
+from enum import EnumType
 from pathlib import Path
 from textwrap import fill
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from runner.config.composer import Composer
-from runner.config.options import leaf_annotations, leaf_defaults
+from runner.config.options import leaf_annotations, leaf_defaults, words_of
 from runner.config.yaml_files import parse_yaml, read_text
 from runner.plugins.discovery import find_workload, load_plugins
 from runner.plugins.registry import SHARED_KEYS, WORKLOADS, Workload
@@ -75,14 +75,12 @@ def _shown(value: Any) -> str:
 
 def _takes(annotation: Any) -> str:
     origin, members = get_origin(annotation), get_args(annotation)
-    if origin is Literal:
-        return ", ".join(map(str, members))
+    if origin is Literal or isinstance(annotation, EnumType):
+        return ", ".join(words_of(annotation))
     if origin in (Union, UnionType):
         return " | ".join(dict.fromkeys(_takes(member) for member in members))
     if origin in (list, tuple):
         return f"[{_takes(members[0])}, ...]"
     if origin is dict:
         return "any .NAME=VALUE"
-    if issubclass(annotation, Enum):
-        return ", ".join(annotation.__members__)
     return "null" if annotation is NoneType else str(annotation.__name__).lower()

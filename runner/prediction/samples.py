@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from runner._engine import Footprint
 from runner.digests import file_digest, short_digest
 from runner.errors import InputError
 from runner.files import replacing
@@ -23,7 +24,7 @@ from runner.prediction.demand import Demand
 from runner.prediction.recording import Recording
 from runner.simulator import Arch, Simulator
 from runner.simulator.arch import LINE_BYTES
-from runner.simulator.footprint import Footprint, find_footprint
+from runner.simulator.footprint import find_footprint
 from runner.traces import Launch
 from runner.units import round_up
 

@@ -1,13 +1,10 @@
 """The memory that a kernel touches, for `Simulator.warm`."""
 
-from runner import _engine
-from runner._engine import Footprint
+from runner._engine import EngineError, Footprint
 from runner.errors import InputError
 from runner.simulator.arch import LINE_BYTES, Arch
 from runner.simulator.simulator import prepared
 from runner.traces import KernelFile
-
-__all__ = ["Footprint", "find_footprint"]
 
 
 def find_footprint(kernel: KernelFile, arch: Arch, wave: int, most_bytes: int) -> Footprint:
@@ -16,5 +13,5 @@ def find_footprint(kernel: KernelFile, arch: Arch, wave: int, most_bytes: int) -
     warps = kernel.header.warps_per_block
     try:
         return Footprint(program, warps, wave, most_bytes // LINE_BYTES, kernel.chunks())
-    except _engine.EngineError as error:
+    except EngineError as error:
         raise InputError(f"{kernel.origin}: a block is corrupt: {error}") from None

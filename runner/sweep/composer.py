@@ -8,7 +8,7 @@ from typing import Any
 
 from runner.config.composer import Composer, Composition
 from runner.config.config_files import STUDY_KEYS
-from runner.config.interpolation import Context, Interpolator, escaped, interpolated
+from runner.config.interpolation import Context, Interpolator, escaped
 from runner.config.keys import flattened, is_within
 from runner.config.options import leaf_defaults
 from runner.config.yaml_files import read_yaml, with_types
@@ -22,8 +22,6 @@ from runner.sweep.hydra_settings import HydraSettings
 from runner.sweep.identity import normalised
 from runner.sweep.overrides import Removal, as_typed
 from runner.sweep.shared_keys import RUN_KEYS, accepts
-
-__all__ = ["Configured", "Layers", "SearchPath", "Setup", "interpolated"]
 
 
 @dataclass(frozen=True)

@@ -146,9 +146,6 @@ class Resolver:
             # No case names them, so this keeps rows from before and after an edit apart.
             description.group_digests["an input"] = digest_of({"": description.identity["inputs"]})
         spec = JobSpec(
-            id="",
-            repeat=0,
-            label="",
             workload=workload.name,
             options=option_values,
             groups=group_values,

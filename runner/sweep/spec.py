@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from omegaconf import DictConfig
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class JobSpec:
-    id: str
-    repeat: int
-    label: str
+    id: str = ""  # these three are given once the whole sweep is known
+    repeat: int = 0
+    label: str = ""
     workload: str
     options: dict[str, Any]  # as configured; each process builds its own dataclass
     groups: dict[str, dict[str, Any]]  # likewise

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runner.config.interpolation import interpolated
 from runner.config.keys import flattened, nested
 from runner.errors import InputError
-from runner.sweep.composer import interpolated
 from runner.sweep.overrides import _parse_grammar, override, parse_overrides
 
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
+import msgspec
+
 from runner.errors import InputError, check_not_newer, located
 from runner.files import replacing
 from runner.tracer import tools
@@ -126,8 +128,6 @@ class Counters:
 
 def load(folder: Path, flush_caches: bool = False) -> Counters | None:
     """The counters stored in a trace's folder for that cache state, if any."""
-    import msgspec
-
     path = _path(folder, flush_caches)
     if not path.exists():
         return None
