@@ -87,14 +87,15 @@ def was_rounded(number: Decimal) -> bool:
 
 def _batches(file: IO[str], line: int) -> Iterator[list[str]]:
     batch: list[str] = []
-    size = 0
+    size = quotes = 0
     try:
         for text in chain.from_iterable(line_batches(file, _LONGEST_LINE)):
             batch.append(text + "\n")
-            line, size = line + 1, size + len(text)
-            if len(batch) >= _LINES_AT_ONCE or size >= _CHARACTERS_AT_ONCE:
+            line, size, quotes = line + 1, size + len(text), quotes + text.count('"')
+            room = 1 + quotes % 2  # a quoted cell may go on in the next line
+            if len(batch) >= room * _LINES_AT_ONCE or size >= room * _CHARACTERS_AT_ONCE:
                 yield batch
-                batch, size = [], 0
+                batch, size, quotes = [], 0, 0
     except ValueError as error:
         raise ValueError(f"line {line}: {error}") from None
     if batch:

@@ -36,6 +36,11 @@ def test_a_long_table_is_read_in_pieces(monkeypatch):
     ]
 
 
+def test_a_piece_does_not_end_inside_a_cell(monkeypatch):
+    monkeypatch.setattr(spreadsheets, "_LINES_AT_ONCE", 2)
+    assert rows_of('a,b\n1,2\n3,"x\ny"\n5,6') == [(2, ["1", "2"]), (4, ["3", "x\ny"]), (5, ["5", "6"])]
+
+
 def test_a_table_has_limits(monkeypatch):
     assert rows_of("a,b\n1," + "2" * 65534)[0][1][1] == "2" * 65534
     with pytest.raises(ValueError, match="line 2: the next line is past the limit of 65,536 characters"):
