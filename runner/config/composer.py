@@ -186,8 +186,10 @@ class Composer:
             entries = self._defaults_list(primary, lines).defaults
         content: Any = OmegaConf.to_container(config, resolve=False)
         chosen = content.pop("hydra")["runtime"]["choices"]
-        read = self.files.by_name
-        layers = [(read[one.config_path], one.package) for one in entries if one.config_path in read]
+        found = [
+            (self.files.by_name.get(one.config_path) or _stored(one.config_path), one) for one in entries
+        ]
+        layers = [(file, entry.package) for file, entry in found if file]
         return _composition(content, layers, chosen, config, self._hydra_lines)
 
     def _defaults_list(self, primary: str | None, lines: list[str]) -> Any:
@@ -248,6 +250,21 @@ class Composer:
 def load_group(group: str, choice: str) -> dict[str, Any]:
     """The values that `group=choice` gives on the command line, in sections."""
     return nested(section(interpolated(Composer({group: ()}).group(group, choice)), group))
+
+
+def _stored(name: str) -> ConfigFile | None:
+    """A config that a plugin has put in Hydra's ConfigStore."""
+    from hydra.core.config_store import ConfigStore
+    from hydra.core.object_type import ObjectType
+    from omegaconf import OmegaConf
+
+    store, path = ConfigStore.instance(), f"{name.removesuffix('.yaml')}.yaml"
+    if name.startswith(("hydra/", "_dummy")) or store.get_type(path) != ObjectType.CONFIG:
+        return None
+    content: Any = OmegaConf.to_container(store.load(path).node, resolve=False)
+    content.pop("defaults", None)
+    group, _, own = name.rpartition("/")
+    return ConfigFile(Path(own), group, None, [], content, {})
 
 
 def _composition(

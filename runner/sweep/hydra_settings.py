@@ -18,6 +18,8 @@ _HONOURED = (
     *("launcher", "sweeper", "mode", "searchpath", "run.dir", "sweep.dir", "output", "env"),
     *("job.name", "job.config", "job.env_copy", *_HOOKS),
 )
+_BASIC_KEYS = {"launcher": ("_target_",), "sweeper": ("_target_", "params")}
+_CHOOSING = {"launcher": "Add cluster=slurm_gpu or another.", "sweeper": "Add hydra/sweeper=optuna."}
 _REASONS = {
     "sweep.subdir": "a job's folder is jobs/<job_id>, so that the run can be resumed",
     "sweeper.max_batch_size": "limit the jobs at once with jobs=N or hydra.launcher.array_parallelism",
@@ -34,6 +36,10 @@ class HydraSettings:
             reason = next((f": {_REASONS[name]}" for name in _REASONS if is_within(key, name)), "")
             if reason or not any(is_within(key, name) for name in _HONOURED):
                 raise InputError(f"hydra.{key} is not supported{reason}. Remove it.")
+        for kind, own in _BASIC_KEYS.items():  # Hydra lets a + add any key
+            for key in section(self._given, kind):
+                if key.partition(".")[0] not in own and self.plugin(kind) == f"Basic{kind.title()}":
+                    raise InputError(f"hydra.{kind}.{key} is set, but no {kind} is chosen. {_CHOOSING[kind]}")
 
     def is_set(self, name: str) -> bool:
         return any(is_within(key, name) for key in self._given)

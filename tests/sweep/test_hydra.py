@@ -6,11 +6,13 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import hydra
 import pytest
 import yaml
+from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
 import runner
@@ -236,6 +238,22 @@ def test_the_search_path_and_a_package_on_it_are_read_with_the_same_checks(monke
     assert column("workload=simulation arch=theirs", "arch.sm.count", name="searching") == [10]
 
 
+def test_configs_in_the_config_store_are_honoured_and_checked(monkeypatch):
+    @dataclass
+    class Quick:
+        iters: int = 11
+
+    store = ConfigStore.instance()
+    monkeypatch.setattr(store, "repo", dict(store.repo))
+    store.store("stored", Quick, group="preset", package="_global_")
+    store.store("stored", {"warmup": 12}, group="experiment", package="_global_")
+    store.store("odd", {"hydra": {"sweep": {"subdir": "x"}}}, group="experiment", package="_global_")
+    (job,) = plan("preset=stored +experiment=stored").jobs
+    assert (job.config["iters"], job.config["warmup"]) == (11, 12)
+    with pytest.raises(InputError, match=r"hydra\.sweep\.subdir is not supported"):
+        plan("+experiment=odd")
+
+
 def test_a_primary_config_need_not_extend_the_shipped_one(capsys):
     write("solo/config.yaml", "workload: simulation\narch: a100\nthreads: 2\n")
     printed = yaml.safe_load(answer(capsys, "--config-path solo --cfg job arch.sm.count=9 preset=quick"))
@@ -258,6 +276,8 @@ def test_a_file_that_a_shipped_one_hides_is_pointed_out():
         ("hydra.sweep.subdir=x", "hydra.sweep.subdir is not supported"),
         ("hydra.help.app_name=x", "hydra.help.app_name is not supported"),
         ("hydra.sweeper.max_batch_size=2", "max_batch_size is not supported"),
+        ("+hydra.launcher.partition=big", "partition is set, but no launcher is chosen"),
+        ("+hydra.sweeper.n_trials=3", "n_trials is set, but no sweeper is chosen"),
         ("hydra.job.name=a,b", "Sweeping over Hydra's configuration"),
         ("hydra.nothing=1", "hydra.nothing"),
         ("hydra.job.env_copy=[NOT_SET_ANYWHERE]", "NOT_SET_ANYWHERE"),
