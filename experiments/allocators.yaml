@@ -1,4 +1,4 @@
-title: Which allocator suits a GPT-2 training run?
+title: Which allocator suits this program?
 workload: allocator
 workload.scenario: replay
 workload.trace: gpt2-train

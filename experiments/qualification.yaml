@@ -1,5 +1,7 @@
-# Run it before and after an upgrade, each with its own output=, then compare the two folders.
 title: Did the driver upgrade slow anything down?
+description: >-
+  It takes two runs to tell, one before the upgrade and one after.
+  "compare BEFORE AFTER" gives the verdict, and "report BEFORE AFTER --output FILE" draws it.
 repeats: 5  # for a grid that does not say
 repeats_precision: 2%
 repeats_seconds: 150

@@ -15,6 +15,7 @@ STUDIES = (
     "graph-updates",
     "l2-size",
     "gpu-search",
+    "gpu-design",
     "qualification",
 )
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from runner.cli.progress import SweepProgress, describe
 from runner.cli.resuming import catch_up_csv, command_line, missing_and_stale, output_override, warn_of_stale
-from runner.cli.tables import show_results
+from runner.cli.tables import show_leads, show_results
 from runner.errors import InputError, failing_as
 from runner.results.answer import Answer
 from runner.results.status import Status, add_command, readable_statuses
@@ -23,6 +23,7 @@ from runner.sweep.keeper import stored_status
 from runner.sweep.objective import Objective
 from runner.sweep.plan import Plan
 from runner.sweep.spec import JobSpec, Run
+from runner.sweep.titles import study_text
 
 if TYPE_CHECKING:
     from runner.sweep.search import Search
@@ -48,6 +49,8 @@ class Sweep:
         command = command_line([argument for argument in arguments if not argument.startswith("output=")])
         self._resume = f"{command} {shlex.quote(output_override(run.folder))}"
         self._entry: dict[str, object] = {"command": command, "title": plan.title}
+        self._entry["description"] = study_text(plan.command, "description")
+        self._entry["objective"] = plan.options.objective
         self._entry["started_at"] = datetime.now(UTC).isoformat()
         if any(spec.repeats_goal for spec in plan.jobs):
             self._entry["stopped_when_sure"] = True  # `compare` allows for that
@@ -141,7 +144,9 @@ class Sweep:
         is_complete = merged and not (self._progress.failures or not_run)
         if not is_complete or (was_interrupted and is_search):
             terminal.say(f"Resume with:\n  {self._resume}")
-        Answer([] if is_search else jobs).show(terminal)
+        (answer := Answer([] if is_search else jobs)).show(terminal)
+        if answer.is_long and merged and len({spec.label for spec in specs}) > 1 and not self._objective:
+            show_leads(terminal, run.folder)
         if self._objective and specs:
             if not is_search:
                 terminal.items("These give the objective no value", self._objective.score_all(specs))

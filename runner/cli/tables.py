@@ -10,7 +10,7 @@ from typing import Any
 from runner.plugins.code import digest_of
 from runner.plugins.registry import WORKLOADS
 from runner.results.display import format_value, short_paths, shorten
-from runner.results.parquet import read_parts
+from runner.results.parquet import opened, read_parts
 from runner.results.schema import format_case, parse_case
 from runner.results.terminal import Terminal
 from runner.sweep.keeper import stored_status
@@ -18,6 +18,7 @@ from runner.sweep.spec import JobSpec
 from runner.units import format_size
 
 MAX_LINES = 400
+_MAX_ROWS_TO_LEAD = 200_000
 _COLUMNS = [
     "job_id",
     "workload",
@@ -78,6 +79,20 @@ def show_results(terminal: Terminal, results: Path, specs: Sequence[JobSpec]) ->
             _show_section(terminal, workload, device, stale, dict(in_order), size_keys)
     if cut_short:
         terminal.say("\nThere are more cases in the results and the report.")
+
+
+def show_leads(terminal: Terminal, run: Path) -> None:
+    """The first lines of the run's report, unless reading the run would take long."""
+    with opened(run / "results.parquet") as file:
+        if file.metadata.num_rows > _MAX_ROWS_TO_LEAD:
+            return
+    from runner.results.report import leads_of  # pandas is slow to import
+    from runner.results.report.lead import Question
+    from runner.results.run import open_run
+
+    question = Question({name: workload.headline for name, workload in WORKLOADS.items()})
+    for lead in (leads := leads_of(open_run(run), question)):
+        lead.show(terminal, heading=len(leads) > 1)
 
 
 def _show_section(

@@ -35,7 +35,9 @@ def label_kernels(names: Iterable[str]) -> dict[str, str]:
 
 
 def _words(name: str, family: str) -> list[str]:
-    return [word for word in _WORD.findall(name.partition(family)[2]) if not _FILLER.fullmatch(word)]
+    """The type of a plain function's parameter would pass for its name."""
+    rest = name.partition(family)[2]
+    return [word for word in _WORD.findall(rest) if not (rest[0] == "(" or _FILLER.fullmatch(word))]
 
 
 def _label(family: str, own: list[str], everyone: Iterable[list[str]]) -> str:

@@ -17,6 +17,8 @@ MAX_ROWS = 60
 MAX_JOBS_ACROSS = 8
 MAX_PICTURES = 12
 _MAX_NAMED = 4
+_READABLE = 16
+_DERIVED = {"arch.validated"}  # it follows from the others, and tells no jobs apart
 
 Rows = dict[tuple[str, int], dict[str, str]]  # by name and by how often the job used that name before
 
@@ -28,6 +30,12 @@ class Table:
     rows: list[list[str]]
     labels: int  # how many leading columns name the row
     left_out: str = ""
+
+    def show(self, terminal: Terminal) -> None:
+        terminal.say(f"\n{self.title}", "bold")
+        terminal.folded_table(self.header, self.rows, self.labels)
+        if self.left_out:
+            terminal.say(self.left_out)
 
 
 @dataclass(frozen=True)
@@ -81,28 +89,38 @@ class Answer:
                 self.blocks.append(f"Left out for room: {counted(excess, noun)}, in the jobs' status.json.")
         self.pictures_left_out = len(pictures) - len(self.pictures)
 
+    @property
+    def is_long(self) -> bool:
+        """Too long to be read as an answer."""
+        rows = [len(block.rows) for block in self.blocks if isinstance(block, Table)]
+        return max([len(self.blocks), *rows]) > _READABLE
+
     def show(self, terminal: Terminal) -> None:
         after_sentence = False
         for block in self.blocks:
             if isinstance(block, str):
                 terminal.say(block if after_sentence else f"\n{block}", "bold")
             else:
-                terminal.say(f"\n{block.title}", "bold")
-                terminal.folded_table(block.header, block.rows, block.labels)
-                if block.left_out:
-                    terminal.say(block.left_out)
+                block.show(terminal)
             after_sentence = isinstance(block, str)
 
     def _by_job(self, title: str, jobs: dict[int, Rows]) -> Table:
-        groups = self._merged_repeats(jobs)
-        lines = [(name, cells) for name, rows in groups for cells in rows.values()]
+        lines = [(values, cells) for values, rows in self._merged_repeats(jobs) for cells in rows.values()]
         columns = list(dict.fromkeys(column for _, cells in lines for column in cells))
-        labels = int(any(name for name, _ in lines))
-        rows = [[name] * labels + [cells.get(column, "") for column in columns] for name, cells in lines]
-        return _capped(title, [""] * labels + columns, rows, labels)
+        keys = list(dict.fromkeys(key for values, _ in lines for key in values))
+        if len({*keys} - {"repeat"}) > 1:  # in one cell, they would be wider than the figures
+            header, names = keys, [[values.get(key, "") for key in keys] for values, _ in lines]
+        else:
+            header, names = [""] * bool(keys), [[_words(values)] * bool(keys) for values, _ in lines]
+        rows = [
+            name + [cells.get(column, "") for column in columns]
+            for name, (_, cells) in zip(names, lines, strict=True)
+        ]
+        is_named = bool(columns) and not any(row[len(header)][:1].isdigit() for row in rows)
+        return _capped(title, header + columns, rows, len(header) + (is_named and len(columns) > 1))
 
     def _by_name(self, title: str, jobs: dict[int, Rows]) -> Table:
-        groups = self._merged_repeats(jobs)
+        groups = [(_words(values), rows) for values, rows in self._merged_repeats(jobs)]
         names = list(dict.fromkeys(name for rows in jobs.values() for name in rows))
         columns, is_cut = [], False
         for column in dict.fromkeys(c for rows in jobs.values() for cells in rows.values() for c in cells):
@@ -118,17 +136,17 @@ class Answer:
         cut = f"These are the first {MAX_JOBS_ACROSS} of {counted(len(groups), 'job')}." * is_cut
         return _capped(self._attributed(title, jobs), header, rows, 1, cut)
 
-    def _merged_repeats(self, jobs: dict[int, Rows]) -> list[tuple[str, Rows]]:
-        """Each job's rows under its name. Repeats that agree are shown once."""
+    def _merged_repeats(self, jobs: dict[int, Rows]) -> list[tuple[dict[str, str], Rows]]:
+        """Each job's rows with its swept values. Repeats that agree are shown once."""
         repeats: dict[str, list[int]] = defaultdict(list)
         for job in jobs:
-            repeats[_words(self._swept[job], but="repeat")].append(job)
+            repeats[_words(_but_repeat(self._swept[job]))].append(job)
         groups = []
-        for name, alike in repeats.items():
+        for alike in repeats.values():
             if all(jobs[job] == jobs[alike[0]] for job in alike):
-                groups.append((name, jobs[alike[0]]))
+                groups.append((_but_repeat(self._swept[alike[0]]), jobs[alike[0]]))
             else:
-                groups += [(_words(self._swept[job]), jobs[job]) for job in alike]
+                groups += [(self._swept[job], jobs[job]) for job in alike]
         return groups
 
     def _attributed(self, text: str, jobs: Collection[int]) -> str:
@@ -170,16 +188,20 @@ def _capped(title: str, header: list[str], rows: list[list[str]], labels: int, c
     return Table(title, header, rows[:MAX_ROWS], labels, cut)
 
 
+def swept_keys(statuses: Iterable[Status]) -> set[str]:
+    return {key for status in statuses for key in re.findall(r" ([\w.]+)=", status.label)}
+
+
 def _swept_values(statuses: Sequence[Status]) -> list[dict[str, str]]:
     """What tells each job from the others. Labels alone do not, where several commands wrote to a run."""
-    swept = {key for status in statuses for key in re.findall(r" ([\w.]+)=", status.label)}
+    swept = swept_keys(statuses)
     values: dict[tuple[str, str], set[str]] = defaultdict(set)
     for status in statuses:
         for key, value in status.config.items():
             # `arch=h100,h200` sweeps one key, although every `arch.*` may differ with it.
             owner = key.partition(".")[0] if "." in key else "workload"
             values[key, "" if key == owner else str(status.config.get(owner))].add(str(value))
-    swept |= {key for (key, _), seen in values.items() if len(seen) > 1}
+    swept |= {key for (key, _), seen in values.items() if len(seen) > 1} - _DERIVED
     paths = short_paths(
         one for (key, _), seen in values.items() if key in swept for one in seen if one[:1] == "/"
     )
@@ -203,5 +225,9 @@ def _shown(status: Status, keys: Collection[str], paths: dict[str, str]) -> Iter
         yield key, ",".join(paths.get(str(item), str(item).removeprefix(f"{Path.cwd()}/")) for item in items)
 
 
-def _words(values: dict[str, str], but: str = "") -> str:
-    return " ".join(f"{key}={value}" for key, value in values.items() if key != but)
+def _but_repeat(values: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in values.items() if key != "repeat"}
+
+
+def _words(values: dict[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in values.items())

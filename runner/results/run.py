@@ -72,10 +72,14 @@ class Run:
         return set(self.rows["job_id"].unique())
 
     @cached_property
-    def answer(self) -> Answer:
+    def order(self) -> dict[str, int]:
+        """Each job's place in the commands that planned it."""
         planned = (job_id for command in self.commands for job_id in command.get("job_ids", ()))
-        order = {job_id: place for place, job_id in enumerate(planned)}
-        return Answer(sorted(self.statuses, key=lambda status: order.get(status.job_id, 0)))
+        return {job_id: place for place, job_id in enumerate(planned)}
+
+    @cached_property
+    def answer(self) -> Answer:
+        return Answer(sorted(self.statuses, key=lambda status: self.order.get(status.job_id, 0)))
 
     @cached_property
     def mixed_cases(self) -> list[str]:

@@ -34,6 +34,7 @@ PROVENANCE_COLUMNS = {
     "timer": str,
     "had_company": bool,
 }
+PROGRAMS = ("workload.trace", "workload.app")  # the keys that say which program a job is about
 TAGS = ("git_commit", "label")  # columns only of the jobs that have one
 LEADING_COLUMNS: dict[str, type] = {**JOB_COLUMNS, **SIZE_COLUMNS}
 TRAILING_COLUMNS: dict[str, type] = {**METRIC_COLUMNS, **STATISTIC_COLUMNS, **PROVENANCE_COLUMNS}
@@ -52,6 +53,7 @@ UNITS = {
     "ratio": None,
 }
 
+_DIRECTIONS = {"min": "lower", "max": "higher"}
 _BARE = re.compile(r"[\w.,:@+/-]+", re.ASCII)
 _PAIR = re.compile(r'([^\s=]+)=("(?:[^"\\]|\\.)*"|\S*)')
 
@@ -71,6 +73,12 @@ def _format_value(value: Scalar) -> str:
     if isinstance(value, str) and _BARE.fullmatch(value) and value != "null":
         return value
     return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def split_objective(text: str) -> tuple[str, str | None]:
+    """The metric, and which way is better if `min:` or `max:` says so."""
+    direction, _, metric = text.partition(":")
+    return (metric, _DIRECTIONS[direction]) if metric and direction in _DIRECTIONS else (text, None)
 
 
 def check_version(version: object, source: object) -> None:

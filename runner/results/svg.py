@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
@@ -44,12 +45,18 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def render(make_figure: Callable[[], Figure], name: str) -> str:
-    """An `<svg>` element. `name` keeps its ids apart from those of the page's other charts."""
+@contextmanager
+def styled(settings: Mapping[Any, Any]) -> Iterator[None]:
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
-        mpl.rcParams.update(_STYLE | {"svg.hashsalt": name})
+        mpl.rcParams.update({**_STYLE, **settings})
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser chooses the font
+        yield
+
+
+def render(make_figure: Callable[[], Figure], name: str) -> str:
+    """An `<svg>` element. `name` keeps its ids apart from those of the page's other charts."""
+    with styled({"svg.hashsalt": name}):
         text = io.StringIO()
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         FigureCanvasSVG(make_figure()).print_svg(text, metadata=metadata)  # type: ignore[no-untyped-call]

@@ -6,21 +6,15 @@ from statistics import median
 from runner.errors import InputError, suggestion
 from runner.results.display import counted, format_value
 from runner.results.parquet import read_parts
+from runner.results.schema import split_objective
 from runner.sweep.keeper import stored_status
 from runner.sweep.spec import JobSpec, Run
 
 _ADDITIVE = ("us", "cycles", "B", "count")
-_DIRECTIONS = {"min": "lower", "max": "higher"}
 
 
 class NoValue(Exception):
     """The job gives the objective no value, for this reason."""
-
-
-def split_objective(text: str) -> tuple[str, str | None]:
-    """The metric, and which way is better if `min:` or `max:` says so."""
-    direction, _, metric = text.partition(":")
-    return (metric, _DIRECTIONS[direction]) if metric and direction in _DIRECTIONS else (text, None)
 
 
 class Objective:

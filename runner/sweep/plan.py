@@ -20,6 +20,7 @@ from runner.sweep.overrides import MAX_JOBS, as_typed, too_many_jobs
 from runner.sweep.resolver import Resolved, Resolver
 from runner.sweep.shared_keys import RunOptions, accepts, run_options
 from runner.sweep.spec import JobSpec
+from runner.sweep.titles import study_text
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,9 @@ def plan_of(command: Command, only_to_show: bool = False) -> Plan:
         *checks.hidden_files(command),
         *(f"warning: {key} is set, but with these options no job uses it." for key in idle),
     ]
-    title = None if "experiment" in command.varied else command.main.composition.values.get("title")
     jobs = _numbered(resolved, command.varied, options)
     check_repeats(jobs, options, command)
-    return Plan(jobs, options, title and str(title), notices, command, resolver)
+    return Plan(jobs, options, study_text(command, "title"), notices, command, resolver)
 
 
 def _resolve(command: Command, resolver: Resolver) -> list[Resolved]:

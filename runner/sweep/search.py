@@ -19,9 +19,10 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from runner.config.hydra_private import new_context
 from runner.config.interpolation import escaped, hydra_errors
 from runner.errors import InputError
+from runner.results.schema import split_objective
 from runner.sweep.hooks import JobFailed
 from runner.sweep.hydra_settings import with_values
-from runner.sweep.objective import NoValue, Objective, split_objective
+from runner.sweep.objective import NoValue, Objective
 from runner.sweep.plan import Plan
 from runner.sweep.spec import JobSpec, Run
 

@@ -64,7 +64,7 @@ def test_a_sweep_ends_with_the_answer_and_a_report_starts_with_it(tmp_path):
     page = (tmp_path / "run/report.html").read_text()
     picture = f'<img src="data:image/svg+xml;base64,{base64.b64encode(b"<svg>2</svg>").decode()}"'
     places = [
-        page.index(text) for text in ("6 ms", "&lt;b&gt;well", picture, "1 job failed", "generic_metric")
+        page.index(text) for text in ("6 ms", "&lt;b&gt;well", picture, "failed</strong>", "generic_metric")
     ]
     assert places == sorted(places)
 
@@ -137,3 +137,13 @@ def test_names_fold_and_figures_stay_whole(width, name, jobs, digits, value):
     printed = terminal.console.file.getvalue()
     assert all(figure in printed for figure in figures) and printed.count("Z") % name == 0
     assert "Z" in printed and max(map(len, printed.splitlines())) <= width
+
+
+def test_several_swept_keys_get_a_column_each_and_derived_ones_none():
+    jobs = [
+        job(row(time="1"), workload_trace=f"/home/{name}", arch_ways=ways, arch_validated=ways == 4)
+        for name in "pq"
+        for ways in (4, 8)
+    ]
+    (table,) = Answer(jobs).blocks
+    assert (table.header, table.rows[-1]) == (["workload.trace", "arch.ways", "time"], ["q", "8", "1"])

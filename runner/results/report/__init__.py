@@ -5,19 +5,22 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from runner.results.display import counted
+from runner.results.display import counted, shorten
 from runner.results.export import to_csv, to_markdown
 from runner.results.report import tables
 from runner.results.report.axes import Part, find_parts
 from runner.results.report.charts import Bars, Gallery
 from runner.results.report.distributions import plan_distributions
+from runner.results.report.lead import Lead, Question, plan_leads
 from runner.results.report.planning import plan
 from runner.results.report.summary import by_name, combine, config_columns, summarize
 from runner.results.run import Run
+from runner.results.schema import PROGRAMS, split_objective
 
 MAX_CHARTS = 60
 MAX_SECTIONS = 24
 _CSV_ROWS = 10_000
+_DEVICES = {"host": "on the host", "simulated": "simulated", "predicted": "predicted"}
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,17 @@ class Section:
 
 
 class Report:
-    def __init__(self, runs: Sequence[Run], history: Gallery | None = None) -> None:
+    def __init__(
+        self, runs: Sequence[Run], history: Gallery | None = None, question: Question | None = None
+    ) -> None:
         self.runs = runs
         self.history = history
         rows, self._settings = combine(by_name(runs))
         self.summary = summarize(rows)
-        size_keys = {key for run in runs for status in run.statuses for key in status.size_keys}
-        self.parts = find_parts(self.summary, self._settings, size_keys)
+        self.parts = find_parts(
+            self.summary, self._settings, [status for run in runs for status in run.statuses]
+        )
+        self.leads = self._leads(question or Question())
         folders = {name: run.folder for name, run in by_name(runs).items()}
         shown = self.parts[:MAX_SECTIONS]
         planned = [plan(part) + plan_distributions(part, rows, folders) for part in shown]
@@ -55,9 +62,23 @@ class Report:
 
     @property
     def title(self) -> str:
-        titles = [command["title"] for run in self.runs for command in run.commands if command.get("title")]
         workloads = ", ".join(dict.fromkeys(part.workload for part in self.parts))
-        return str(titles[-1]) if titles else f"Results of {workloads}" if workloads else "No results"
+        return self._last("title") or (f"Results of {workloads}" if workloads else "No results")
+
+    @property
+    def description(self) -> str:
+        return self._last("description")
+
+    @property
+    def answers_come_first(self) -> bool:
+        """A job's answer knows nothing of the other jobs of a sweep, so there it follows the leads."""
+        labels = {(number, status.label) for number, run in enumerate(self.runs) for status in run.statuses}
+        return not self.leads or len(labels) <= 1
+
+    @property
+    def answers_are_folded(self) -> bool:
+        """After the leads, a long one would only bury what follows."""
+        return not self.answers_come_first and any(run.answer.is_long for run in self.runs)
 
     @property
     def subtitle(self) -> str:
@@ -72,11 +93,12 @@ class Report:
             if name in self.summary and (values := self.summary[name].dropna().unique().tolist())
         ]
         devices = set(self.summary["device"].dropna())
-        kinds = [
-            text for name, text in (("host", "on the host"), ("simulated", "simulated")) if name in devices
-        ]
+        kinds = [text for name, text in _DEVICES.items() if name in devices]
+        programs = {part.fixed[key] for part in self.parts for key in PROGRAMS if key in part.fixed}
+        is_one = len(programs) == 1 and not any(key in part.axes for part in self.parts for key in PROGRAMS)
+        program = [shorten(name, 80) for name in programs if is_one]
         started = sorted(status.started_at[:10] for status in statuses if status.started_at)
-        return " \N{MIDDLE DOT} ".join(filter(None, [*machine, *kinds, *started[:1], jobs]))
+        return " \N{MIDDLE DOT} ".join(filter(None, [*program, *machine, *kinds, *started[:1], jobs]))
 
     def failures(self) -> list[tuple[str, str]]:
         """Each failed job, by its label and folder, with what went wrong."""
@@ -109,6 +131,29 @@ class Report:
             note = [tables.TIMER_NOTE + "\n"] if tables.mixes_timers(part) else []
             blocks += [to_markdown(names), to_markdown(table), *note]
         return "\n".join(blocks)
+
+    def _last(self, key: str) -> str:
+        """What the latest command that has this key stored under it."""
+        stored = [command[key] for run in self.runs for command in run.commands if command.get(key)]
+        return str(stored[-1]) if stored else ""
+
+    def _leads(self, question: Question) -> list[Lead]:
+        if not question.baseline:
+            if self.history and self.history.charts:
+                return []
+            if len(self.runs) == 2:
+                from runner.results.report.changes import plan_changes  # SciPy is slow to import
+
+                if changes := plan_changes(by_name(self.runs)):
+                    return changes
+        return plan_leads(self.parts, question, split_objective(self._last("objective")))
+
+
+def leads_of(run: Run, question: Question) -> list[Lead]:
+    """Without the cost of planning the rest of a report."""
+    rows, settings = combine(by_name([run]))
+    parts = find_parts(summarize(rows), settings, run.statuses)
+    return plan_leads(parts, question, ("", None))
 
 
 def _fair_limit(counts: list[int]) -> int:

@@ -4,19 +4,38 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from runner.results.display import printable, short_paths
+from runner.results.answer import swept_keys
+from runner.results.display import listed, printable, short_paths
 from runner.results.report.summary import CONDITIONS, DESCRIPTION, STATISTICS, config_columns
+from runner.results.schema import PROGRAMS
+from runner.results.status import Status
 from runner.units import format_size
 
 _IDENTIFIERS = ("id", "seed", "index", "allocation")
-_LAST = ("requested_bytes", "sizes", "iters", "warmup", "pin", "label", *CONDITIONS, "git_commit", "case")
+_LAST = (
+    "requested_bytes",
+    "sizes",
+    "iters",
+    "warmup",
+    "pin",
+    "label",
+    "arch.validated",
+    *CONDITIONS,
+    "git_commit",
+    "case",
+)
 _PARAMETERS = re.compile(r"(?<=[\w>])\([^()]*\)$")
 _KEPT = ("run", "case", "timer", *DESCRIPTION, *STATISTICS)
+
+
+class _Keys(NamedTuple):
+    sizes: Collection[str]
+    swept: Collection[str]
 
 
 @dataclass(frozen=True)
@@ -29,6 +48,7 @@ class Axis:
     is_numeric: bool
     is_size: bool
     is_identifier: bool  # it names things, such as kernels, and is neither a quantity nor a choice
+    is_swept: bool  # a command named it and gave it several values
 
     @property
     def title(self) -> str:
@@ -53,6 +73,7 @@ class Part:
     codes: pd.DataFrame  # for each row, its position on each axis
     axes: dict[str, Axis]
     fixed: dict[str, str]
+    kind: str  # its device and scenario, where those vary
 
     def select(self, index: "pd.Index[Any]") -> Self:
         return replace(self, table=self.table.loc[index], codes=self.codes.loc[index])
@@ -72,7 +93,16 @@ class Part:
         for name in list(chosen):
             if "case" not in chosen and distinct(rest := [n for n in chosen if n != name]) == reached:
                 chosen = rest
-        return [self.axes[name] for name in chosen]
+        axes = [self.axes[name] for name in chosen]
+        # A search's trials may all differ in three keys, and still have been given a fourth.
+        for axis in self.axes.values():
+            if axis.is_swept and axis.name not in (*chosen, *_LAST) and self.count(axis) > 1:
+                axes += [axis] * (not any(self.follows(axis, other) for other in axes))
+        return axes
+
+    def follows(self, axis: Axis, leader: Axis) -> bool:
+        """Whether each value of the leader comes with just one of this axis."""
+        return len(self.codes[[leader.name, axis.name]].drop_duplicates()) == self.count(leader)
 
     def groups(self, axes: Sequence[Axis]) -> list[tuple[str, "pd.Index[Any]"]]:
         """The rows of each combination of these axes' values, in order, with its label."""
@@ -98,8 +128,9 @@ def column_title(name: str) -> str:
     return name.removeprefix("workload.").removesuffix("_bytes")
 
 
-def find_parts(summary: pd.DataFrame, settings: pd.DataFrame, size_keys: Collection[str]) -> list[Part]:
+def find_parts(summary: pd.DataFrame, settings: pd.DataFrame, statuses: Sequence[Status]) -> list[Part]:
     """`settings_row` in the summary says which of the `settings` go with a row."""
+    keys = _Keys({key for status in statuses for key in status.size_keys}, swept_keys(statuses))
     kinds = summary[["workload", "device", "settings_row"]].join(
         settings.filter(["workload.scenario"]), on="settings_row"
     )
@@ -110,10 +141,25 @@ def find_parts(summary: pd.DataFrame, settings: pd.DataFrame, size_keys: Collect
         siblings = kinds[kinds["workload"] == kind["workload"].iloc[0]]
         words = [kind[name].iloc[0] for name in apart[1:] if siblings[name].nunique() > 1]
         config = summary.loc[kind.index, config_columns(summary)].dropna(axis="columns", how="all")
+        words = [str(word) for word in words if pd.notna(word)]
         for detail, rows in _by_level_of_detail(config.assign(**{".": variants[kind["settings_row"]]})):
-            title = ", ".join(str(word) for word in [*words, *detail] if pd.notna(word))
-            parts.append(_part(summary.loc[rows], settings, title, size_keys))
+            for program, table in _by_program(summary.loc[rows], settings):
+                title = ", ".join([*words, *program, *detail])
+                parts.append(_part(table, settings, ", ".join(words), title, keys))
     return parts
+
+
+def _by_program(table: pd.DataFrame, settings: pd.DataFrame) -> Iterator[tuple[list[str], pd.DataFrame]]:
+    """Kernel 0 of one program has nothing to do with kernel 0 of another, so they share no chart or mean."""
+    keys = [key for key in PROGRAMS if key in settings]
+    if keys and any(f"{name}_id" in table and table[name].count() for name in table.columns):
+        called = settings[keys].astype(object).bfill(axis="columns").iloc[:, 0].to_numpy()
+        places, programs = pd.factorize(called[table["settings_row"]], use_na_sentinel=False)
+        if len(programs) > 1:
+            for place, label in enumerate(_labels(programs.tolist(), is_size=False)):
+                yield [label], table[places == place]
+            return
+    yield [], table
 
 
 def _by_level_of_detail(table: pd.DataFrame) -> Iterator[tuple[list[str], list[int]]]:
@@ -133,21 +179,21 @@ def _by_level_of_detail(table: pd.DataFrame) -> Iterator[tuple[list[str], list[i
         levels.setdefault(tuple(compress(details, present)), []).append(row)
     for level in sorted(levels, key=lambda level: ("size_bytes" not in level, len(level))):
         named = [column_title(name) for name in level if name != "size_bytes" or len(level) == 1]
-        yield [f"by {' and '.join(named)}"] if named else [], levels[level]
+        yield [f"by {listed(named)}"] if named else [], levels[level]
 
 
-def _part(table: pd.DataFrame, settings: pd.DataFrame, title: str, size_keys: Collection[str]) -> Part:
+def _part(table: pd.DataFrame, settings: pd.DataFrame, kind: str, title: str, keys: _Keys) -> Part:
     jobs, places = pd.factorize(table["settings_row"])
     settings = settings.iloc[places]
     names = [*settings, *config_columns(table), *(name for name in CONDITIONS if name in table), "case"]
     axes, codes, fixed = {}, {}, {}
-    for name in sorted(names, key=_priority):
+    for name in sorted(names, key=lambda name: _priority(name, names)):
         source = table if name in table else settings
         column = source[name]
         # A total over kernels names none, and its kernel_id only says where it ends.
         if any(source[own].isna().all() for own in (name, name.removesuffix("_id")) if own in source):
             continue
-        is_size = name in size_keys or name.endswith("_bytes")
+        is_size = name in keys.sizes or name.endswith("_bytes")
         numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
         positions, uniques = pd.factorize(column, sort=numeric)
         values = [*uniques.tolist(), *([None] if (positions < 0).any() else [])]
@@ -161,18 +207,21 @@ def _part(table: pd.DataFrame, settings: pd.DataFrame, title: str, size_keys: Co
             called = source[name[:-3]].astype(object).groupby(positions).unique()
             labels = [_named(label, found) for label, found in zip(labels, called, strict=True)]
         identifier = name.replace(".", "_").split("_")[-1] in _IDENTIFIERS or f"{name}_id" in names
-        axes[name] = Axis(name, values, labels, numeric and not identifier, is_size, identifier)
+        axes[name] = Axis(
+            name, values, labels, numeric and not identifier, is_size, identifier, name in keys.swept
+        )
     figures = table[list(_KEPT)].astype(
         dict.fromkeys(("run", "case", "timer", "metric", "unit", "better"), object)
     )
     return Part(
-        table["workload"].iloc[0], title, figures, pd.DataFrame(codes, index=table.index), axes, fixed
+        table["workload"].iloc[0], title, figures, pd.DataFrame(codes, index=table.index), axes, fixed, kind
     )
 
 
-def _priority(name: str) -> tuple[int, bool]:
-    """Of columns that say the same, prefer the workload's own, then the shortest key."""
-    return (_LAST.index(name) + 1 if name in _LAST else 0, "." in name)
+def _priority(name: str, names: Collection[str]) -> tuple[int, bool, bool, bool]:
+    """Of columns that say the same, prefer the program, then the workload's own, then the shortest key."""
+    last = _LAST.index(name) + 1 if name in _LAST else 0
+    return last, f"{name}_id" in names, name not in PROGRAMS, "." in name
 
 
 def _named(label: str, names: Any) -> str:

@@ -21,6 +21,7 @@ class Chart:
     better: str | None = None
     finding: str = ""  # what it shows, in a sentence
     omitted: str = ""
+    width: str = ""  # of the page: a `third`, a `half`, `most` or the `whole`. By default, what it needs
     series: Mapping[str, object] = field(default_factory=dict)  # by label
 
     @property
@@ -54,6 +55,21 @@ class Bars(Chart):
     categories: list[str]
     series: dict[str, pd.DataFrame]
     marks_best: bool = True
+
+
+@dataclass(kw_only=True)
+class Speedups(Chart):
+    """Each series holds a configuration's speed-up for each case, and last their mean."""
+
+    series: dict[str, "pd.Series[float]"]
+
+
+@dataclass(kw_only=True)
+class Ratios(Chart):
+    """Bars that start at 1."""
+
+    ratios: "pd.Series[float]"  # by name
+    verdicts: Sequence[str] = ()  # of a comparison
 
 
 @dataclass(kw_only=True)
@@ -104,7 +120,9 @@ def heavy_tailed(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def spread(items: Sequence[T], limit: int) -> list[T]:
-    """At most `limit` of them, evenly spaced, with the first and the last."""
+    """At most `limit` of them, evenly spaced, with the last and, if there is room, the first."""
+    if limit == 1:
+        return list(items[-1:])
     if len(items) <= limit:
         return list(items)
     return [items[round(place)] for place in np.linspace(0, len(items) - 1, limit)]

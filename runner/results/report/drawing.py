@@ -1,17 +1,19 @@
 """Charts as SVG, drawn by matplotlib."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from itertools import pairwise
+from itertools import cycle, pairwise
+from textwrap import fill
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.patches import Patch
 from matplotlib.textpath import text_to_path
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from runner.results.display import format_value, shorten
 from runner.results.report.charts import (
@@ -21,22 +23,28 @@ from runner.results.report.charts import (
     History,
     Lines,
     Parity,
+    Ratios,
     Shares,
+    Speedups,
     Values,
     heavy_tailed,
 )
+from runner.results.report.findings import times
 from runner.results.report.scales import is_wide, set_scale
 from runner.results.svg import INK, MUTED, PALE, PALETTE, render
 
-_THIRD, _HALF, _WHOLE = 3.9, 5.95, 8.6  # inches
+_INCHES = {"third": 3.9, "half": 5.95, "most": 7.95, "whole": 8.6}
+_THIRD, _HALF, _WHOLE = _INCHES["third"], _INCHES["half"], _INCHES["whole"]
 _SHORT_NAME = 19
 _MANY_POINTS, _MANY_DOTS = 30, 100
+_VERDICTS = {"slower": PALETTE[1], "faster": PALETTE[2]}
 
 Colors = Mapping[str, str]
 
 
 def width_of(chart: Chart) -> str:
-    """A `third`, a `half` or the `whole` of the page."""
+    if chart.width:
+        return chart.width
     if isinstance(chart, Shares) or (isinstance(chart, Lines) and chart.is_overview):
         return "whole"
     if isinstance(chart, History):
@@ -44,11 +52,38 @@ def width_of(chart: Chart) -> str:
     return "half" if isinstance(chart, Bars) and max(map(len, chart.categories)) > _SHORT_NAME else "third"
 
 
+def colored(labels: Iterable[str]) -> Colors:
+    return dict(zip(labels, cycle(PALETTE), strict=False))
+
+
 def draw(chart: Chart, colors: Colors, name: str) -> str:
+    return render(lambda: _figure(chart, colors), name)
+
+
+def standalone(chart: Chart, colors: Colors, place: str) -> Figure:
+    """With what the page would write around it: a legend, what is drawn, and the headings of its `place`."""
+    figure = _figure(chart, colors)
+    (plot,) = figure.axes
+    name = shorten(", ".join(filter(None, [chart.title, chart.remark])), 100)
+    if isinstance(chart, Bars | Ratios | Distributions):
+        plot.set_xlabel(name)
+    elif isinstance(chart, Lines | History):
+        plot.set_ylabel(fill(name or "time", 40))
+    elif isinstance(chart, Parity):
+        place = f"{name}. {place}"
+    figure.text(0, -0.25 / figure.get_figheight(), fill(shorten(place, 300), 70), va="top", color=MUTED)
+    if labels := [shorten(label, 90) for label in colors]:
+        columns = max(int(figure.get_figwidth() / (max(map(_text_inches, labels)) * 0.85 + 0.6)), 1)
+        keys = [Patch(color=color) for color in colors.values()]
+        figure.legend(keys, labels, loc="lower left", bbox_to_anchor=(0.04, 1), ncols=columns, frameon=False)
+    return figure
+
+
+def _figure(chart: Chart, colors: Colors) -> Figure:
     drawers: dict[type[Chart], Callable[[Any, Colors], Figure]]
     drawers = {Lines: _lines, Bars: _bars, Shares: _shares, Parity: _parity, Distributions: _distributions}
-    drawers[History] = _history
-    return render(lambda: drawers[type(chart)](chart, colors), name)
+    drawers |= {History: _history, Speedups: _speedups, Ratios: _ratios}
+    return drawers[type(chart)](chart, colors)
 
 
 @lru_cache(maxsize=1024)
@@ -71,7 +106,9 @@ def _canvas(
 
 
 def _lines(chart: Lines, colors: Colors) -> Figure:
-    figure, plot = _canvas(_WHOLE, 3.7, 0.7, 2.5) if chart.is_overview else _canvas(_THIRD, 2.5, 0.7)
+    width = _INCHES[width_of(chart)]
+    height = 3.7 if chart.is_overview else 2.5 if width == _THIRD else 3.2
+    figure, plot = _canvas(width, height, 0.7, 2.5 if chart.is_overview else 0.25)
     if chart.is_overview:
         colors = dict(zip(chart.series, PALETTE, strict=False))
     heights = []
@@ -168,8 +205,9 @@ def _label_ends(plot: Any, chart: Lines, colors: Colors) -> None:
 
 
 def _named_rows(names: list[str], width: float, row_height: float, longest: int) -> tuple[Figure, Any]:
-    labels = [shorten(name, longest) for name in names]
-    left = min(0.15 + max(map(_text_inches, labels)), 0.6 * width)
+    lines = [[shorten(line, longest) for line in name.split("\n", 1)] for name in names]
+    labels = ["\n".join(label) for label in lines]
+    left = min(0.15 + max(_text_inches(line) for label in lines for line in label), 0.6 * width)
     figure, plot = _canvas(width, 0.4 + row_height * len(names), left, bottom=0.28)
     plot.set_yticks(range(len(names)), labels, color=INK)
     plot.set_ylim(len(names) - 0.5, -0.5)
@@ -179,7 +217,7 @@ def _named_rows(names: list[str], width: float, row_height: float, longest: int)
 
 def _bars(chart: Bars, colors: Colors) -> Figure:
     count = len(chart.series)
-    width = _HALF if width_of(chart) == "half" else _THIRD
+    width = _INCHES[width_of(chart)]
     figure, plot = _named_rows(chart.categories, width, 0.1 + 0.16 * count, 40)
     everything = pd.concat(chart.series.values())
     values = everything[["p50_min", "p50_max"]].to_numpy(float).ravel()
@@ -207,8 +245,59 @@ def _bars(chart: Bars, colors: Colors) -> Figure:
     return figure
 
 
+def _speedups(chart: Speedups, colors: Colors) -> Figure:
+    table, width = pd.DataFrame(chart.series), _INCHES[width_of(chart)]
+    names = [shorten(name, 28) for name in table.index]
+    room = (width - 0.65) / len(names)
+    is_slanted = max(map(_text_inches, names)) * 0.85 > room
+    bottom = 0.3 + is_slanted * max(map(_text_inches, names)) * 0.45
+    figure, plot = _canvas(width, 2.9 + bottom, 0.55, 0.1, bottom)
+    step = min(0.82 / len(table.columns), 0.3)
+    is_upright = step * room < 0.3
+    for number, (label, values) in enumerate(table.items()):
+        places = np.arange(len(names)) + (number - (len(table.columns) - 1) / 2) * step
+        bars = plot.bar(places, values, step * 0.92, color=colors[str(label)])
+        if step * room > 0.09:
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 0.3}
+            plot.bar_label(bars, fmt="{:.2f}", padding=2, size=7.5, rotation=90 * is_upright, bbox=box)
+    plot.axhline(1, color=INK, linewidth=0.8, linestyle="--", zorder=0.9)
+    plot.axvline(len(names) - 1.5, color=MUTED, linewidth=0.6)
+    set_scale(plot, "y", np.append(table.to_numpy(float), 1), "ratio", log=False, headroom=0.1 * is_upright)
+    slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
+    plot.set_xticks(range(len(names)), names, color=INK, **slant)
+    plot.get_xticklabels()[-1].set_fontweight("bold")
+    plot.tick_params(axis="x", length=0)
+    plot.set(xlim=(-0.5, len(names) - 0.5), ylabel=shorten(chart.title, 50))
+    plot.grid(axis="y")
+    return figure
+
+
+def _ratios(chart: Ratios, _: Colors) -> Figure:
+    names, values = list(chart.ratios.index), chart.ratios.to_numpy(float)
+    width = _INCHES[width_of(chart)]
+    row_height = min(0.62, max(2.9 / len(names), 0.36 if "\n" in names[0] else 0.24))
+    lines = [line for name in names for line in name.split("\n")]
+    fitting = (
+        n for n in range(100, 10, -3) if max(_text_inches(shorten(x, n)) for x in lines) < 0.6 * width - 0.1
+    )
+    figure, plot = _named_rows(names, width, row_height, next(fitting, 10))
+    shades = [_VERDICTS.get(verdict, PALETTE[7]) for verdict in chart.verdicts]
+    shades = shades or [PALETTE[0], *[PALE] * (len(names) - 1)]
+    plot.barh(range(len(names)), values - 1, min(0.68, 0.26 / row_height), left=1, color=shades)
+    for place, value in enumerate(values.tolist()):
+        at = (max(value, 1), place)
+        plot.annotate(times(value), at, (5, 0), textcoords="offset points", va="center", size=8)
+    low, high = min(values.min(), 1), max(values.max(), 1)
+    span, inches = max(high - low, 0.05), plot.get_position().width * width
+    plot.set_xlim(low - 0.03 * span * (low < 1), low + span * (1 + 0.55 / (inches - 0.55)))
+    plot.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    plot.axvline(1, color=INK, linewidth=0.8)
+    plot.grid(axis="x")
+    return figure
+
+
 def _shares(chart: Shares, colors: Colors) -> Figure:
-    figure, plot = _named_rows(list(chart.shares.index), _WHOLE, 0.26, 50)
+    figure, plot = _named_rows(list(chart.shares.index), _WHOLE, 0.26, 76)
     start = np.zeros(len(chart.shares))
     for reason, shares in chart.shares.items():
         bars = plot.barh(range(len(shares)), shares, 0.72, left=start, color=colors[str(reason)])

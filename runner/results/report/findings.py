@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from runner.results.display import format_number, format_value, shorten
+from runner.results.display import format_number, format_value, listed, shorten
 from runner.results.report.axes import Axis
 from runner.results.report.charts import Values, heavy_tailed
 
 TIMES = "\N{MULTIPLICATION SIGN}"
-_NEAR = 0.02
+NEAR = 0.02
+_GROWS = 2
 
 
 def ranking(rows: pd.DataFrame) -> str:
@@ -21,15 +22,15 @@ def ranking(rows: pd.DataFrame) -> str:
     if best.p50 == worst.p50:
         return f"All are {format_value(best.p50, best.unit)}."
     first, last = ("Lowest", "Highest") if ascending else ("Highest", "Lowest")
-    close = [row for row in ranked[1:] if _overlap(row, best)]
+    close = [row for row in ranked[1:] if are_level(row, best)]
     names = (
         ", ".join(shorten(row.category, 40) for row in close) if len(close) < 3 else f"{len(close)} others"
     )
     tie = f" (level with {names})" if close else ""
-    return f"{first}: {_named(best)}{tie}. {last}: {_named(worst)}{_factor(worst.p50, best.p50)}."
+    return f"{first}: {_named(best)}{tie}. {last}: {_named(worst)}{factor(worst.p50, best.p50)}."
 
 
-def against_the_first(series: dict[str, pd.DataFrame]) -> str:
+def against_the_first(series: dict[str, pd.DataFrame], things: str) -> str:
     """Each series over the first, as the geometric mean of the categories that both have."""
     (first, reference), *others = ((name, rows.set_index("category")["p50"]) for name, rows in series.items())
     clauses = []
@@ -37,7 +38,31 @@ def against_the_first(series: dict[str, pd.DataFrame]) -> str:
         ratios = (values / reference).dropna()
         if len(ratios) and ((ratios > 0) & np.isfinite(ratios)).all():
             clauses.append(f"{shorten(name, 40)} is {format_number(np.exp(np.log(ratios).mean()))}{TIMES}")
-    return f"{', '.join(clauses)} {shorten(first, 40)}, in the geometric mean." if clauses else ""
+    mean = f"in the geometric mean over {things}, each of which counts the same"
+    return f"{', '.join(clauses)} {shorten(first, 40)}, {mean}." if clauses else ""
+
+
+def growth(series: dict[str, pd.DataFrame], axis: Axis) -> list[str]:
+    """Which of several times grow along the axis, and which is then the largest."""
+    ends = {name: line.iloc[[0, -1]] for name, line in series.items()}
+    first, last = (pick(code for line in ends.values() for code in line["code"]) for pick in (min, max))
+    values = {
+        name: line["p50"].tolist() for name, line in ends.items() if list(line["code"]) == [first, last]
+    }
+    ratios = {name: end / start for name, (start, end) in values.items() if start > 0 and end > 0}
+    if not ratios:
+        return []
+    growing = sorted((name for name in ratios if ratios[name] >= _GROWS), key=lambda name: -ratios[name])
+    span = f"From {axis.describe(first)} to {axis.describe(last)}"
+    texts = {name: " to ".join(format_value(value, "us") for value in pair) for name, pair in values.items()}
+    changes = [f"{name} from {texts[name]} ({times(ratios[name])})" for name in growing[:3]]
+    found = [f"{span}, these grow most: {listed(changes)}." if growing else f"{span}, no time doubles."]
+    dearest = max(values, key=lambda name: values[name][1])
+    said = (
+        f"The dearest at {axis.describe(last)} is {dearest}, with {format_value(values[dearest][1], 'us')}."
+    )
+    flat = [name for name in ratios if name not in growing]
+    return [*found, said + f" These do not double: {listed(flat)}." * bool(growing and flat)]
 
 
 def trend(series: dict[str, pd.DataFrame], axis: Axis) -> str:
@@ -54,16 +79,16 @@ def trend(series: dict[str, pd.DataFrame], axis: Axis) -> str:
     def at(point: Any) -> str:
         return f"{format_value(point.p50, point.unit)} at {place(point.code)}"
 
-    change = " (level)" if _overlap(first, last) else _factor(last.p50, first.p50)
+    change = " (level)" if are_level(first, last) else factor(last.p50, first.p50)
     sentence = f"{f'For {shorten(label, 50)}, ' if label else ''}{at(first)}, {at(last)}{change}."
     if first.better not in ("lower", "higher") or axis.name == "size_bytes":  # a size is given, not chosen
         return sentence
     enough = max(_good_from(rows) for rows in series.values())
     if first.code < enough < last.code:
-        return f"{sentence} From {place(int(enough))} on, each line is within {_NEAR:.0%} of its best."
+        return f"{sentence} From {place(int(enough))} on, each line is within {NEAR:.0%} of its best."
     best = (min if first.better == "lower" else max)(points, key=lambda point: point.p50)
     clear = not any(
-        _overlap(best, end) or abs(end.p50 - best.p50) <= _NEAR * abs(best.p50) for end in (first, last)
+        are_level(best, end) or abs(end.p50 - best.p50) <= NEAR * abs(best.p50) for end in (first, last)
     )
     return f"{sentence} Best: {at(best)}." if clear else sentence
 
@@ -80,7 +105,7 @@ def tail(rows: pd.DataFrame) -> str:
 def _good_from(line: pd.DataFrame) -> float:
     """The position from which a line stays near its best value, or infinity."""
     best = line["p50"].min() if line["better"].iloc[0] == "lower" else line["p50"].max()
-    near = (line["p50"] - best).abs() <= _NEAR * abs(best)
+    near = (line["p50"] - best).abs() <= NEAR * abs(best)
     return float(min(line["code"][near[::-1].cummin()[::-1]], default=np.inf))
 
 
@@ -102,7 +127,7 @@ def error(metric: str, labels: list[str], simulated: Values, measured: Values) -
     )
 
 
-def _overlap(one: Any, other: Any) -> bool:
+def are_level(one: Any, other: Any) -> bool:
     """Whether the ranges of their processes' medians meet."""
     return bool(one.p50_min <= other.p50_max and other.p50_min <= one.p50_max)
 
@@ -111,5 +136,13 @@ def _named(row: Any) -> str:
     return f"{shorten(row.category, 50)}, {format_value(row.p50, row.unit)}"
 
 
-def _factor(value: float, reference: float) -> str:
+def times(ratio: float) -> str:
+    """With the digits that tell a small change from none."""
+    is_small = 0.0005 <= abs(ratio - 1) < 0.01
+    return (
+        f"{ratio:.3f}" if is_small else f"{ratio:.2f}" if 0.1 <= ratio < 10 else format_number(ratio)
+    ) + TIMES
+
+
+def factor(value: float, reference: float) -> str:
     return f" ({format_number(value / reference)}{TIMES})" if value > 0 and reference > 0 else ""

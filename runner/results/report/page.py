@@ -1,9 +1,7 @@
 """A report as one HTML file, which has no script and loads nothing."""
 
 import base64
-from collections.abc import Iterable
 from importlib import resources
-from itertools import cycle
 
 import jinja2
 
@@ -11,7 +9,7 @@ from runner.results.answer import Picture
 from runner.results.display import counted, printable, shorten
 from runner.results.report import MAX_CHARTS, Report, tables
 from runner.results.report.charts import Gallery
-from runner.results.report.drawing import Colors, draw, width_of
+from runner.results.report.drawing import Colors, colored, draw, width_of
 from runner.results.run import Run, join_values
 from runner.results.svg import PALETTE
 
@@ -27,7 +25,7 @@ def render(report: Report) -> str:
     )
     environment.filters |= {"shorten": shorten, "counted": counted, "join_values": join_values}
     environment.globals |= {"tables": tables, "draw": draw, "width_of": width_of, "embedded": _embedded}
-    environment.globals |= {"colored": _colored, "shared_legend": _shared_legend}
+    environment.globals |= {"colored": colored, "shared_legend": _shared_legend}
     template = environment.from_string((resources.files(__package__) / "page.html").read_text("utf-8"))
     page = template.render(
         report=report,
@@ -45,14 +43,10 @@ def render(report: Report) -> str:
     return printable(page)
 
 
-def _colored(labels: Iterable[str]) -> Colors:
-    return dict(zip(labels, cycle(PALETTE), strict=False))
-
-
 def _shared_legend(gallery: Gallery) -> Colors:
     """One legend serves the gallery, unless its charts have more series in all than there are colours."""
     labels = dict.fromkeys(label for chart in gallery.charts for label in chart.legend)
-    return _colored(labels) if len(labels) <= len(PALETTE) else {}
+    return colored(labels) if len(labels) <= len(PALETTE) else {}
 
 
 def _embedded(run: Run, picture: Picture) -> str | None:

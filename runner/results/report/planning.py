@@ -5,17 +5,19 @@ from typing import Any
 
 import pandas as pd
 
+from runner.results.display import listed
 from runner.results.report import findings
 from runner.results.report.axes import Axis, Part
 from runner.results.report.charts import Bars, Chart, Gallery, Lines, Parity, Shares, heavy_tailed, spread
 
+ONE_PROCESS = "One process each: small differences may be noise. Add repeats=5 to see."
 _MAX_LINES = 10
 _MAX_REASONS = 7
 PYTHON_MARK = " \N{DAGGER}"
 _MAX_BARS = 32
 _MAX_UNFOLDED = 6
 _CHARTS_OF_A_KIND = 24
-_MAX_METRICS = 48
+MAX_METRICS = 48
 _MAX_GROUPED = 4
 _STALL, _HARDWARE = "stall_", "hardware_"
 _QUANTITIES = {"us": "times", "B": "bytes", "B/s": "bandwidths", "1/s": "rates"}
@@ -29,15 +31,15 @@ def plan(part: Part) -> list[Gallery]:
     stalls = stalls if len(stalls) > 1 else []
     paired = [name for name in metrics if _HARDWARE + name in metrics]
     special = {*stalls, *(_HARDWARE + name for name in paired)}
-    plain = [metrics[name] for name in metrics if name not in special][:_MAX_METRICS]
+    plain = [metrics[name] for name in metrics if name not in special][:MAX_METRICS]
     # Flat lines are left to the table, but for the leading metric, where "no effect" is the answer.
     telling = plain[:1] + [one for one in plain[1:] if one.table["p50"].nunique() > 1]
     max_facets = min(max(_CHARTS_OF_A_KIND // max(len(telling), 1), 2), 6)
-    drawn = [placed for one in telling for placed in _by_axes(one, max_facets)]
+    drawn = [placed for one in telling for placed in by_axes(one, max_facets)]
     drawn.sort(key=lambda placed: not _shows_scaling(placed[2]))
     placed = [
         *(placed for name in paired for placed in _parity(metrics[name], metrics[_HARDWARE + name])),
-        *_overviews(drawn),
+        *overviews(drawn),
         *drawn,
         *_side_by_side([one for one in plain if len(one.table) == 1]),
         *(_stalls(part.select(part.table.index[part.table["metric"].isin(stalls)])) if stalls else ()),
@@ -51,7 +53,7 @@ def plan(part: Part) -> list[Gallery]:
         key = f"{heading}: other metrics" if folded else heading
         galleries.setdefault(key, Gallery(key, explanation, is_folded=folded)).charts.append(chart)
     for gallery in galleries.values():
-        gallery.explanation = " ".join(filter(None, [*_marks(gallery), gallery.explanation.strip()]))
+        gallery.explanation = " ".join(filter(None, [*marks(gallery), gallery.explanation.strip()]))
     return sorted(galleries.values(), key=lambda gallery: gallery.is_folded)
 
 
@@ -59,7 +61,7 @@ def _shows_scaling(chart: Chart) -> bool:
     return isinstance(chart, Lines) and chart.axis.name == "threads" and chart.better == "higher"
 
 
-def _marks(gallery: Gallery) -> Iterator[str]:
+def marks(gallery: Gallery) -> Iterator[str]:
     """What the marks mean, of those that it has."""
     charts = [chart for chart in gallery.charts if isinstance(chart, Lines | Bars)]
     if not charts or (isinstance(charts[0], Lines) and charts[0].is_overview):
@@ -73,8 +75,13 @@ def _marks(gallery: Gallery) -> Iterator[str]:
         yield "Dashed lines are means, where those reach twice the median."
     if (rows["p50_max"] > rows["p50_min"]).any():
         yield "Whiskers span the medians of the separate processes."
-    elif (rows["repeats"] == 1).all() and (~rows["exact"] & rows["better"].notna()).any():
-        yield "One process each: small differences may be noise. Add repeats=5 to see."
+    elif caution := noise_caution(rows):
+        yield caution
+
+
+def noise_caution(rows: pd.DataFrame) -> str:
+    is_unsure = (rows["repeats"] == 1).all() and (~rows["exact"] & rows["better"].notna()).any()
+    return ONE_PROCESS * bool(is_unsure)
 
 
 def by_metric(part: Part) -> dict[str, Part]:
@@ -94,7 +101,7 @@ def marked(label: str, rows: pd.DataFrame, among: pd.DataFrame) -> str:
     return label + PYTHON_MARK if mixed and (rows["timer"] == "python").any() else label
 
 
-def _by_axes(metric: Part, max_facets: int) -> Iterator[Placed]:
+def by_axes(metric: Part, max_facets: int) -> Iterator[Placed]:
     axes = metric.independent_axes()
     if not axes:
         return
@@ -181,7 +188,8 @@ def _bars(metric: Part, compared: list[Axis], grouped: list[Axis], where: str) -
     series = {label: table.loc[rows][shown[rows]] for label, rows in series_rows}
     chart = Bars(**_described(metric), categories=categories, series=series, omitted=_omitted(kept, groups))
     if grouped:
-        chart.finding = findings.against_the_first({label: table.loc[rows] for label, rows in series_rows})
+        every = {label: table.loc[rows] for label, rows in series_rows}
+        chart.finding = findings.against_the_first(every, f"every {_titles(compared)}")
     elif len(table) > 1:
         chart.finding = f"{findings.ranking(table)} {findings.tail(table)}".strip()
     return f"By {_titles([*compared, *grouped])}{where}", "", chart
@@ -199,7 +207,7 @@ def _most_telling(
     return [groups[place] for place in sorted(ranked.index[:limit])]
 
 
-def _overviews(drawn: list[Placed]) -> Iterator[Placed]:
+def overviews(drawn: list[Placed]) -> Iterator[tuple[str, str, Lines]]:
     """Single lines of times over one axis also go into one chart, where the dear calls stand out."""
     alike: dict[str, list[Lines]] = {}
     for heading, _, chart in drawn:
@@ -271,7 +279,8 @@ def _described(metric: Part) -> dict[str, Any]:
 
 
 def _titles(axes: Sequence[Axis]) -> str:
-    return " and ".join("thread count" if axis.name == "threads" else axis.title for axis in axes)
+    titles = ("thread count" if axis.name == "threads" else axis.title for axis in axes)
+    return listed(list(dict.fromkeys(titles)))
 
 
 def _omitted(kept: Sequence[object], everything: Any) -> str:

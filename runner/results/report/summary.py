@@ -34,10 +34,11 @@ def combine(runs: Mapping[str, Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
     named: list[pd.DataFrame] = []
     settings: list[pd.DataFrame] = []
     for name, run in runs.items():
-        jobs, job_ids = pd.factorize(run.rows["job_id"])
-        label = pd.Series(name, run.rows.index, "category")
+        own = _as_planned(run)
+        jobs, job_ids = pd.factorize(own["job_id"])
+        label = pd.Series(name, own.index, "category")
         jobs += sum(map(len, settings))
-        named.append(run.rows.rename(columns=_RENAMED).assign(run=label, settings_row=jobs))
+        named.append(own.rename(columns=_RENAMED).assign(run=label, settings_row=jobs))
         settings.append(run.settings.reindex(job_ids))
     rows = stacked([frame for frame in named if len(frame)] or named[:1])
     if mixed := [case for run in runs.values() for case in run.mixed_cases]:
@@ -50,6 +51,15 @@ def combine(runs: Mapping[str, Run]) -> tuple[pd.DataFrame, pd.DataFrame]:
     rows["device"] = rows["device"].map(devices).astype("category")
     rows["summary_row"] = rows.groupby(keys, sort=False, dropna=False, observed=True).ngroup()
     return rows, pd.concat([frame for frame in settings if len(frame)] or settings[:1], ignore_index=True)
+
+
+def _as_planned(run: Run) -> pd.DataFrame:
+    """So that values stand in the order in which the user gave them."""
+    jobs, job_ids = pd.factorize(run.rows["job_id"])
+    places = pd.Series([run.order.get(job_id, 0) for job_id in job_ids])
+    if places.is_monotonic_increasing:
+        return run.rows
+    return run.rows.iloc[places.to_numpy()[jobs].argsort(kind="stable")].reset_index(drop=True)
 
 
 def config_columns(table: pd.DataFrame) -> list[str]:

@@ -14,11 +14,11 @@ from runner.workloads.allocator.options import Options, check, ignored_keys
     selectors=["workload.allocator", "workload.release_threshold", "workload.backend", "workload.settings"],
     check=check,
     headline=[
+        "total_time",
         "allocate",
         "resize",
         "free",
         "copy_to_device_pinned_bandwidth",
-        "total_time",
         "peak_live_bytes",
         "peak_reserved_bytes",
         "reserved_to_live",

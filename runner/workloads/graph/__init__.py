@@ -19,10 +19,10 @@ from runner.workloads.graph.options import Options, check, ignored_keys
         f"workload.{name}" for name in ("strategy", "variant", "shape", "branches", "keep_pool_memory", "dot")
     ],
     headline=[
-        *("update", "next_launch", "first_update"),
+        *("update_and_launch", "end_to_end", "update", "next_launch", "first_update"),
         *("launch", "free", "peak_reserved_bytes"),
         *("instantiate", "first_launch", "repeat_launch", "stream_launch", "break_even"),
-        *("device_time", "end_to_end"),
+        "device_time",
     ],
 )
 def graph(options: Options, job: "runner.Job") -> None:

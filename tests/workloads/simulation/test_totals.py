@@ -65,3 +65,10 @@ def test_the_kernel_after_a_memset_pays_its_write_backs_only_if_asked(tmp_path):
     builder.finish()
     assert simulate(trace=tmp_path)["dram_write_bytes"] == {0: 0}
     assert simulate(trace=tmp_path, write_backs="next_kernel")["dram_write_bytes"][0] > 50_000
+
+
+def test_a_kernel_is_not_named_after_its_parameter(tmp_path):
+    builder = t.TraceBuilder(tmp_path)
+    builder.launch(lambda warp: warp.op("EXIT"), name="_Z6KernelP4NodePi")
+    builder.finish()
+    assert tables(simulate(trace=tmp_path))["Kernels, the longest first"][0]["kernel"] == "Kernel"
