@@ -7,10 +7,12 @@ from typing import Any
 
 import msgspec
 
-from runner.traces.model import VERSION, Control, Dim3, Instruction, Kernel
+from runner.traces.model import VERSION, Control, Dim3, Instruction, Kernel, Location
 
 MAX_BLOCK_THREADS = 1024
 
+_REQUIRED_FIELDS = Instruction._fields.index("location")
+_NESTED = {"control": Control._fields, "location": Location._fields}
 _PATTERNS = {"opcode": "a name such as LDG.E.64"}
 _PATTERNS |= dict.fromkeys(("destinations", "sources"), "a register such as R4, UR4, P0 or UP0")
 
@@ -85,11 +87,11 @@ def kernel_from(header: dict[Any, Any]) -> Kernel:
 
 
 def instruction_from(row: object) -> Instruction:
-    """A later version may add fields, but none may be missing."""
-    count = len(Instruction._fields)
-    values = sequence("the instruction", sequence("the instruction", row)[:count], count)
-    if values[-1] is not None:
-        sequence("control", values[-1], len(Control._fields))
+    """A later version may add fields. Only the location may be missing."""
+    values = sequence("the instruction", row)[: len(Instruction._fields)]
+    control = sequence("the instruction", values[:_REQUIRED_FIELDS], _REQUIRED_FIELDS)[-1]
+    if control is not None:
+        sequence("control", control, len(Control._fields))
     try:
         return msgspec.convert([*map(_whole, values)], Instruction, strict=False)
     except msgspec.ValidationError as error:
@@ -98,5 +100,5 @@ def instruction_from(row: object) -> Instruction:
         field = Instruction._fields[first]
         name, value = f"the {field}", values[first]
         for at in inner:
-            name, value = Control._fields[at] if field == "control" else f"one of {name}", value[at]
+            name, value = _NESTED[field][at] if field in _NESTED else f"one of {name}", value[at]
         raise wrong(name, value, _PATTERNS.get(field) or problem.removeprefix("Expected ")) from None

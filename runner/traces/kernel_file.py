@@ -65,7 +65,8 @@ class KernelWriter:
 
     def close(self) -> None:
         self._flush()
-        table = self._compressor.compress(msgpack.packb(list(self.instructions)))
+        rows = [one if one.location else one[:-1] for one in self.instructions]
+        table = self._compressor.compress(msgpack.packb(rows))
         header = {"format": FORMAT, "version": VERSION, **asdict(self.kernel), **asdict(self.totals)}
         if self.notes:
             header["notes"] = self.notes

@@ -51,6 +51,13 @@ class Control(NamedTuple):
     reuse_mask: Annotated[int, Meta(ge=0, le=15)] = 0
 
 
+class Location(NamedTuple):
+    """A line of the program's source."""
+
+    file: Annotated[str, Meta(max_length=4096)]
+    line: U32
+
+
 class Instruction(NamedTuple):
     pc: U32
     opcode: Annotated[str, Meta(pattern=r"\A[A-Za-z][A-Za-z0-9_.]{0,127}\Z")]
@@ -62,6 +69,7 @@ class Instruction(NamedTuple):
     constant: Constant | None = None  # bank and offset
     immediates: tuple[U32, ...] = ()
     control: Control | None = None
+    location: Location | None = None
 
 
 class Access(NamedTuple):

@@ -67,6 +67,7 @@ def table_of(*rows):
         ({"instructions": table_of(t.Instruction(0, "A B"))}, "number 0: the opcode is 'A B'"),
         ({"instructions": table_of(t.Instruction(0, "MOV", ("R256",)))}, "destinations is 'R256'"),
         ({"instructions": table_of(t.Instruction(0, "MOV", control=t.Control(16)))}, "stall is 16"),
+        ({"instructions": table_of(t.Instruction(0, "MOV", location=("a.cu", -1)))}, "line is -1"),
     ],
 )
 def test_a_bad_header_names_the_field(tmp_path, header, message):

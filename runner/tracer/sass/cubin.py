@@ -39,6 +39,7 @@ class Cubin:
             ) from None
         flags, abi_version = elf["e_flags"], elf["e_ident"]["EI_ABIVERSION"]
         self.compute_capability: int = (flags >> 8 if abi_version >= 8 else flags) & 0xFF
+        self.has_source_lines = ".debug_line" in self._sections
 
     def symbol_of(self, function: str) -> int:
         if function not in self._functions:

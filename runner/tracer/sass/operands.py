@@ -43,6 +43,7 @@ def describe(line: Line, pc: int) -> Instruction:
         constant=(int(constant[1], 16), int(constant[2] or "0", 16)) if constant else None,
         immediates=_immediates(line),
         control=line.control,
+        location=line.location,
     )
 
 
