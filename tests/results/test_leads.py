@@ -161,6 +161,14 @@ def test_a_difference_within_the_noise_names_no_winner(tmp_path):
         rows = [("call", [time], {"way": way}) for way, time in zip("ab", times, strict=True)]
         write_job(tmp_path, rows, repeat=repeat)
     assert lead(tmp_path).sentences[0].startswith("call is level")
+    assert lead(tmp_path, way="b").sentences[0].endswith("That is within the spread of the processes.")
+
+
+def test_a_tie_is_nobodys_win(tmp_path):
+    times = {"a": (1, 1, 3), "b": (1, 1, 2)}
+    rows = [("call", [times[way][n]], {"way": way, "size_bytes": n}) for way in times for n in range(3)]
+    write_job(tmp_path, rows)
+    assert lead(tmp_path).sentences[0].startswith("call is lowest with b in 1 of 3 cases")
 
 
 def test_with_no_headline_the_dearest_time_leads_unless_the_study_has_an_objective(tmp_path):

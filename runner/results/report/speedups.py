@@ -10,7 +10,7 @@ from runner.results.display import counted, listed, shorten
 from runner.results.report.axes import Axis
 from runner.results.report.charts import Chart, Ratios, Speedups, spread
 from runner.results.report.contest import Contest
-from runner.results.report.findings import NEAR, times
+from runner.results.report.findings import NEAR, are_level, times
 from runner.results.schema import PROGRAMS
 
 MEAN = "geometric mean"
@@ -64,6 +64,7 @@ class Study:
         else:
             gain = f"a {self._what()} of {times(self.means[best])} over {reference}"
             first = f"The best is {self.label(best)}: {gain}{over}.{self._range(best)}"
+            first += " That is within the spread of the processes." * self._is_level(best)
         return [first, *self._what_matters()]
 
     def notes(self) -> list[str]:
@@ -142,6 +143,12 @@ class Study:
     def _cases(self) -> str:
         are_programs = all(axis.name in PROGRAMS for axis in self.contest.cases)
         return counted(len(self.speedups), "program" if are_programs else "case")
+
+    def _is_level(self, config: int) -> bool:
+        """With the baseline, in every case."""
+        rows = self.contest.rows
+        pairs = rows[rows["config"].isin([config, self.baseline])].groupby("situation")
+        return all(are_level(*pair.itertuples()) for _, pair in pairs if len(pair) == 2)
 
     def _range(self, config: int) -> str:
         own: Any = self.speedups[config]

@@ -15,8 +15,11 @@ def sentence(contest: Contest) -> str:
     """Who wins how often, with the figures of the last case that it wins."""
     ranked = contest.ranked()
     firsts = ranked.drop_duplicates("situation")
-    winner = firsts["config"].mode().iloc[0]
-    won = firsts[firsts["config"] == winner]
+    tied = ranked.loc[ranked.duplicated(["situation", "cost"], keep=False)].index
+    outright = firsts.drop(tied, errors="ignore")
+    wins = outright if len(outright) else firsts
+    winner = wins["config"].mode().iloc[0]
+    won = wins[wins["config"] == winner]
     case = int(won["situation"].iloc[-1])
     rows: list[Any] = list(ranked[ranked["situation"] == case].itertuples())
     best, worst = rows[0], rows[-1]
