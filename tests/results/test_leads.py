@@ -21,7 +21,7 @@ from support.generated_runs import write_command, write_job, write_timings
 
 MIB = 1 << 20
 X = "\N{MULTIPLICATION SIGN}"
-HEADLINES = {"simulation": ("program_time", "cycles")}
+HEADLINES = {"simulation": ("program_time", "program_cycles", "cycles")}
 
 
 def simulated(run, program, launches, **config):
@@ -30,7 +30,9 @@ def simulated(run, program, launches, **config):
         ("cycles", time, {"kernel_id": number, "kernel": f"{program}_{number % 2}", "unit": "cycles"})
         for number, time in enumerate(launches)
     ]
-    rows.append(("program_time", sum(launches), {"kernel_id": len(launches) - 1, "kernel": None}))
+    whole = {"kernel_id": len(launches) - 1, "kernel": None}
+    rows.append(("program_time", sum(launches), whole))
+    rows.append(("program_cycles", 2 * sum(launches) + 50, whole | {"unit": "cycles"}))
     config = {"device": "simulated", "workload.trace": f"/traces/{program}", **config}
     rows = [(metric, value, case | {"exact": True}) for metric, value, case in rows]
     return write_job(run, rows, workload="simulation", config=config, size_keys=["arch.l2.size"])
@@ -138,12 +140,11 @@ def test_a_configuration_that_lost_a_program_has_no_mean(tmp_path):
     assert "Left out for lack of a case: 1 configuration" in found.gallery.explanation
 
 
-def test_a_capacity_study_says_how_much_is_enough(tmp_path):
+def test_a_capacity_study_says_once_how_much_is_enough(tmp_path):
     times = {MIB: 300, 2 * MIB: 101, 4 * MIB: 100}
     sweep(tmp_path, times.get, [{"arch.l2.size": size} for size in times])
-    assert (
-        lead(tmp_path).sentences[0].startswith("From l2.size=2 MiB on, simulated program_time is within 2%")
-    )
+    (sentence,) = lead(tmp_path).sentences
+    assert sentence.startswith("From l2.size=2 MiB on, simulated program_time is within 2%")
 
 
 def test_each_case_has_its_own_winner_and_a_number_of_nodes_is_a_case(tmp_path):

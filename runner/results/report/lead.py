@@ -169,7 +169,8 @@ def _telling(metrics: list[Part], has_headline: bool) -> list[Part]:
         range(1, len(metrics)), key=lambda place: has_headline and units[place] in units[:place]
     ):
         metric = metrics[place]
-        if len(shown) < _MAX_METRICS and _varies(metric.table["p50"]):
+        is_a_time_again = (units[0], units[place]) == ("us", "cycles")
+        if len(shown) < _MAX_METRICS and not is_a_time_again and _varies(metric.table["p50"]):
             shown += [metric] * all(_varies(_ratios(metric, other)) for other in shown)
     return shown
 
