@@ -29,12 +29,11 @@ def main(arguments: list[str]) -> int:
     from runner.results.compare.tables import by_importance, readable
     from runner.results.export import as_markdown_text, check_destinations, to_csv, to_markdown, write_text
     from runner.results.run import open_run
-    from runner.results.schema import STATISTIC_COLUMNS
 
     check_destinations([options.csv, options.markdown], paths)
     selection = Selection(options.metric, options.where, options.ignore)
-    unneeded = STATISTIC_COLUMNS.keys() - {options.statistic, *dict(options.where)}
-    base, *new = (open_run(path, unneeded) for path in paths)
+    by = [options.by.partition("=")[0], "requested_bytes"] if options.by else []
+    base, *new = (open_run(path, {options.statistic, *dict(options.where), *by}) for path in paths)
     how = selection, options.statistic, options.threshold, options.strict
     result = compare(base, new[0], *how) if new else compare_by(base, options.by, *how)
     _show(result, options)

@@ -16,13 +16,14 @@ from runner.errors import InputError, failing_as
 from runner.results.answer import Answer
 from runner.results.display import counted, shorten
 from runner.results.revisions import with_older_code, with_older_inputs
-from runner.results.schema import parse_case
+from runner.results.schema import METRIC_COLUMNS, PROVENANCE_COLUMNS, TAGS, parse_case
 from runner.results.status import Status, job_folders, read_commands, read_status
 from runner.results.store import load_parts, write_merged
 
 # What differs from one job to the next without describing the machine.
 _MOMENTARY = ("after", "load_average", "temperature_c", "sm_clock_mhz", "gpu_processes")
 _IN_ROWS = ("gpu_name", "driver_version", "hostname", "runner_version")
+_ALWAYS_READ = {"job_id", "repeat", "workload", *METRIC_COLUMNS, *PROVENANCE_COLUMNS, *TAGS}
 _VALUES_SHOWN = 4
 _MANY_JOBS = 500
 
@@ -155,8 +156,8 @@ class Run:
             )
 
 
-def open_run(path: Path, unneeded: Collection[str] = ("std", "min", "max")) -> Run:
-    """A run's folder, one job's folder, a results.parquet, or a classic VMM CSV."""
+def open_run(path: Path, wanted: Collection[str] | None = None) -> Run:
+    """A run's folder, a job's, a results.parquet or a classic VMM CSV. `wanted` limits its other columns."""
     path = path.expanduser()
     with failing_as(f"{path} cannot be read"):
         if path.is_file() and not _is_parquet(path):
@@ -167,12 +168,12 @@ def open_run(path: Path, unneeded: Collection[str] = ("std", "min", "max")) -> R
         if (folder / "run.json").is_file() and not (folder / "jobs").is_dir():
             raise InputError(f"No job of {path} has ended yet.")
         if not folder.is_dir():
-            return _read(path, unneeded)
+            return _read(path, wanted)
         jobs = job_folders(folder)
         if len(jobs) >= _MANY_JOBS:  # merging those is slow, so keep the result for the next command
             with suppress(OSError):
                 write_merged(folder)
-        run = _read(folder, unneeded)
+        run = _read(folder, wanted)
         run.commands = read_commands(folder)
         for job in jobs or [folder]:
             try:
@@ -208,13 +209,15 @@ def _labels(statuses: Iterable[Status]) -> str:
     return join_values(list(dict.fromkeys(status.label or status.workload for status in statuses)))
 
 
-def _read(path: Path, unneeded: Collection[str]) -> Run:
+def _read(path: Path, wanted: Collection[str] | None) -> Run:
     """Text becomes categories, which take a byte or two a row."""
     rows, settings = [], []
     for part in load_parts(path):
         # With one dot it may be a column of the rows, under its workload's name: `graph.shape`.
         dotted = [name for name in part.column_names if name.startswith("workload.") or name.count(".") > 1]
-        own = part.select([name for name in part.column_names if name not in {*dotted, *unneeded}])
+        own = part.select(
+            [name for name in part.column_names if name not in dotted and _is_read(name, wanted)]
+        )
         rows.append(own.to_pandas(strings_to_categorical=True, use_threads=False))
         firsts = rows[-1]["job_id"].drop_duplicates().index.to_numpy()
         settings.append(part.select(["job_id", *dotted]).take(firsts))
@@ -223,6 +226,12 @@ def _read(path: Path, unneeded: Collection[str]) -> Run:
     del rows, settings, part, own
     pa.default_memory_pool().release_unused()  # NumPy could not use what Arrow keeps
     return run
+
+
+def _is_read(name: str, wanted: Collection[str] | None) -> bool:
+    if wanted is None:
+        return name not in ("std", "min", "max")
+    return name in wanted or name in _ALWAYS_READ or "." in name
 
 
 def _is_parquet(path: Path) -> bool:

@@ -13,11 +13,12 @@ def trimmed(values: "pd.Series[float]", group: "pd.Series[int]") -> pd.DataFrame
     From ten values on, a tenth is cut from each end, so that one wild process neither raises an alarm
     nor hides a regression.
     """
-    count = values.groupby(group).transform("size")
-    cut = np.floor(count * TRIM)
-    rank = values.groupby(group).rank(method="first")
-    inner = values.where((rank > cut) & (rank <= count - cut)).groupby(group)
-    winsorized = values.clip(inner.transform("min"), inner.transform("max")).groupby(group)
+    inner = winsorized = groups = values.groupby(group)
+    if groups.size().max() * TRIM >= 1:
+        count, rank = groups.transform("size"), groups.rank(method="first")
+        cut = np.floor(count * TRIM)
+        inner = values.where((rank > cut) & (rank <= count - cut)).groupby(group)
+        winsorized = values.clip(inner.transform("min"), inner.transform("max")).groupby(group)
     kept = inner.count()
     error = winsorized.var() * (winsorized.size() - 1) / (kept * (kept - 1))
     return pd.DataFrame({"center": inner.mean(), "error": error, "kept": kept})

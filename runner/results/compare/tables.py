@@ -15,16 +15,17 @@ from runner.units import format_size
 _FEWEST_ROWS, _MOST_ROWS = 24, 100
 
 
-def by_importance(table: pd.DataFrame) -> pd.DataFrame:
+def by_importance(table: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
     """Regressions first, and within a verdict the largest change first."""
     change = table["ratio"].where(table["ratio"] > 0).transform(np.log).abs().fillna(math.inf)
-    return table.iloc[np.lexsort([-change.to_numpy(), pd.Categorical(table["verdict"], VERDICTS).codes])]
+    rank = np.select([table["verdict"] == verdict for verdict in VERDICTS], range(len(VERDICTS)))
+    return table.iloc[np.lexsort([-change.to_numpy(), rank])[:most]]
 
 
 def most_important(table: pd.DataFrame) -> pd.DataFrame:
     """Every change, up to a limit, and enough of the other rows to fill a screen."""
     changes = int(table["verdict"].isin(["slower", "faster", "changed"]).sum())
-    return by_importance(table)[: min(max(changes, _FEWEST_ROWS), _MOST_ROWS)]
+    return by_importance(table, min(max(changes, _FEWEST_ROWS), _MOST_ROWS))
 
 
 def by_workload(shown: pd.DataFrame, table: pd.DataFrame) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:

@@ -18,6 +18,8 @@ VERDICTS = ("slower", "faster", "changed", "inconclusive", "same")
 # Repeats that end once they agree tend to end on a lucky streak. A 5% test would alarm in up to 8.5%.
 _AFTER_STOPPING = 0.4
 _COARSE_TICK_US = 0.01
+_GROUPS_AT_ONCE = 1 << 16  # pandas needs some 200 bytes for each meanwhile
+_NUMBERS = ["group", "value", "scaled"]
 _COLUMNS = [
     *KEY,
     *("unit", "better", "exact", "base_repeats", "new_repeats", "base", "new", "ratio", "low", "high"),
@@ -48,7 +50,7 @@ def judge(
     table["logged"] = groups["value"].min() > 0
     logged = rows["group"].map(table["logged"])
     rows["scaled"] = rows["value"].mask(logged, np.log(rows["value"].where(logged, 1.0)))
-    before, after = (_side(rows[rows["is_new"] == is_new], table) for is_new in (False, True))
+    before, after = (_side(rows.loc[rows["is_new"] == is_new, _NUMBERS], table) for is_new in (False, True))
     table["exact"] = groups["exact"].all() & before["constant"] & after["constant"]
     table["base"], table["new"] = before["value"], after["value"]
     table["base_repeats"], table["new_repeats"] = before["repeats"], after["repeats"]
@@ -68,6 +70,7 @@ def judge(
         table[name] = _ratio(change + offset, table)
     table.loc[table["unlike"] == "unit", "ratio"] = math.nan
 
+    del rows, groups, before, after  # for a million measurements they take 200 MiB
     decisions: dict[tuple[str, str, str], int] = {}
     places = [decisions.setdefault(_decide(row, threshold), len(decisions)) for row in table.itertuples()]
     table[["verdict", "reason", "doubt"]] = pd.DataFrame(list(decisions)).take(places).set_axis(table.index)
@@ -75,7 +78,13 @@ def judge(
 
 
 def _side(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    parts = rows.groupby(rows["group"] // _GROUPS_AT_ONCE)
+    return pd.concat(_summarised(part, table) for _, part in parts)
+
+
+def _summarised(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     side = trimmed(rows["scaled"], rows["group"])
+    table = table.loc[side.index]
     values = rows.groupby("group")["value"]
     side["repeats"] = values.size()
     side["constant"] = values.min() == values.max()
