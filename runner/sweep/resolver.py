@@ -136,12 +136,13 @@ class Resolver:
             description.add(f"env.{name}", text, str)
         self._check(workload, options, replace(settings, groups=groups), device, pin)
         files = {key: paths for key, paths in description.inputs.items() if key not in workload.groups}
-        inputs = self._stamp(files.values())
+        inputs = list(strict := self._stamp(files.values()))
         writable: list[Input] = []
         if workload.inputs and (paths := list(workload.inputs(options))):
             for path in paths:
                 kind_of_input = writable if isinstance(path, WritablePath) else inputs
-                kind_of_input.append(self._input(Path(path).absolute(), True))
+                if not any(one.path == Path(path).absolute() for one in strict):
+                    kind_of_input.append(self._input(Path(path).absolute(), True))
             description.identity["inputs"] = [content_digest(Path(path).absolute()) for path in paths]
             # No case names them, so this keeps rows from before and after an edit apart.
             description.group_digests["an input"] = digest_of({"": description.identity["inputs"]})

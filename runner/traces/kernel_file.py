@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from copy import copy
 from dataclasses import asdict
 from functools import cached_property, lru_cache
@@ -120,8 +119,9 @@ class KernelFile:
     def __init__(self, path: Path, origin: Path | None = None) -> None:
         self.path = path
         self.origin = origin or path  # the file that the user knows: what this one was converted from
-        with self._values() as (file, values), located(f"{path}: header"):
-            _next_value(values.skip)
+        with located(f"{path}: header"), path.open("rb", buffering=0) as stream:
+            _next_value((values := _unpacker(stream)).skip)
+            file = stream.fileno()
             self.header, totals, self.notes, self._table = _parse_header(os.pread(file, values.tell(), 0))
             self._ends_well = os.pread(file, len(_END), max(os.fstat(file).st_size - len(_END), 0)) == _END
         self.totals: Totals = copy(totals)
@@ -134,8 +134,8 @@ class KernelFile:
     def chunks(self) -> Iterator[tuple[int, bytes]]:
         """Each chunk's number of blocks and their bytes."""
         blocks = 0
-        with self._values() as (_, values):
-            values.skip()
+        with located(self.path), self.path.open("rb", buffering=0) as file:
+            (values := _unpacker(file)).skip()
             while True:
                 with located(f"{self.path}: chunk at byte {values.tell()}"):
                     value = _next_value(values.unpack)
@@ -160,11 +160,6 @@ class KernelFile:
         for number, (_, data) in enumerate(self.chunks()):
             with located(f"{self.path}: chunk {number}"):
                 yield from decode_blocks(data, self.instructions)
-
-    @contextmanager
-    def _values(self) -> Iterator[tuple[int, msgpack.Unpacker]]:
-        with located(self.path), self.path.open("rb", buffering=0) as file:
-            yield file.fileno(), _unpacker(file)
 
 
 def _unpacker(file: BinaryIO) -> msgpack.Unpacker:

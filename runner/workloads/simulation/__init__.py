@@ -68,7 +68,9 @@ def simulation(options: Options, job: runner.Job) -> None:
 
     caveats, totals = KernelCaveats(job.groups["arch"]), ProgramTotals()
     try:
-        for launch, kernel, result, microseconds in _replay(trace, launches, options, job, totals):
+        counts = planning.survey_of(path, options.selection).instructions  # known since the job was planned
+        sizes = {launch.id: counts.get(launch.id, 0) for launch in launches}
+        for launch, kernel, result, microseconds in _replay(trace, sizes, options, job, totals):
             case: dict[str, Any] = {"kernel_id": launch.id, "kernel": kernel.header.name}
             case["approximate"] = True if options.run_ahead else None
             _record(job, result, not options.run_ahead, case)
@@ -89,13 +91,13 @@ def simulation(options: Options, job: runner.Job) -> None:
 
 
 def _replay(
-    trace: Trace, launches: list[Launch], options: Options, job: runner.Job, totals: ProgramTotals
+    trace: Trace, sizes: dict[int, int], options: Options, job: runner.Job, totals: ProgramTotals
 ) -> Iterator[tuple[Launch, KernelFile, KernelResult, float]]:
-    """Each of the launches, with its result and the microseconds that the host took for it."""
+    """Each launch in `sizes`, with its result and the microseconds that the host took for it."""
     simulator = Simulator(job.groups["arch"], job.threads, options.run_ahead, options.memory_only)
-    sizes = {launch.id: trace.kernel(launch).totals.warp_instructions for launch in launches}
     done, total = 0, sum(sizes.values())
-    for command in trace.commands[: trace.commands.index(launches[-1]) + 1 if options.kernels else None]:
+    last = [launch for launch in trace.launches if launch.id in sizes][-1]
+    for command in trace.commands[: trace.commands.index(last) + 1 if options.kernels else None]:
         if not isinstance(command, Launch):
             microseconds = simulator.apply(command, write_back=options.copies_write_back)
             if isinstance(command, Copy | Memset) and not options.kernels:

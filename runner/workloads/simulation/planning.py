@@ -21,6 +21,7 @@ from runner.workloads.simulation.options import Options
 class _Survey:
     device: Device
     headers: dict[int, Kernel]  # of the selected launches, by id
+    instructions: dict[int, int]  # how many each of them runs
     examples: list[KernelFile]  # one for each different header
 
 
@@ -34,7 +35,7 @@ def open_selected(path: Path, selection: Selection) -> tuple[Trace, list[Launch]
 
 def choose_arch(options: Options) -> str:
     if path := options.stored_trace:
-        survey = _survey(path, options.selection)
+        survey = survey_of(path, options.selection)
         newest_code = max(header.compute_capability for header in survey.headers.values())
         capability = survey.device.compute_capability or newest_code
         return choice_for(replace(survey.device, compute_capability=capability))
@@ -63,7 +64,7 @@ def check(options: Options, settings: Settings) -> None:
     if settings.gpu:
         _check_tools(options)
     if path := options.stored_trace:
-        survey = _survey(path, options.selection)
+        survey = survey_of(path, options.selection)
         for kernel in survey.examples:
             check_fit(kernel, arch)
         if options.validate and not needs_gpu(options):
@@ -83,14 +84,15 @@ def _check_tools(options: Options) -> None:
 
 
 @lru_cache(maxsize=64)  # A sweep asks about the same trace for every job.
-def _survey(path: Path, selection: Selection) -> _Survey:
+def survey_of(path: Path, selection: Selection) -> _Survey:
     """A file that is cut short shows at once. Checksums are left to the job, which reads it all anyway."""
     trace, launches = open_selected(path, selection)
     headers: dict[int, Kernel] = {}
+    instructions: dict[int, int] = {}
     examples: dict[Kernel, KernelFile] = {}
     for launch in launches:
         kernel = trace.kernel(launch)
         kernel.verify(checksums=False)
-        headers[launch.id] = kernel.header
+        headers[launch.id], instructions[launch.id] = kernel.header, kernel.totals.warp_instructions
         examples.setdefault(kernel.header, kernel)
-    return _Survey(trace.device, headers, list(examples.values()))
+    return _Survey(trace.device, headers, instructions, list(examples.values()))
