@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <utility>
 
@@ -11,7 +12,7 @@
 namespace tracer {
 namespace {
 
-constexpr size_t kBufferBytes = 4 << 20, kCallsInMemory = 1 << 16, kMostCallbacks = 2048;
+constexpr size_t kBufferBytes = 4 << 20, kBuffersInMemory = 64, kMostCallbacks = 2048;
 
 struct HostCall {
     Call call;
@@ -25,7 +26,9 @@ struct State {
     int file = -1;
     pid_t process = ::getpid();
     Call calls[kMostCallbacks] = {};
-    std::vector<HostCall> pending;  // formatting them at once would slow the host down
+    // Formatting these as they come would hold the program up, and that would count as its own time.
+    std::deque<HostCall> pending;
+    std::vector<std::pair<uint8_t*, size_t>> buffers;  // of CUPTI's records
     std::vector<std::pair<uint32_t, uint32_t>> spans;  // the first and last call of each stay in the region
     std::map<std::string, uint64_t, std::less<>> names;
     std::string facts;  // the lines that hold for the whole run
@@ -132,14 +135,16 @@ void leave(Call call, const CUpti_CallbackData& data) {
     state.launches += call == Call::kLaunch || call == Call::kGraph;
     if (call >= Call::kAllocate) track_memory(call, data);
     if (is_logged && has_room()) state.pending.push_back(made);
-    if (state.pending.size() == kCallsInMemory) write_calls();
 }
+
+void write_buffers();
 
 void flush() {
     cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     const std::set<std::string> ranges = region.other_ranges();
     const std::lock_guard lock(state.mutex);
     write_calls();
+    write_buffers();
     for (const std::string& name : ranges) write(Entry("range").add("name", name).line());
     Entry entry("flushed");
     entry.add("entries", state.entries).add("peak_bytes", state.peak_bytes);
@@ -231,25 +236,37 @@ void on_buffer_wanted(uint8_t** buffer, size_t* size, size_t* most_records) {
     *size = kBufferBytes, *most_records = 0;
 }
 
-void on_buffer_filled(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t size) {
-    for (CUpti_Activity* record = nullptr; cuptiActivityGetNextRecord(buffer, size, &record) == CUPTI_SUCCESS;) {
-        const std::lock_guard lock(state.mutex);
-        switch (record->kind) {
-            case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: write(describe_if_wanted<CUpti_ActivityKernel9>(record)); break;
-            case CUPTI_ACTIVITY_KIND_MEMCPY: write(describe_if_wanted<CUpti_ActivityMemcpy5>(record)); break;
-            case CUPTI_ACTIVITY_KIND_MEMSET: write(describe_if_wanted<CUpti_ActivityMemset4>(record)); break;
-            case CUPTI_ACTIVITY_KIND_STREAM: {
-                const auto& stream = *reinterpret_cast<const CUpti_ActivityStream*>(record);
-                log_fact(Entry("stream").add("id", stream.streamId).add("flag", stream.flag));
-                break;
-            }
-            default: break;
+std::string describe_any(const CUpti_Activity* record) {
+    switch (record->kind) {
+        case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: return describe_if_wanted<CUpti_ActivityKernel9>(record);
+        case CUPTI_ACTIVITY_KIND_MEMCPY: return describe_if_wanted<CUpti_ActivityMemcpy5>(record);
+        case CUPTI_ACTIVITY_KIND_MEMSET: return describe_if_wanted<CUpti_ActivityMemset4>(record);
+        case CUPTI_ACTIVITY_KIND_STREAM: {
+            const auto& stream = *reinterpret_cast<const CUpti_ActivityStream*>(record);
+            log_fact(Entry("stream").add("id", stream.streamId).add("flag", stream.flag));
+            return "";
         }
+        default: return "";
     }
-    std::free(buffer);
+}
+
+// Needs the mutex.
+void write_buffers() {
+    for (const auto& [buffer, size] : std::exchange(state.buffers, {})) {
+        std::string lines;
+        for (CUpti_Activity* record = nullptr; cuptiActivityGetNextRecord(buffer, size, &record) == CUPTI_SUCCESS;)
+            lines += describe_any(record);
+        write(lines);
+        std::free(buffer);
+    }
+}
+
+void on_buffer_filled(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t size) {
     size_t dropped = 0;
     cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
     const std::lock_guard lock(state.mutex);
+    state.buffers.emplace_back(buffer, size);
+    if (state.buffers.size() == kBuffersInMemory) write_buffers();  // about a million launches
     if (dropped) write(Entry("problem").add("text", "lost " + std::to_string(dropped) + " records").line());
 }
 
@@ -265,7 +282,6 @@ void attach() {
     const std::string path = setting("RUNNER_TIMELINE") + "/timeline-" + std::to_string(state.process) + ".jsonl";
     state.file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
     if (state.file < 0) return;
-    state.pending.reserve(kCallsInMemory);
     region.watch(on_region);
     CUpti_SubscriberHandle subscriber;
     if (!succeeded(cuptiSubscribe(&subscriber, on_call, nullptr))) return;
