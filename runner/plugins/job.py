@@ -180,10 +180,12 @@ class Job:
         self._status.answer.append({"kind": "row", "text": str(title), "row": name, "cells": texts})
 
     def show(self, title: str, file_name: str) -> None:
-        """Have the report show, below the answer, an SVG file that the job has written into `folder`."""
+        """Have the report show, below the answer, an SVG or text file that the job wrote into `folder`."""
         path, folder = (self.folder / file_name).resolve(), self.folder.resolve()
-        if not (path.suffix == ".svg" and path.is_file() and path.is_relative_to(folder)):
-            raise ValueError(f"{file_name} cannot be shown: it is not an .svg file in job.folder")
+        if not (path.suffix in (".svg", ".txt") and path.is_file() and path.is_relative_to(folder)):
+            raise ValueError(
+                f"{file_name} cannot be shown: it is not an .svg file or a .txt file in job.folder"
+            )
         file = str(path.relative_to(folder))
         self._status.answer.append({"kind": "picture", "text": str(title), "file": file})
 

@@ -39,11 +39,11 @@ def options(**values):
     return build(Options, values, "workload")
 
 
-def simulate(arch=None, threads=1, **values):
+def simulate(arch=None, threads=1, folder=None, **values):
     outcome = Outcome()
     settings = Settings(threads=threads, groups={"arch": arch or paper_arch()})
     job = Job(
-        settings, outcome.status, outcome, None, None, (), lambda done, _: outcome.progress.append(done)
+        settings, outcome.status, outcome, folder, None, (), lambda done, _: outcome.progress.append(done)
     )
     simulation(options(**values), job)
     return outcome

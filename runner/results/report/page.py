@@ -16,6 +16,7 @@ from runner.results.svg import PALETTE
 MAX_TABLE_ROWS = 3000  # on the whole page
 _MAX_MEDIAN_ROWS = 40
 _MAX_MESSAGES = 100
+_MAX_TEXT_CHARACTERS = 400_000
 _MAX_DOWNLOAD_BYTES = 1 << 20
 
 
@@ -50,12 +51,16 @@ def _shared_legend(gallery: Gallery) -> Colors:
 
 
 def _embedded(run: Run, picture: Picture) -> str | None:
-    """As the source of an <img>, in which an SVG can run and load nothing."""
+    """As the source of an <img>, in which an SVG can run and load nothing. Text comes as it is."""
     jobs = run.folder / "jobs"
     folder = (jobs / picture.job_id if jobs.is_dir() else run.folder).resolve()
     path = (folder / picture.file).resolve()
     if not (path.is_file() and path.is_relative_to(folder)):
         return None
+    if picture.is_text:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            text = file.read(_MAX_TEXT_CHARACTERS)
+            return text + f"\n... The rest is in {picture.file}, in the job's folder." * bool(file.read(1))
     return f"data:image/svg+xml;base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 

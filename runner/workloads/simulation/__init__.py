@@ -9,7 +9,7 @@ import runner
 from runner.simulator import METRICS, Arch, KernelResult, Simulator
 from runner.simulator.presets import corrections
 from runner.traces import Copy, KernelFile, Launch, Memset, Trace
-from runner.workloads.simulation import planning, validation
+from runner.workloads.simulation import details, planning, validation
 from runner.workloads.simulation.caveats import KernelCaveats, describe_setup
 from runner.workloads.simulation.options import Options
 from runner.workloads.simulation.totals import ProgramTotals
@@ -70,23 +70,28 @@ def simulation(options: Options, job: runner.Job) -> None:
     try:
         counts = planning.survey_of(path, options.selection).instructions  # known since the job was planned
         sizes = {launch.id: counts.get(launch.id, 0) for launch in launches}
-        for launch, kernel, result, microseconds in _replay(trace, sizes, options, job, totals):
-            case: dict[str, Any] = {"kernel_id": launch.id, "kernel": kernel.header.name}
-            case["approximate"] = True if options.run_ahead else None
-            _record(job, result, not options.run_ahead, case)
-            job.record("exact_share", kernel.totals.exact_share, unit="ratio", exact=True, **case)
-            job.record("simulation_time", microseconds, unit="us", better=None, **case)
-            metrics = result.metrics
-            if hardware:
-                measured = hardware.of(launch.id, kernel.header)
-                validation.record_hardware(job, measured, metrics["cycles"], case)
-                metrics = metrics | {"hardware_cycles": measured.metrics()["cycles"]}
-            totals.add(launch.id, kernel.header.name, metrics, result.verdict.sentence)
-            caveats.add(launch, kernel, result.unknown_opcodes)
+        with details.asked_for(options, job) as extras:
+            for launch, kernel, result, microseconds in _replay(trace, sizes, options, job, totals):
+                case: dict[str, Any] = {"kernel_id": launch.id, "kernel": kernel.header.name}
+                case["approximate"] = True if options.run_ahead else None
+                _record(job, result, not options.run_ahead, case)
+                job.record("exact_share", kernel.totals.exact_share, unit="ratio", exact=True, **case)
+                job.record("simulation_time", microseconds, unit="us", better=None, **case)
+                metrics = result.metrics
+                if hardware:
+                    measured = hardware.of(launch.id, kernel.header)
+                    validation.record_hardware(job, measured, metrics["cycles"], case)
+                    metrics = metrics | {"hardware_cycles": measured.metrics()["cycles"]}
+                totals.add(launch.id, kernel.header.name, metrics, result.verdict.sentence)
+                caveats.add(launch, kernel, result.unknown_opcodes)
+                for extra in extras:
+                    extra.add(launch.id, kernel, result)
     except runner.InputError as error:
         job.fail(str(error))  # Unlike raising, this keeps the kernels that finished.
     else:
         totals.report(job, is_selection=bool(options.kernels), approximate=bool(options.run_ahead))
+        for extra in extras:
+            extra.report(totals.labels())
     caveats.report(job)
 
 
@@ -95,6 +100,7 @@ def _replay(
 ) -> Iterator[tuple[Launch, KernelFile, KernelResult, float]]:
     """Each launch in `sizes`, with its result and the microseconds that the host took for it."""
     simulator = Simulator(job.groups["arch"], job.threads, options.run_ahead, options.memory_only)
+    run = partial(simulator.run, by_instruction=options.by_instruction, over_time=options.over_time)
     done, total = 0, sum(sizes.values())
     last = [launch for launch in trace.launches if launch.id in sizes][-1]
     for command in trace.commands[: trace.commands.index(last) + 1 if options.kernels else None]:
@@ -107,7 +113,7 @@ def _replay(
                 simulator.flush()
             started = time.perf_counter()
             kernel = trace.kernel(command)
-            result = simulator.run(kernel, _progress(job, command, done, sizes[command.id], total))
+            result = run(kernel, _progress(job, command, done, sizes[command.id], total))
             yield command, kernel, result, (time.perf_counter() - started) * 1e6
             done += sizes[command.id]
 

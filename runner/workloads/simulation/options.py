@@ -27,6 +27,9 @@ class Options:
     run_ahead: int = 0
     validate: bool = False
     write_backs: Literal["copy", "next_kernel"] | None = None
+    by_instruction: bool = False
+    over_time: bool = False
+    roofline: bool = False
 
     def __post_init__(self) -> None:
         if self.trace is not None and self.app is not None:
@@ -37,6 +40,8 @@ class Options:
             )
         if self.validate and self.memory_only:
             raise InputError("workload.validate compares whole kernels. Leave out workload.memory_only.")
+        if self.roofline and self.memory_only:
+            raise InputError("workload.roofline needs the arithmetic. Leave out workload.memory_only.")
         if isinstance(self.trace, Path):
             # Now, since the identity of a job hashes the whole folder, and a wrong one may be huge.
             index = find_index(self.trace)

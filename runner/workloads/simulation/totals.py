@@ -74,9 +74,13 @@ class ProgramTotals:
         }
         job.tabulate(f"The {'selected launches' if is_selection else 'whole program'}, simulated", cells)
 
-    def _tabulate_kernels(self, job: Job, all_time: float) -> None:
-        names = sorted(self._kernels, key=lambda name: -self._kernels[name]["kernel_time"])
+    def labels(self) -> dict[str, str]:
+        """Each kernel's short name, the longest kernel first."""
         labels = label_kernels(self._kernels)  # in launch order, so that `#2` is the same kernel on each arch
+        return dict(sorted(labels.items(), key=lambda item: -self._kernels[item[0]]["kernel_time"]))
+
+    def _tabulate_kernels(self, job: Job, all_time: float) -> None:
+        names = list(labels := self.labels())
         rows = {labels[name]: self._kernels[name] for name in names[:_KERNELS_SHOWN]}
         if rest := names[_KERNELS_SHOWN:]:
             rows[f"({counted(len(rest), 'other')})"] = _added(self._kernels[name] for name in rest)

@@ -1,10 +1,12 @@
 import shlex
 import sys
 
+import pandas as pd
 import pytest
 
 import runner
 from support.cli import run_runner
+from support.recordings import compile_program
 
 pytestmark = pytest.mark.gpu
 
@@ -54,3 +56,17 @@ def test_the_hardware_counts_what_the_simulator_counts(tmp_path, app):
         runner.load(tmp_path / "again").groupby("metric")["mean"].sum()["cycles_error"]
         == values["cycles_error"]
     )
+
+
+def test_a_stall_is_traced_to_its_line_of_source(tmp_path):
+    from runner import tracer
+
+    if missing := tracer.missing_tools():
+        pytest.skip(missing[0])
+    program = compile_program("transpose", tmp_path, "-lineinfo")
+    options = f"workload.app={program} 256", "workload.by_instruction=true", "output=run"
+    assert "transpose.cu:10" in run_runner("workload=simulation", *options, cwd=tmp_path)
+    rows = pd.read_parquet(next(tmp_path.glob("run/jobs/*/instructions.parquet")))
+    stores = rows[rows.opcode.str.startswith("STG")]
+    assert set(zip(stores.kernel_id, stores.line, strict=True)) == {(0, 10), (1, 18)}
+    assert all(file.endswith("transpose.cu") for file in stores.file)
