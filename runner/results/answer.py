@@ -18,7 +18,6 @@ MAX_JOBS_ACROSS = 8
 MAX_PICTURES = 12
 _MAX_NAMED = 4
 _READABLE = 16
-_DERIVED = {"arch.validated"}  # it follows from the others, and tells no jobs apart
 
 Rows = dict[tuple[str, int], dict[str, str]]  # by name and by how often the job used that name before
 
@@ -43,6 +42,10 @@ class Picture:
     title: str
     job_id: str
     file: str
+
+    @property
+    def is_text(self) -> bool:
+        return self.file.endswith(".txt")
 
 
 class Answer:
@@ -192,6 +195,11 @@ def swept_keys(statuses: Iterable[Status]) -> set[str]:
     return {key for status in statuses for key in re.findall(r" ([\w.]+)=", status.label)}
 
 
+def implied_keys(statuses: Iterable[Status]) -> set[str]:
+    """They follow from the others, and tell no jobs apart. Older runs do not list `arch.validated`."""
+    return {"arch.validated", *(key for status in statuses for key in status.implied_keys)}
+
+
 def _swept_values(statuses: Sequence[Status]) -> list[dict[str, str]]:
     """What tells each job from the others. Labels alone do not, where several commands wrote to a run."""
     swept = swept_keys(statuses)
@@ -201,7 +209,7 @@ def _swept_values(statuses: Sequence[Status]) -> list[dict[str, str]]:
             # `arch=h100,h200` sweeps one key, although every `arch.*` may differ with it.
             owner = key.partition(".")[0] if "." in key else "workload"
             values[key, "" if key == owner else str(status.config.get(owner))].add(str(value))
-    swept |= {key for (key, _), seen in values.items() if len(seen) > 1} - _DERIVED
+    swept |= {key for (key, _), seen in values.items() if len(seen) > 1} - implied_keys(statuses)
     paths = short_paths(
         one for (key, _), seen in values.items() if key in swept for one in seen if one[:1] == "/"
     )

@@ -29,6 +29,7 @@ class Status:
     answer: list[dict[str, Any]] = field(default_factory=list)  # sentences, table rows and pictures
     config: dict[str, Any] = field(default_factory=dict)  # every value that shaped the job, by override key
     size_keys: list[str] = field(default_factory=list)  # those of `config` that are bytes
+    implied_keys: list[str] = field(default_factory=list)  # and those that a group's `correct` has set
     environment: dict[str, Any] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)  # the parts of the rows' `code_digest`
     submitted_code: dict[str, str] | None = None  # of a cluster's job: those parts on the login node

@@ -54,6 +54,7 @@ class _Description:
     case: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, list[InputPath]] = field(default_factory=dict)
     size_keys: dict[str, None] = field(default_factory=dict)
+    implied_keys: list[str] = field(default_factory=list)
     group_digests: dict[str, str] = field(default_factory=dict)
 
     def add(self, key: str, value: Any, kind: type, at_default: bool = False) -> None:
@@ -157,6 +158,7 @@ class Resolver:
             config=description.config | ({} if device is None else {"device": device}),
             input_keys=frozenset(description.inputs),
             size_keys=tuple(description.size_keys),
+            implied_keys=tuple(description.implied_keys),
             columns=_columns(workload, description),
             inputs=tuple(inputs),
             writable_inputs=tuple(writable),
@@ -215,6 +217,7 @@ class Resolver:
         description.group_digests[key] = preset.digest
         if corrected := group.correct and dict(group.correct(built)):
             description.config |= flattened(corrected, f"{key}.")  # but not its identity
+            description.implied_keys += flattened(corrected, f"{key}.")
             return tree | corrected, replace(built, **corrected)
         return tree, built
 

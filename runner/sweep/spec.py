@@ -31,6 +31,7 @@ class JobSpec:
     config: dict[str, Any]  # every value that shapes the job, normalised, by override key
     input_keys: frozenset[str]  # those of `config` that are paths, and count only by their content
     size_keys: tuple[str, ...]
+    implied_keys: tuple[str, ...] = ()
     columns: JobColumns
     inputs: tuple[Input, ...] = ()
     writable_inputs: tuple[Input, ...] = ()
@@ -55,7 +56,9 @@ class JobSpec:
 
     def new_status(self, *errors: str) -> Status:
         status = Status(self.id, self.workload, self.label, self.repeat, errors=list(errors))
-        return replace(status, config=self.config, size_keys=list(self.size_keys))
+        return replace(
+            status, config=self.config, size_keys=list(self.size_keys), implied_keys=list(self.implied_keys)
+        )
 
     def is_settled_by(self, status: Status | None) -> bool:
         if status is None or status.state == "failed":

@@ -119,6 +119,8 @@ def _run(assignment: Assignment, status: Status) -> None:
     recorder = Recorder(replace(spec.columns, values={**spec.columns.values, **labels}))  # type: ignore[dict-item]
     folder = run.staging_folder(spec)
     job = Job(settings, status, recorder, folder, device, cpus, _Progress(assignment))
+    # A model's figures do not depend on the host, unless this job first records a program for it.
+    is_modelled = bool(workload.device_label) and not workload.needs_gpu_for(options)
     rounds = partial(run_rounds, partial(workload.run, options), job)
     if run.hooks is None:
         rounds()
@@ -131,7 +133,7 @@ def _run(assignment: Assignment, status: Status) -> None:
 
     if gpu:
         status.environment["after"] = environment.gpu_state(gpu)
-    if workload.exclusive and (device or not (recorder and recorder.is_exact)):
+    if workload.exclusive and (device or not (is_modelled or (recorder and recorder.is_exact))):
         status.warnings += environment.doubts(status.environment, settings.threads or 1)
     if recorder:
         keys = ("hostname", "runner_version", *(("gpu_name", "driver_version") if device else ()))

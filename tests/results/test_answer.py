@@ -147,3 +147,57 @@ def test_several_swept_keys_get_a_column_each_and_derived_ones_none():
     ]
     (table,) = Answer(jobs).blocks
     assert (table.header, table.rows[-1]) == (["workload.trace", "arch.ways", "time"], ["q", "8", "1"])
+
+
+LISTING_PLUGIN = """
+import os
+from dataclasses import dataclass
+from pathlib import Path
+import runner
+
+os.getloadavg = lambda: (1e6, 1e6, 1e6)
+
+@dataclass
+class Chip:
+    ways: int
+    is_stock: bool = True
+
+def correct(chip):
+    return {"is_stock": False} if chip.ways != 4 else {}
+
+chip = runner.ConfigGroup(Chip, "stock", Path(__file__).parent, correct=correct)
+
+@runner.register("model", uses=[], groups={"chip": chip}, device_label="predicted")
+def model(options, job):
+    job.record("step_time", job.groups["chip"].ways, unit="us")
+    job.tabulate("Total", {"time": "3 ms"})
+    (job.folder / "code.txt").write_text("LDG <b>R2</b>\\n" + "NOP\\n" * 200_000)
+    job.show("Listing", "code.txt")
+"""
+
+
+@pytest.fixture(scope="module")
+def modelled(tmp_path_factory):
+    """What a sweep of a model printed on a busy host, and its report."""
+    folder = tmp_path_factory.mktemp("model")
+    (folder / "model.py").write_text(LISTING_PLUGIN)
+    (folder / "chip").mkdir()
+    (folder / "chip/stock.yaml").write_text("ways: 4")
+    sweep = "workload=model", "chip.ways=2,4", "repeats=1", "output=run", "-m"
+    printed = run_runner(*sweep, cwd=folder, RUNNER_PLUGINS="model.py")
+    return printed + run_runner("report", "run", cwd=folder), (folder / "run/report.html").read_text()
+
+
+def test_a_text_file_is_shown_as_text_and_bounded(modelled):
+    _, page = modelled
+    assert page.count("LDG &lt;b&gt;R2&lt;/b&gt;\nNOP") == page.count("The rest is in code.txt") == 2
+    assert len(page) < 1_000_000
+
+
+def test_a_value_that_others_imply_labels_nothing(modelled):
+    for text in modelled:
+        assert "chip.ways=2" in text and "is_stock" not in text
+
+
+def test_a_busy_host_does_not_disturb_a_model(modelled):
+    assert "host is busy" not in modelled[0]

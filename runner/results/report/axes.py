@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from runner.results.answer import swept_keys
+from runner.results.answer import implied_keys, swept_keys
 from runner.results.display import listed, printable, short_paths
 from runner.results.report.summary import CONDITIONS, DESCRIPTION, STATISTICS, config_columns
 from runner.results.schema import PROGRAMS
@@ -24,7 +24,6 @@ _LAST = (
     "warmup",
     "pin",
     "label",
-    "arch.validated",
     *CONDITIONS,
     "git_commit",
     "case",
@@ -36,6 +35,7 @@ _KEPT = ("run", "case", "timer", *DESCRIPTION, *STATISTICS)
 class _Keys(NamedTuple):
     sizes: Collection[str]
     swept: Collection[str]
+    implied: Collection[str]
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Axis:
     is_size: bool
     is_identifier: bool  # it names things, such as kernels, and is neither a quantity nor a choice
     is_swept: bool  # a command named it and gave it several values
+    is_implied: bool = False  # by the other keys of its config group
 
     @property
     def title(self) -> str:
@@ -130,7 +131,8 @@ def column_title(name: str) -> str:
 
 def find_parts(summary: pd.DataFrame, settings: pd.DataFrame, statuses: Sequence[Status]) -> list[Part]:
     """`settings_row` in the summary says which of the `settings` go with a row."""
-    keys = _Keys({key for status in statuses for key in status.size_keys}, swept_keys(statuses))
+    sizes, swept = {key for status in statuses for key in status.size_keys}, swept_keys(statuses)
+    keys = _Keys(sizes, swept, implied_keys(statuses) - swept)
     kinds = summary[["workload", "device", "settings_row"]].join(
         settings.filter(["workload.scenario"]), on="settings_row"
     )
@@ -187,7 +189,7 @@ def _part(table: pd.DataFrame, settings: pd.DataFrame, kind: str, title: str, ke
     settings = settings.iloc[places]
     names = [*settings, *config_columns(table), *(name for name in CONDITIONS if name in table), "case"]
     axes, codes, fixed = {}, {}, {}
-    for name in sorted(names, key=lambda name: _priority(name, names)):
+    for name in sorted(names, key=lambda name: _priority(name, names, keys.implied)):
         source = table if name in table else settings
         column = source[name]
         # A total over kernels names none, and its kernel_id only says where it ends.
@@ -207,9 +209,8 @@ def _part(table: pd.DataFrame, settings: pd.DataFrame, kind: str, title: str, ke
             called = source[name[:-3]].astype(object).groupby(positions).unique()
             labels = [_named(label, found) for label, found in zip(labels, called, strict=True)]
         identifier = name.replace(".", "_").split("_")[-1] in _IDENTIFIERS or f"{name}_id" in names
-        axes[name] = Axis(
-            name, values, labels, numeric and not identifier, is_size, identifier, name in keys.swept
-        )
+        roles = identifier, name in keys.swept, name in keys.implied
+        axes[name] = Axis(name, values, labels, numeric and not identifier, is_size, *roles)
     figures = table[list(_KEPT)].astype(
         dict.fromkeys(("run", "case", "timer", "metric", "unit", "better"), object)
     )
@@ -218,9 +219,9 @@ def _part(table: pd.DataFrame, settings: pd.DataFrame, kind: str, title: str, ke
     )
 
 
-def _priority(name: str, names: Collection[str]) -> tuple[int, bool, bool, bool]:
+def _priority(name: str, names: Collection[str], implied: Collection[str]) -> tuple[int, bool, bool, bool]:
     """Of columns that say the same, prefer the program, then the workload's own, then the shortest key."""
-    last = _LAST.index(name) + 1 if name in _LAST else 0
+    last = _LAST.index(name) + 1 if name in _LAST else int(name in implied)
     return last, f"{name}_id" in names, name not in PROGRAMS, "." in name
 
 

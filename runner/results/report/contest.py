@@ -16,7 +16,7 @@ from runner.units import parse_size
 _GIVEN = (
     *PROGRAMS,
     *("workload.kernels", "size_bytes", "requested_bytes", "sizes", "iters", "warmup"),
-    *("timer", "had_company", "arch.validated", "code_digest", "case"),
+    *("timer", "had_company", "code_digest", "case"),
 )
 
 
@@ -41,7 +41,7 @@ class Contest:
                 for axis in metric.axes.values()
                 if axis.is_swept
                 and axis not in axes
-                and axis.name not in _GIVEN
+                and not _is_given(axis)
                 and axis.title != choice.title
                 and metric.count(axis) > 1
                 and metric.follows(axis, choice)
@@ -120,7 +120,7 @@ class Contest:
 
 def _choices(axes: Sequence[Axis], named: Collection[str]) -> list[Axis]:
     """Beside a choice of strategies, a number of nodes or of threads only says how large the work is."""
-    free = [axis for axis in axes if axis.name not in _GIVEN and not axis.is_identifier]
+    free = [axis for axis in axes if not _is_given(axis) and not axis.is_identifier]
     firm = [axis for axis in free if not axis.is_numeric or None in axis.values or _is_of_a_group(axis)]
     chosen = firm or [axis for axis in free if axis.name != "threads"] or free
     return [axis for axis in free if axis in chosen or axis.name in named]
@@ -146,3 +146,7 @@ def _code_of(axis: Axis, text: str) -> int:
         if value in spellings or label == text:
             return code
     raise InputError(f"--baseline {axis.name}={text} was not run. The values are {', '.join(axis.labels)}.")
+
+
+def _is_given(axis: Axis) -> bool:
+    return axis.name in _GIVEN or axis.is_implied

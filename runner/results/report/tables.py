@@ -58,6 +58,7 @@ def details(part: Part, limit: int | None = None) -> tuple[pd.DataFrame, int]:
     """A line for each metric of each case. Also gives how many leading columns are labels."""
     axes = part.independent_axes()
     dependent = [axis for axis in part.axes.values() if axis not in axes and axis.name not in _UNSAID]
+    dependent = [axis for axis in dependent if not axis.is_implied]
     order = part.codes.sort_values([axis.name for axis in axes], kind="stable").index[:limit]
     axes += dependent if len(dependent) <= _MAX_DEPENDENT else []
     mixed = mixes_timers(part)
