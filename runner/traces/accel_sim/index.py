@@ -9,7 +9,6 @@ from pathlib import Path
 from runner.errors import located
 from runner.files import as_text, check_extent, unpacked
 from runner.traces import fields
-from runner.traces.accel_sim.conversion import convert
 from runner.traces.accel_sim.header import read_header
 from runner.traces.accel_sim.text import Lines, number
 from runner.traces.foreign import ForeignKernel, ForeignTrace, kernel_path
@@ -69,6 +68,8 @@ def read_index(path: Path) -> ForeignTrace:
 
 
 def _launch(folder: Path, entry: str) -> tuple[int, int, ForeignKernel]:
+    from runner.traces.accel_sim.conversion import convert  # a trace in our format starts sooner without it
+
     try:
         source = kernel_path(folder, entry, (".xz", ".gz"))
     except ValueError as error:
