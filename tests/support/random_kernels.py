@@ -1,9 +1,11 @@
 """Random kernels that use every kind of instruction and never deadlock, on small random GPUs."""
 
 import random
+from typing import get_args
 
 from hypothesis import strategies as st
 
+from runner.simulator.policies import Replacement, Scheduler
 from runner.traces import (
     Access,
     AsyncCopy,
@@ -36,15 +38,15 @@ arches = st.fixed_dictionaries(
     {
         "sm.count": st.sampled_from([8, 11]),
         "sm.max_blocks": st.sampled_from([1, 3]),
-        "sm.scheduler": st.sampled_from(["gto", "lrr"]),
+        "sm.scheduler": st.sampled_from(get_args(Scheduler)),
         "l1.size": st.sampled_from(["2k", "32k"]),
         "l1.queue": st.sampled_from([1, 8]),
         "l1.miss_queue": st.sampled_from([2, 512]),
-        "l1.replacement": st.sampled_from(["lru", "fifo", "random"]),
+        "l1.replacement": st.sampled_from(get_args(Replacement)),
         "l1.write_policy": st.sampled_from(["allocate", "no_allocate", "evict"]),
         "l2.size": st.sampled_from(["16k", "256k"]),
         "l2.partitions": st.sampled_from([1, 2]),
-        "l2.replacement": st.sampled_from(["lru", "random"]),
+        "l2.replacement": st.sampled_from(get_args(Replacement)),
         "l2.write_policy": st.sampled_from(["write_back", "write_through"]),
         "interconnect.merged_reads": st.sampled_from([1, 4]),
         "l2.dirty_share": st.sampled_from([0.25, 1]),
