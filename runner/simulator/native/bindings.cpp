@@ -25,17 +25,25 @@ Enum enum_field(nb::handle object, const char* name, Enum last) {
     return static_cast<Enum>(value);
 }
 
-Slots slots_field(nb::handle object, const char* name, Program& program) {
-    const auto& list = program.slot_lists.emplace_back(field<std::vector<std::uint16_t>>(object, name));
-    for (const unsigned slot : list) program.slots = std::max(program.slots, slot + 1);
-    return {list.data(), list.data() + list.size()};
+// Puts the first `count` slots into `own`, and returns the rest.
+std::vector<Slot> slots_field(nb::handle row, const char* name, Slot* own, std::size_t count, Program& program) {
+    auto slots = field<std::vector<Slot>>(row, name);
+    for (Slot& slot : slots) {
+        if (slot > UINT16_MAX - kFirstSlot) throw nb::value_error(name);
+        program.slots = std::max<unsigned>(program.slots, (slot += kFirstSlot) + 1);
+    }
+    const auto rest = slots.begin() + static_cast<std::ptrdiff_t>(std::min(count, slots.size()));
+    std::copy(slots.begin(), rest, own);
+    return {rest, slots.end()};
 }
 
 Instruction instruction_from(nb::handle row, Program& program) {
     Instruction instruction;
-    instruction.waits = slots_field(row, "waits", program);
-    instruction.writes = slots_field(row, "writes", program);
-    instruction.reads = slots_field(row, "reads", program);
+    const Slots& more = program.more_slots.emplace_back(
+        Slots{slots_field(row, "waits", instruction.waits.data(), instruction.waits.size(), program),
+              slots_field(row, "writes", &instruction.write, 1, program),
+              slots_field(row, "reads", &instruction.read, 1, program)});
+    instruction.has_more_slots = !(more.waits.empty() && more.writes.empty() && more.reads.empty());
     instruction.latency = field<std::uint32_t>(row, "latency");
     instruction.interval = field<std::uint32_t>(row, "interval");
     instruction.index = static_cast<std::uint32_t>(program.work.size());

@@ -57,18 +57,21 @@ constexpr unsigned kWarpgroupQueue = 6;
 constexpr unsigned kMaxCluster = 16;
 constexpr unsigned kPlacesPerSubCore = 64;
 
-// Some of a warp's dependency slots. A slot is a register, or one of the compiler's six barriers.
-struct Slots {
-    const std::uint16_t *first = nullptr, *last = nullptr;
+// A slot is a register, or one of the compiler's six barriers. Two more stand for none.
+using Slot = std::uint16_t;
+constexpr Slot kAlwaysClear = 0, kNeverRead = 1, kFirstSlot = 2;
 
-    const std::uint16_t* begin() const { return first; }
-    const std::uint16_t* end() const { return last; }
+struct Slots {
+    std::vector<Slot> waits;   // must be clear before it issues
+    std::vector<Slot> writes;  // are held until its result is ready
+    std::vector<Slot> reads;   // are held until it has read its operands
 };
 
-struct Instruction {
-    Slots waits;   // must be clear before it issues
-    Slots writes;  // are held until its result is ready
-    Slots reads;   // are held until it has read its operands
+// It fills one line of the host's cache. It has its first few slots itself, so that using them takes no
+// loop, which the host would mispredict.
+struct alignas(64) Instruction {
+    std::array<Slot, 2> waits{kAlwaysClear, kAlwaysClear};
+    Slot write = kNeverRead, read = kNeverRead;
     std::uint32_t latency = 1;
     std::uint32_t interval = 1;  // for which it holds its unit
     std::uint32_t code_line = 0, constant_line = kNoConstant;
@@ -83,12 +86,15 @@ struct Instruction {
     std::array<std::uint8_t, 2> bank_reads{};  // operands from the even and the odd registers
     std::uint8_t width = 0;
     std::uint8_t group_queue = kGroupQueues;  // where its completion is counted, if anywhere
+    bool has_more_slots = false;              // in Program::more_slots
     bool decoupled = false;                   // may wait in its unit's queue while the warp goes on
     bool closes_group = false;
     bool bypasses_l1 = false;
     bool floating_point = false;  // of an atomic
     bool skipped = false;         // takes no time, but still passes dependencies on
 };
+
+static_assert(sizeof(Instruction) == 64);
 
 // What one execution counts for.
 struct Work {
@@ -97,13 +103,10 @@ struct Work {
 };
 
 struct Program {
-    Program() = default;
-    Program(Program&&) = default;  // a copy would point into the original
-
     std::vector<Instruction> instructions;
-    std::vector<std::vector<std::uint16_t>> slot_lists;  // what `Slots` point into
-    unsigned slots = 0, code_lines = 0, constant_lines = 0;
-    std::vector<Work> work;  // by instruction
+    std::vector<Slots> more_slots;  // by instruction
+    std::vector<Work> work;         // likewise
+    unsigned slots = kFirstSlot, code_lines = 0, constant_lines = 0;
     bool has_cluster_barriers = false;
 };
 

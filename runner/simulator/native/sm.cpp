@@ -1,5 +1,7 @@
 #include "sm.hpp"
 
+#include "policies/gto.hpp"
+
 namespace engine {
 namespace {
 
@@ -21,6 +23,7 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       cluster_latency_(arch.cycles("sm.cluster_latency")),
       operand_latency_(arch.cycles("pipelines.load_store.latency")),
       fp32_interval_(arch.cycles("pipelines.fp32.interval")),
+      is_gto_(arch.names.at("sm.scheduler") == "gto"),
       warp_interval_(arch.real("launch.warp_interval")),
       barrier_interval_(arch.real("sm.barrier_interval")),
       memory_(arch, topology, allocations, id, *this),
@@ -43,7 +46,10 @@ void Sm::prepare() {
         warp.place = static_cast<std::uint8_t>(index / sub_cores_.size());
         warp.slots = slots_.data() + index * program_.slots;
     }
-    for (SubCore& core : sub_cores_) core.board.prepare(warps_.back().place + 1);
+    for (unsigned index = 0; index < cores_; ++index) {
+        sub_cores_[index].board.prepare(warps_.back().place + 1);
+        sub_cores_[index].warps = &warps_[index % warps_.size()];
+    }
     memory_.prepare(kernel_.l1_bytes, static_cast<unsigned>(warps_.size()));
     instructions_.prepare(program_.code_lines);
     if (program_.code_lines) instructions_.preload(0);
@@ -149,6 +155,13 @@ void Sm::set_origin() {
     for (SubCore& core : sub_cores_) core.board.set_origin(now_);
 }
 
+unsigned Sm::ask_scheduler(SubCore& core) const {
+    const unsigned place = core.scheduler->pick(core.eligible, core.last_place, {core.board, core.warps, cores_});
+    if (place >= kPlacesPerSubCore || !(core.eligible >> core.board.rank_of(place) & 1))
+        throw std::logic_error("the warp scheduler chose a warp that cannot issue");
+    return place;
+}
+
 // Issues an instruction on each sub-core that has one, and works out when to look again.
 [[gnu::always_inline]] inline void Sm::schedule() {
     if (now_ - origin_ >= IssueBoard::kFar / 2) set_origin();
@@ -156,7 +169,13 @@ void Sm::set_origin() {
     unsigned issuing = 0, bit = 1;
     for (SubCore& core : sub_cores_) {
         core.eligible = core.board.eligible(next_cycle);
-        issuing |= bit * ((core.eligible != 0) & (core.slot_free <= now_));
+        const bool issues = (core.eligible != 0) & (core.slot_free <= now_);
+        issuing |= bit * issues;
+        // For all at once, and whether they issue or not, so that the host overlaps these slow chains of loads.
+        const std::uint64_t ranks = core.eligible | std::uint64_t{1} << 63;
+        core.chosen =
+            core.warps +
+            issues * cores_ * GreedyThenOldest::choose(ranks, core.last_place, {core.board, core.warps, cores_});
         bit *= 2;
     }
     next_issue_ = now_ + 1;
@@ -169,11 +188,9 @@ void Sm::set_origin() {
     for (; issuing; issuing &= issuing - 1) {
         SubCore& core = sub_cores_[lowest_bit(issuing)];
         core.slot_free = now_ + 1;
-        Warp* const first = &warps_[lowest_bit(issuing)];
-        core.last_place = core.scheduler->pick(core.eligible, core.last_place, {core.board, first, cores_});
-        if (core.last_place >= kPlacesPerSubCore || !(core.eligible >> core.board.rank_of(core.last_place) & 1))
-            throw std::logic_error("the warp scheduler chose a warp that cannot issue");
-        issue(core, first[core.last_place * cores_]);
+        if (!is_gto_) core.chosen = core.warps + cores_ * ask_scheduler(core);
+        core.last_place = core.chosen->place;
+        issue(core, *core.chosen);
     }
 }
 
@@ -234,9 +251,10 @@ void Sm::set_origin() {
 
 // For an instruction whose time is known when it issues.
 inline void Sm::produce(Warp& warp, const Instruction& instruction, Cycle time) {
-    for (const unsigned slot : instruction.writes) warp.slots[slot].hold_until({time, kStallDependency});
-    for (const unsigned slot : instruction.reads)
-        warp.slots[slot].hold_until({std::min(time, now_ + operand_latency_), kStallDependency});
+    for_each_written(warp, instruction, [&](Dependency& slot) { slot.hold_until({time, kStallDependency}); });
+    for_each_read(warp, instruction, [&](Dependency& slot) {
+        slot.hold_until({std::min(time, now_ + operand_latency_), kStallDependency});
+    });
     if (instruction.closes_group) {
         CompletionGroups& groups = warp.group_queue(instruction.group_queue);
         groups.end_work(groups.begin_work(), time);
@@ -279,8 +297,8 @@ void Sm::multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& ins
     CompletionGroups& groups = warp.group_queue(instruction.group_queue);
     groups.end_work(groups.begin_work(), start + instruction.interval + instruction.latency);
     if (instruction.closes_group) groups.commit(now_);
-    for (const unsigned slot : instruction.reads)
-        warp.slots[slot].hold_until({start + instruction.interval, kStallDependency});
+    for_each_read(warp, instruction,
+                  [&](Dependency& slot) { slot.hold_until({start + instruction.interval, kStallDependency}); });
 }
 
 void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instruction) {
@@ -301,8 +319,8 @@ void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instructi
         operation.group = warp.group_queue(instruction.group_queue).begin_work();
         if (instruction.closes_group) warp.group_queue(instruction.group_queue).commit(now_);
     }
-    for (const unsigned slot : instruction.writes) warp.slots[slot].hold();
-    for (const unsigned slot : instruction.reads) warp.slots[slot].hold();
+    for_each_written(warp, instruction, [&](Dependency& slot) { slot.hold(); });
+    for_each_read(warp, instruction, [&](Dependency& slot) { slot.hold(); });
     if (operation.fences) warp.state = Warp::State::AtFence;
     if (instruction.action == Action::AsyncCopy) ++warp.copies_issued;
     core.load_store_free = now_ + instruction.interval;
@@ -340,7 +358,9 @@ void Sm::resume(Warp& warp) {
 
 inline Dependency Sm::operands_ready(const Warp& warp) const {
     Dependency ready = warp.earliest;
-    for (const unsigned slot : warp.next->waits) ready.include(warp.slots[slot]);
+    for (const Slot slot : warp.next->waits) ready.include(warp.slots[slot]);
+    if (warp.next->has_more_slots)
+        for (const Slot slot : program_.more_slots[warp.next->index].waits) ready.include(warp.slots[slot]);
     return ready;
 }
 
@@ -367,8 +387,8 @@ void Sm::on_dequeued(const MemoryOperation& operation, Cycle time) {
         core.board.set_free(Unit::LoadStore, std::max(core.load_store_free, time));
         wake(core, core.board.free_at(Unit::LoadStore));
     }
-    for (const unsigned slot : operation.instruction->reads)
-        warp.slots[slot].resolve({time + operand_latency_, kStallLoadStore});
+    for_each_read(warp, *operation.instruction,
+                  [&](Dependency& slot) { slot.resolve({time + operand_latency_, kStallLoadStore}); });
     if (operation.replies && warp.state == Warp::State::AwaitsResult) resume(warp);
 }
 
@@ -377,7 +397,7 @@ void Sm::on_completed(const MemoryOperation& operation) {
     const Instruction& instruction = *operation.instruction;
     const bool bulk = instruction.action == Action::BulkCopy;
     if (!bulk)
-        for (const unsigned slot : instruction.writes) warp.slots[slot].resolve({operation.done, operation.stall});
+        for_each_written(warp, instruction, [&](Dependency& slot) { slot.resolve({operation.done, operation.stall}); });
     if (bulk ? operation.bulk.barrier == BulkCopyRecord::kNoBarrier : instruction.group_queue < kGroupQueues)
         warp.group_queue(instruction.group_queue).end_work(operation.group, operation.done);
     if (bulk || instruction.action == Action::AsyncCopy) land_copy(warp, operation);

@@ -40,6 +40,7 @@ private:
         Port warpgroup_unit;
         std::array<Cycle, static_cast<std::size_t>(Unit::Count)> unit_busy{};  // with the instructions that it has
         std::unique_ptr<WarpScheduler> scheduler;
+        Warp *warps = nullptr, *chosen = nullptr;  // its first, and the one for this cycle
         unsigned last_place = 0;
         IssueBoard board;
         std::uint64_t eligible = 0;  // in this cycle
@@ -51,6 +52,7 @@ private:
     void take_news();
     void start_block(const BlockLaunch& launch);
     void schedule();
+    unsigned ask_scheduler(SubCore& core) const;
     void set_origin();
     void wake(const SubCore& core, Cycle time) { next_issue_ = std::min(next_issue_, std::max(time, core.slot_free)); }
     void issue(SubCore& core, Warp& warp);
@@ -85,6 +87,20 @@ private:
     std::string describe_wait(const Warp& warp) const;
 
     template <class Visit>
+    void for_each_written(Warp& warp, const Instruction& instruction, Visit visit) const {
+        visit(warp.slots[instruction.write]);
+        if (!instruction.has_more_slots) return;
+        for (const Slot slot : program_.more_slots[instruction.index].writes) visit(warp.slots[slot]);
+    }
+
+    template <class Visit>
+    void for_each_read(Warp& warp, const Instruction& instruction, Visit visit) const {
+        visit(warp.slots[instruction.read]);
+        if (!instruction.has_more_slots) return;
+        for (const Slot slot : program_.more_slots[instruction.index].reads) visit(warp.slots[slot]);
+    }
+
+    template <class Visit>
     void for_each_warp(const Block& block, Visit visit) {
         for (unsigned index = 0; index < kernel_.warps_per_block; ++index) visit(warps_[block.first_warp + index]);
     }
@@ -106,6 +122,7 @@ private:
     const Program& program_;
     const unsigned id_, cores_, queue_limit_;
     const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, fp32_interval_;
+    const bool is_gto_;
     const double warp_interval_, barrier_interval_;
 
     Cycle now_ = 0, next_news_ = kNever;      // a launch or a signal
