@@ -36,3 +36,9 @@ def test_the_run_resumes_without_running_anything(stored):
     assert "1 of 1 jobs are already done" in run_runner(*simulation, "output=run", cwd=stored)
     assert "4 of 4 jobs are already done" in run_runner(*SWEEP, "output=run", cwd=stored)
     assert read_statuses(stored / "run") == before
+
+
+def test_the_buffer_is_still_where_it_was_released():
+    from runner import DeviceBuffer, memory
+
+    assert memory.DeviceBuffer is DeviceBuffer

@@ -119,7 +119,7 @@ class Run:
             found.append(f"The run is unfinished: {counted(self.unfinished, 'job')} had not ended.")
         if "had_company" in self.rows:
             measured = self.rows[self.rows["had_company"].fillna(False) & ~self.rows["exact"]]
-            if jobs := measured["job_id"].nunique():
+            if jobs := measured.loc[measured["better"].notna(), "job_id"].nunique():
                 found.append(
                     f"{counted(jobs, 'job')} ran beside others, which disturbs timings. Use jobs=1 for those."
                 )

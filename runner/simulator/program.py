@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 
 from runner.simulator.arch import Arch
 from runner.simulator.opcodes import Cost, cost_of, flops_of, tensor_cores
-from runner.traces.model import ALL_LANES, Control, Instruction, Record
-from runner.traces.opcodes import Action, Unit
+from runner.traces.model import ALL_LANES, Control, Instruction, Record, Space
+from runner.traces.opcodes import Action, Unit, space_of
 
 CODE_LINE_BYTES = 128
 CONSTANT_LINE_BYTES = 64
@@ -59,6 +59,7 @@ class Row(NamedTuple):
     decoupled: bool
     closes_group: bool
     skipped: bool
+    on_chip: bool
 
 
 class _Dependencies(NamedTuple):
@@ -123,6 +124,7 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
             decoupled=use_control and (cost.unit == Unit.SPECIAL or opcode.startswith("DMMA")),
             closes_group=closes_group,
             skipped=memory_only and cost.action in _ARITHMETIC,
+            on_chip=cost.action == Action.SHUFFLE or space_of(opcode) == Space.SHARED,
         )
 
     return list(map(row, instructions, (None, *instructions)))

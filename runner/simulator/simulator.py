@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from runner.simulator.occupancy import Residency, residency
 from runner.simulator.opcodes import is_known
 from runner.simulator.program import lower
 from runner.simulator.statistics import KernelResult, derive_metrics, warm_cycles
-from runner.simulator.utilisation import Activity, Peaks, of_units
+from runner.simulator.utilisation import Peaks, of_units
 from runner.traces.kernel_file import KERNELS_CACHED, KernelFile
 from runner.traces.model import Allocate, Command, Copy, Instruction, Kernel, Memset
 from runner.traces.opcodes import Unit, kind_of
@@ -161,24 +161,8 @@ class Simulator:
             ),
             policy_counts,
             instructions,
-            list(self._over_time(activity, clock_mhz)) if over_time else (),
+            list(self._peaks.over_time(activity, arch.launch.latency, clock_mhz)) if over_time else (),
         )
-
-    def _over_time(
-        self, samples: Sequence[tuple[int, Activity]], clock_mhz: float
-    ) -> Iterator[tuple[int, dict[str, float]]]:
-        start = self.arch.launch.latency
-        before: Activity = {}
-        for end, activity in samples:
-            if end > start:
-                since = {
-                    name: (total - before.get(name, (0, 0))[0], 0) for name, (total, _) in activity.items()
-                }
-                yield (
-                    end - self.arch.launch.latency,
-                    of_units(self._peaks.parts(since, end - start, clock_mhz)),
-                )
-            start, before = end, activity
 
     @contextmanager
     def _alone(self) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """The share of its peak that each unit reached, from the cycles for which the engine found it busy."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from runner.simulator.arch import Arch
 
@@ -57,6 +57,21 @@ class Peaks:
         slices = [activity[name][1] for name in ("l2_requests", "l2_data", "l2_atomics") if name in activity]
         shares["l2_slice"] = max(slices, default=0) / cycles
         return shares
+
+    def over_time(
+        self, samples: Sequence[tuple[int, Activity]], first_cycle: int, clock_mhz: float
+    ) -> Iterator[tuple[int, dict[str, float]]]:
+        """Some units count work when it is asked for. What exceeds their peak is done in later samples."""
+        start, done = first_cycle, dict[str, float]()
+        for end, activity in samples:
+            if end <= start:
+                continue
+            due = {name: (max(0, total - done.get(name, 0)), 0) for name, (total, _) in activity.items()}
+            shares = self.parts(due, end - start, clock_mhz)
+            for name, (work, _) in due.items():
+                done[name] = done.get(name, 0) + work / max(1, shares[name])
+            yield end - first_cycle, of_units(shares)
+            start = end
 
 
 def of_units(parts: Mapping[str, float]) -> dict[str, float]:

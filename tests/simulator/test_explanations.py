@@ -125,3 +125,29 @@ def test_latency_names_what_holds_the_occupancy(tmp_path, resources, words):
 
     sentence = result_of(build(tmp_path, program, grid=4, **resources), paper_arch()).verdict.sentence
     assert sentence.startswith(f"latency: {words}") and sentence.endswith("for global memory")
+
+
+def test_a_shared_load_without_lanes_is_no_wait_for_global_memory():
+    def program(warp):
+        warp.op("LDS", "R1", "R2", mask=0)
+        warp.op("FADD", "R3", "R1")
+
+    metrics = run(program)
+    assert metrics["stall_memory"] == 0 < metrics["stall_shared_memory"]
+
+
+def test_a_burst_of_requests_keeps_dram_busy_for_as_long_as_it_takes(tmp_path):
+    def program(warp):
+        for step in range(8):
+            warp.op(
+                "LDG.E.128", f"R{4 * step}", address=BASE + 512 * (8 * (32 * warp.block + warp.index) + step)
+            )
+        warp.op("FADD", "R40", "R28")
+
+    result = result_of(build(tmp_path, program, grid=4, block=1024), paper_arch(), over_time=True)
+    ends = [0, *(end for end, _ in result.over_time)]
+    busy = sum(
+        (end - start) * shares.get("dram", 0)
+        for start, (end, shares) in zip(ends, result.over_time, strict=False)
+    )
+    assert busy == pytest.approx(result.metrics["dram_read_bytes"] / 64, rel=0.01)

@@ -65,6 +65,7 @@ Instruction instruction_from(nb::handle row, Program& program) {
     instruction.closes_group = field<bool>(row, "closes_group");
     instruction.bypasses_l1 = field<bool>(row, "bypasses_l1");
     instruction.floating_point = field<bool>(row, "floating_point");
+    instruction.on_chip = field<bool>(row, "on_chip");
     instruction.skipped = field<bool>(row, "skipped");
     program.code_lines = std::max(program.code_lines, instruction.code_line + 1);
     if (!row.attr("constant_line").is_none()) {

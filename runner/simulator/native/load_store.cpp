@@ -87,7 +87,7 @@ void LoadStoreUnit::issue(Cycle now, const Access* access, const Access* destina
     operation.latency = instruction.latency;
     if (operation.fences) operation.done = now + fence_latency_;
     if (!access || !access->lanes)
-        operation.stall = instruction.action == Action::Shuffle ? kStallSharedMemory : kStallMemory;
+        operation.stall = instruction.on_chip ? kStallSharedMemory : kStallMemory;
     else if (access->space == Space::Global || access->space == Space::Local || access->space == Space::Texture)
         plan_global(operation, *access);
     else

@@ -91,6 +91,7 @@ struct alignas(64) Instruction {
     bool closes_group = false;
     bool bypasses_l1 = false;
     bool floating_point = false;  // of an atomic
+    bool on_chip = false;         // by its opcode, for when no lane has an address
     bool skipped = false;         // takes no time, but still passes dependencies on
 };
 
