@@ -47,6 +47,14 @@ class Picture:
     def is_text(self) -> bool:
         return self.file.endswith(".txt")
 
+    def path_in(self, run_folder: Path, suffix: str = "") -> Path | None:
+        """Its file, or the one beside it with that suffix. Never one outside the job's folder."""
+        jobs = run_folder / "jobs"
+        folder = (jobs / self.job_id if jobs.is_dir() else run_folder).resolve()
+        path = folder / self.file
+        path = (path.with_suffix(suffix) if suffix else path).resolve()
+        return path if path.is_file() and path.is_relative_to(folder) else None
+
 
 class Answer:
     """`statuses` are all the jobs, since what only some of them say must name those."""

@@ -43,6 +43,9 @@ _STYLE: dict[Any, Any] = {
     "xtick.labelcolor": MUTED,
     "ytick.labelcolor": MUTED,
 }
+# Type 42 embeds fonts as publishers ask. With no date, the same run gives the same file.
+FOR_PAPER = {"pdf.fonttype": 42, "svg.hashsalt": "figure"}
+UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 @contextmanager

@@ -22,12 +22,13 @@ _WAITS = {
     "busy_stall_pipeline": "for a pipeline",
     "busy_stall_not_selected": "for their turn to issue",
 }
-_SCATTERED = 16.5  # sectors for each request; 32 lanes of 16 bytes in a row take 16
+CONFLICTED = 1.2  # passes through the banks, over those that the accesses need
+SCATTERED = 16.5  # sectors for each request; 32 lanes of 16 bytes in a row take 16
 
 
 class Verdict(NamedTuple):
     limit: str  # a value of UNITS, or LAUNCH, FEW_BLOCKS or LATENCY
-    share: float  # of its peak that the busiest unit reached
+    share: float  # of its peak that the limit reached, or else the busiest unit
     sentence: str
 
 
@@ -86,9 +87,7 @@ def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
     if limit == UNITS["dram"]:
         if share > units["dram"]:
             return "DRAM's row activations", "from scattered accesses"
-        used = SECTOR_BYTES * sum(metrics[f"l2_{kind}_sectors"] for kind in ("read", "write", "atomic"))
-        excess = metrics["dram_read_bytes"] / max(used, 1)
-        return limit, f"reading {excess:.1f} times the bytes that were asked for" if excess >= 1.5 else ""
+        return limit, _over_fetch(metrics)
     if limit == UNITS["interconnect"] and parts.get("partition_link", 0) >= share:
         return "the interconnect between the L2's partitions", traffic
     return limit, traffic if limit in (UNITS["l1"], UNITS["interconnect"]) else ""
@@ -96,7 +95,16 @@ def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
 
 def _conflicts(metrics: Mapping[str, float]) -> str:
     ways = metrics["shared_wavefronts"] / (metrics["shared_wavefronts"] - metrics["shared_conflicts"])
-    return f"{ways:.2g}-way bank conflicts" if ways >= 1.2 else ""
+    return f"{ways:.2g}-way bank conflicts on average" if ways >= CONFLICTED else ""
+
+
+def _over_fetch(metrics: Mapping[str, float]) -> str:
+    read = metrics["dram_read_bytes"]
+    asked = SECTOR_BYTES * (metrics["l2_read_sectors"] + metrics["l2_atomic_sectors"])
+    # A store to a part of a sector may have to read the rest, which is no waste.
+    if not asked or read < 1.5 * (asked + SECTOR_BYTES * metrics["l2_write_sectors"]):
+        return ""
+    return f"reading {read / asked:.1f} times the sectors that were asked for"
 
 
 def _traffic(evidence: Evidence) -> str:
@@ -107,7 +115,7 @@ def _traffic(evidence: Evidence) -> str:
         return "mostly from local memory"
     sectors = metrics["l1_read_sectors"] + metrics["l1_write_sectors"] + metrics["l2_atomic_sectors"]
     each = sectors / max(1, requests + evidence.local_requests)
-    return f"with {each:.0f} sectors for each request" if _SCATTERED < each <= WARP_SIZE else ""
+    return f"with {each:.0f} sectors for each request" if SCATTERED < each <= WARP_SIZE else ""
 
 
 def _why_idle(limit: str, evidence: Evidence, arch: Arch) -> str:

@@ -1,6 +1,7 @@
 """What a report starts with."""
 
 import itertools
+import json
 import math
 import re
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from runner.cli.report import main
 from runner.errors import InputError
 from runner.results.report import Report, leads_of
+from runner.results.report.figures import save_figures
 from runner.results.report.lead import Question
 from runner.results.report.page import render
 from runner.results.run import open_run
@@ -212,3 +214,47 @@ def test_the_files_are_written_though_nobody_reads_the_summary_and_figures_stand
     assert pdf.read_bytes().startswith(b"%PDF") and b"/Type3" not in pdf.read_bytes()
     texts = {text.strip() for text in ElementTree.parse(svg).getroot().itertext()}
     assert {"new", "speed-up over old", "geometric mean", "p", "q", "2.00"} <= texts
+
+
+@pytest.mark.parametrize("periods", [(2, 32), (2, 8)])
+def test_a_policys_parameter_is_named_where_the_policy_is_chosen_and_only_there(tmp_path, periods):
+    points = [("lru", 32), *(("bip", period) for period in periods)]
+    jobs = [
+        simulated(
+            tmp_path,
+            program,
+            [100 + place],
+            **{"arch.l2.size": MIB, "arch.l2.replacement": policy, "arch.policies.bip.period": period},
+        )
+        for program in "pq"
+        for place, (policy, period) in enumerate(points)
+    ]
+    write_command(tmp_path, jobs)
+    found = lead(tmp_path, **{"arch.l2.replacement": "lru"})
+    names = [f"l2.replacement=bip, policies.bip.period={period}" for period in periods]
+    assert list(found.gallery.charts[0].series) == names
+    assert found.caption == "arch.l2.size=1 MiB. The baseline is l2.replacement=lru."
+    assert found.gallery.explanation.startswith("arch.l2.size=1 MiB.")
+
+
+def test_no_program_is_marked_the_best_and_verdicts_are_not_drawn(tmp_path):
+    for program, time in (("p", 1), ("q", 2)):
+        rows = [("share", 1 / time, {"verdict": f"{time}{kernel}", "kernel": kernel}) for kernel in "ab"]
+        write_job(tmp_path, [("time", [time], {}), *rows], config={"workload.trace": program})
+    report = Report([open_run(tmp_path)])
+    times, verdicts = report.sections
+    charts = report.leads[0].gallery.charts + times.galleries[0].charts
+    assert [chart.marks_best for chart in charts] == [False, False]
+    assert len(verdicts.part.table) == 4 and not verdicts.galleries
+
+
+def test_a_jobs_own_figures_are_saved_if_it_has_both_kinds_of_file(tmp_path):
+    write_job(tmp_path, [("time", [1], {})])
+    (status,) = tmp_path.glob("jobs/*/status.json")
+    pictures = [{"kind": "picture", "text": name, "file": f"{name}.svg"} for name in ("Sketch", "Roofline")]
+    status.write_text(json.dumps(json.loads(status.read_text()) | {"answer": pictures}))
+    for name in ("Sketch.svg", "Roofline.svg", "Roofline.pdf"):
+        status.with_name(name).write_text(name)
+    assert save_figures(Report([open_run(tmp_path)]), tmp_path / "figures") == 1
+    saved = {path.name: path.read_text() for path in (tmp_path / "figures").iterdir()}
+    assert saved == {"01-roofline.svg": "Roofline.svg", "01-roofline.pdf": "Roofline.pdf"}

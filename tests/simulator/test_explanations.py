@@ -98,7 +98,8 @@ def test_waiting_for_a_pipeline_is_told_from_waiting_for_the_scheduler():
 @pytest.mark.parametrize(
     ("case", "limit", "words"),
     [
-        ("bank_conflicts", "shared memory", "from 16-way bank conflicts"),
+        ("bank_conflicts", "shared memory", "from 16-way bank conflicts on average"),
+        ("strided_read", "DRAM", "reading 2.0 times the sectors"),  # 64 MiB for 32, beside 4 MiB of stores
         ("atomics_contended", "L2", "one slice of the L2 at 99% of peak, from atomics on few addresses"),
         ("local_memory", "L2", "mostly from local memory"),
         ("linked_lists", "few blocks", "32 for 132 SMs"),

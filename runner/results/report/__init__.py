@@ -54,7 +54,7 @@ class Report:
         for part, galleries in zip(shown, planned, strict=True):
             for chart in (chart for gallery in galleries for chart in gallery.charts):
                 if isinstance(chart, Bars):
-                    chart.marks_best = part.workload not in answered
+                    chart.marks_best &= part.workload not in answered
         limit = _fair_limit([sum(len(gallery.charts) for gallery in galleries) for galleries in planned])
         self.sections = [
             _section(part, galleries, limit) for part, galleries in zip(shown, planned, strict=True)

@@ -55,6 +55,11 @@ class Axis:
     def title(self) -> str:
         return column_title(self.name).removesuffix("_id")
 
+    @property
+    def policy(self) -> str:
+        """The one whose parameter this is, if any."""
+        return self.name.split(".")[2] if self.name.startswith("arch.policies.") else ""
+
     def describe(self, code: int) -> str:
         """The value, with the axis's name where it would not speak for itself."""
         label, value = self.labels[code], self.values[code]
@@ -94,12 +99,19 @@ class Part:
         for name in list(chosen):
             if "case" not in chosen and distinct(rest := [n for n in chosen if n != name]) == reached:
                 chosen = rest
-        axes = [self.axes[name] for name in chosen]
+        # A policy's parameter may tell the jobs apart alone, but says nothing of those with another policy.
+        policies = [one.name for name in chosen for one in self.choosing(self.axes[name].policy)]
+        axes = [self.axes[name] for name in self.axes if name in (*chosen, *policies)]
         # A search's trials may all differ in three keys, and still have been given a fourth.
         for axis in self.axes.values():
             if axis.is_swept and axis.name not in (*chosen, *_LAST) and self.count(axis) > 1:
                 axes += [axis] * (not any(self.follows(axis, other) for other in axes))
         return axes
+
+    def choosing(self, policy: str) -> list[Axis]:
+        """The arch's keys that choose this policy in some rows only."""
+        keys = [axis for axis in self.axes.values() if policy and axis.name.startswith("arch.")]
+        return [axis for axis in keys if policy in axis.values and self.count(axis) > 1]
 
     def follows(self, axis: Axis, leader: Axis) -> bool:
         """Whether each value of the leader comes with just one of this axis."""

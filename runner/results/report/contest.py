@@ -54,13 +54,15 @@ class Contest:
         self.case_labels = metric.select(self._firsts("situation")).labels(self.cases).tolist()
         self._examples = self._firsts("config")
         self.configs = metric.codes.loc[self._examples].reset_index(drop=True)
+        self._idle = {axis.name: self._without_the_policy_of(axis) for axis in self.choices}
 
     def label(self, config: int, against: int | None = None) -> str:
         """Its values, or those in which it differs from another."""
-        if against is None:
-            return self._words(config, self.choices)
-        differs = self.configs.iloc[config] != self.configs.iloc[against]
-        return self._words(config, [axis for axis in self.choices if differs[axis.name]])
+        shown = [axis for axis in self.choices if config not in self._idle[axis.name]]
+        if against is not None:
+            differs = self.configs.iloc[config] != self.configs.iloc[against]
+            shown = [axis for axis in shown if differs[axis.name] or against in self._idle[axis.name]]
+        return self._words(config, shown)
 
     def overrides(self, config: int) -> str:
         """Its values that are not the defaults."""
@@ -70,8 +72,8 @@ class Contest:
         return " with ".join(_short(axis) for axis in (choice, *self.companions[choice.name]))
 
     def changes(self, against: int) -> "pd.Series[int]":
-        """In how many keys each configuration differs from this one."""
-        codes = self.configs[[axis.name for axis in self.choices]]
+        """In how many keys each configuration differs from this one. A policy and its parameters are one."""
+        codes = self.configs[[axis.name for axis in self.choices if against not in self._idle[axis.name]]]
         return (codes != codes.loc[against]).sum(axis="columns")
 
     def baseline(self) -> int:
@@ -96,6 +98,17 @@ class Contest:
         cost = self.rows["p50"] * (1 if self.better == "lower" else -1)
         rows = self.rows.assign(cost=cost, distance=distance).dropna(subset="cost")
         return rows.sort_values(["situation", "cost", "distance", "config"])
+
+    def _without_the_policy_of(self, parameter: Axis) -> set[int]:
+        """The configurations that have no use for it, unless they need it to be told apart."""
+        keys = self.metric.choosing(parameter.policy)
+        fixed = [value for key, value in self.metric.fixed.items() if key.startswith("arch.")]
+        if not keys or parameter.policy in fixed:
+            return set()
+        idle = self.configs
+        for key in keys:
+            idle = idle[idle[key.name] != key.values.index(parameter.policy)]
+        return set(idle.index) if idle[parameter.name].nunique() == 1 else set()
 
     def _overridden(self, config: int) -> list[Axis]:
         named = parse_case(str(self.rows.at[self._examples[config], "case"]))

@@ -1,36 +1,63 @@
 """A report's charts as files for a paper."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from runner.errors import InputError
 from runner.files import replacing
 from runner.results.report import MAX_CHARTS, Report
+from runner.results.report.charts import Chart, Gallery
 from runner.results.report.drawing import colored, standalone
-from runner.results.svg import styled
+from runner.results.svg import FOR_PAPER, UNDATED, styled
 
-# Type 42 embeds fonts as publishers ask. With no date, the same run gives the same file.
-_SETTINGS = {"pdf.fonttype": 42, "svg.hashsalt": "figure"}
-_METADATA = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+# The words for its file's name, its caption, and a chart or a job's own files.
+_Figure = tuple[str, str, Chart | list[Path]]
 
 
 def save_figures(report: Report, folder: Path) -> int:
-    """Each chart that the page shows unfolded, numbered in the page's order. Returns how many."""
-    placed = [("", lead.gallery) for lead in report.leads]
-    placed += [(report.history.heading, report.history)] if report.history else []
-    for section in report.sections:
-        placed += [(f"{section.title}. {one.heading}", one) for one in section.galleries if not one.is_folded]
-    charts = [(place, chart) for place, gallery in placed for chart in gallery.charts[:MAX_CHARTS]]
+    """The charts that the page shows unfolded and the jobs' own, in the page's order. Returns how many."""
+    figures = list(_figures(report))
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for number, (place, chart) in enumerate(charts, 1):
-            words = re.findall(r"[a-z0-9]+", f"{chart.title} {place}".lower())
-            with styled(_SETTINGS):
-                figure = standalone(chart, colored(chart.legend), place)
-                box = figure.get_tightbbox().padded(0.05)
-                for suffix, metadata in _METADATA.items():
-                    with replacing(folder / f"{number:02}-{'-'.join(words)[:70]}.{suffix}") as file:
-                        figure.savefig(file, format=suffix, metadata=metadata, bbox_inches=box)
+        for number, (name, caption, source) in enumerate(figures, 1):
+            stem = folder / f"{number:02}-{'-'.join(re.findall('[a-z0-9]+', name.lower()))[:70]}"
+            if isinstance(source, Chart):
+                _save(source, caption, stem)
+                continue
+            for path in source:
+                with replacing(stem.with_suffix(path.suffix)) as file:
+                    file.write_bytes(path.read_bytes())
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}. Name another folder.") from None
-    return len(charts)
+    return len(figures)
+
+
+def _figures(report: Report) -> Iterator[_Figure]:
+    for lead in report.leads:
+        yield from ((chart.title, lead.caption, chart) for chart in lead.gallery.charts[:MAX_CHARTS])
+    for run in report.runs:
+        for picture in run.answer.pictures:
+            files = [path for suffix in UNDATED if (path := picture.path_in(run.folder, f".{suffix}"))]
+            if len(files) == len(UNDATED):
+                jobs, _, title = picture.title.rpartition(": ")
+                yield f"{title} {jobs}", "", files
+    if report.history:
+        yield from _placed(report.history.heading, report.history)
+    for section in report.sections:
+        for gallery in section.galleries:
+            if not gallery.is_folded:
+                yield from _placed(f"{section.title}. {gallery.heading}", gallery)
+
+
+def _placed(place: str, gallery: Gallery) -> Iterator[_Figure]:
+    return ((f"{chart.title} {place}", place, chart) for chart in gallery.charts[:MAX_CHARTS])
+
+
+def _save(chart: Chart, caption: str, stem: Path) -> None:
+    with styled(FOR_PAPER):
+        figure = standalone(chart, colored(chart.legend), caption)
+        box = figure.get_tightbbox().padded(0.05)
+        for suffix, metadata in UNDATED.items():
+            with replacing(stem.with_suffix(f".{suffix}")) as file:
+                figure.savefig(file, format=suffix, metadata=metadata, bbox_inches=box)

@@ -14,7 +14,7 @@ from runner.results.report.axes import Part, column_title
 from runner.results.report.charts import Chart, Gallery, Lines
 from runner.results.report.contest import Contest
 from runner.results.report.speedups import Study
-from runner.results.schema import PROGRAMS
+from runner.results.schema import PROGRAMS, parse_case
 from runner.results.terminal import Terminal
 
 MAX_LEADS = 6
@@ -26,6 +26,7 @@ class Lead:
     sentences: list[str]
     gallery: Gallery
     table: Table | None = None
+    caption: str = ""  # what its charts need where they stand alone
 
     def show(self, terminal: Terminal, heading: bool) -> None:
         terminal.say(f"\n{self.gallery.heading}" if heading else "")
@@ -121,9 +122,11 @@ def _lead(contest: Contest, others: list[Part], has_headline: bool) -> Lead:
     is_study = _has_ratios(contest) and bool(has_programs or len(contest.choices) > 1 or contest.named)
     study = Study(contest) if is_study else None
     gallery = Gallery(": ".join(filter(None, [metric.workload, metric.title])), "")
-    notes = study.notes() if study else []
+    notes, caption = study.notes() if study else [], ""
     if study and len(study.means) > 1:
         sentences, gallery.charts = study.sentences(), study.charts()
+        if len(contest.choices) > 1:
+            caption = f"{_subject(metric)} The baseline is {study.label(study.baseline)}.".strip()
         notes.append(planning.noise_caution(metric.table))
     elif not (contest.choices or has_headline) and (overview := _overview([metric, *others])):
         _, explanation, chart = overview
@@ -141,18 +144,13 @@ def _lead(contest: Contest, others: list[Part], has_headline: bool) -> Lead:
             sentences = [f"{chart.title}: {chart.finding}" for chart in gallery.charts[:1] if chart.finding]
     gallery.explanation = " ".join(filter(None, _captioned(contest, notes)))
     is_tabulated = contest.choices and len(contest.case_labels) > 1
-    return Lead(sentences, gallery, winners.table(contest, study) if is_tabulated else None)
+    return Lead(sentences, gallery, winners.table(contest, study) if is_tabulated else None, caption)
 
 
 def _captioned(contest: Contest, notes: list[str]) -> Iterator[str]:
     """What was run, how to read the charts, and how far to trust them."""
     metric = contest.metric
-    subject = [
-        f"{column_title(key)}={shorten(metric.fixed[key], 80)}"
-        for key in (*PROGRAMS, "workload.kernels", "arch", "size_bytes")
-        if key in metric.fixed
-    ]
-    yield f"{', '.join(subject)}." * bool(subject)
+    yield _subject(metric)
     # A prediction's repeats share one recording.
     yield from (note for note in notes if contest.origin != "predicted" or note != planning.ONE_PROCESS)
     if contest.origin == "simulated":
@@ -160,6 +158,18 @@ def _captioned(contest: Contest, notes: list[str]) -> Iterator[str]:
             yield "Not all of these archs have been validated against hardware."
         elif metric.fixed.get("arch.validated") == "false":
             yield "No arch here has been validated against hardware."
+
+
+def _subject(metric: Part) -> str:
+    """With what every job changed in the arch, or the figures would be taken for the preset's."""
+    case = parse_case(str(metric.table["case"].iloc[0]))
+    changed = [key for key in case if key.startswith("arch.") and key != "arch.validated"]
+    words = [
+        f"{column_title(key)}={shorten(metric.fixed[key], 80)}"
+        for key in (*PROGRAMS, "workload.kernels", "arch", *changed, "size_bytes")
+        if key in metric.fixed
+    ]
+    return f"{shorten(', '.join(words), 400)}." * bool(words)
 
 
 def _telling(metrics: list[Part], has_headline: bool) -> list[Part]:

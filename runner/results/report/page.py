@@ -52,10 +52,7 @@ def _shared_legend(gallery: Gallery) -> Colors:
 
 def _embedded(run: Run, picture: Picture) -> str | None:
     """As the source of an <img>, in which an SVG can run and load nothing. Text comes as it is."""
-    jobs = run.folder / "jobs"
-    folder = (jobs / picture.job_id if jobs.is_dir() else run.folder).resolve()
-    path = (folder / picture.file).resolve()
-    if not (path.is_file() and path.is_relative_to(folder)):
+    if not (path := picture.path_in(run.folder)):
         return None
     if picture.is_text:
         with path.open(encoding="utf-8", errors="replace") as file:

@@ -9,6 +9,7 @@ from runner.results.display import listed
 from runner.results.report import findings
 from runner.results.report.axes import Axis, Part
 from runner.results.report.charts import Bars, Chart, Gallery, Lines, Parity, Shares, heavy_tailed, spread
+from runner.results.schema import PROGRAMS
 
 ONE_PROCESS = "One process each: small differences may be noise. Add repeats=5 to see."
 _MAX_LINES = 10
@@ -26,6 +27,8 @@ Placed = tuple[str, str, Chart]  # with the heading and explanation of its galle
 
 
 def plan(part: Part) -> list[Gallery]:
+    if "verdict" in part.axes and not part.axes["verdict"].is_numeric:  # sentences, which suit only a table
+        return []
     metrics = by_metric(part)
     stalls = [name for name in metrics if name.startswith(_STALL)]
     stalls = stalls if len(stalls) > 1 else []
@@ -187,6 +190,7 @@ def _bars(metric: Part, compared: list[Axis], grouped: list[Axis], where: str) -
     shown = table["category"].isin(categories)
     series = {label: table.loc[rows][shown[rows]] for label, rows in series_rows}
     chart = Bars(**_described(metric), categories=categories, series=series, omitted=_omitted(kept, groups))
+    chart.marks_best = not any(axis.name in PROGRAMS for axis in compared)
     if grouped:
         every = {label: table.loc[rows] for label, rows in series_rows}
         chart.finding = findings.against_the_first(every, f"every {_titles(compared)}")

@@ -70,6 +70,20 @@ def test_a_wait_is_traced_to_its_loads_on_every_path(tmp_path, dependencies):
     assert "-lineinfo" in outcome.said
 
 
+def test_the_accesses_that_fill_the_queue_are_named_though_others_stall(tmp_path):
+    def program(warp):
+        for opcode, start, stride in (("LDS", 0, 4), ("LDS", 0, 16), ("LDS", 0, 128), ("LDG.E", A, 16)):
+            warp.op(opcode, "R1", "R2", address=start, stride=stride)
+        warp.op("LDG.E", "R3", "R2", address=A, stride=256)
+
+    outcome, _ = by_instruction(tmp_path, build(tmp_path / "trace", program))
+    assert [(row["PC"], row["with"]) for row in rows_of(outcome, "Conflicting and scattered accesses")] == [
+        ("0x0040", "32 sectors for each request"),
+        ("0x0020", "32-way bank conflicts"),
+        ("0x0010", "4-way bank conflicts"),
+    ]
+
+
 def with_source_lines(trace):
     kernel = trace.kernel(trace.launches[0])
     chunks = [data for _, data in kernel.chunks()]
@@ -141,6 +155,7 @@ def test_a_kernels_phases_show_over_time_and_its_place_under_the_roofline(tmp_pa
     assert (point["kind"], point["FLOPs/byte"], point["roof"]) == ("FP64", "6.25", "arithmetic")
     assert float(point["of it"][:-1]) == pytest.approx(100 * outcome["fp64_of_peak"][0], abs=0.1)
     assert "FP64: 256 GFLOP/s" in (tmp_path / "roofline.svg").read_text()  # 4 SMs of 32 lanes at 1 GHz
+    assert all((tmp_path / f"{name}.pdf").read_bytes()[:4] == b"%PDF" for name in ("roofline", "over_time"))
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,9 @@ class ByInstruction:
         for label in list(listings)[:_KERNELS_TABULATED]:
             for cells in listings[label].worst(_WORST):
                 job.tabulate("Where warps wait longest", {"kernel": label, **cells})
+        for label in list(listings)[:_KERNELS_TABULATED]:
+            for cells in listings[label].wasteful(_WORST):
+                job.tabulate("Conflicting and scattered accesses", {"kernel": label, **cells})
         texts = [listing.text(label) for label, listing in listings.items()]
         if len(shown) > len(listings):
             texts.append(f"These are the {len(listings)} longest of {len(shown)} kernels.\n")

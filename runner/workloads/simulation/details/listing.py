@@ -5,7 +5,9 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from runner.results.display import counted, format_number, shorten
+from runner.simulator.bottleneck import CONFLICTED, SCATTERED
 from runner.traces import Instruction
+from runner.traces.model import WARP_SIZE
 from runner.workloads.simulation.details.profile import STALLS, Profile, operands_of
 
 MAX_LINES = 400
@@ -35,10 +37,24 @@ class Listing:
 
     def worst(self, count: int) -> list[dict[str, str]]:
         return [
-            {"PC": _pc(self._code[index]), "opcode": self._code[index].opcode}
-            | ({"source": _source(self._code[index])} if self._code[index].location else {})
+            _named(self._code[index])
             | {"stalls": f"{self._shares[index]:.0%}", "waits for": self._waits_for(index)}
             for index in self._worst_first[:count]
+        ]
+
+    def wasteful(self, count: int) -> list[dict[str, str]]:
+        """These fill the queues, so the stalls that they cause show at other instructions."""
+        counts, found = self._counts, []
+        for index in np.flatnonzero(counts["shared_conflicts"] + counts["sectors"]).tolist():
+            ways, sectors = self._ways(index), counts["sectors"][index] / counts["warp_instructions"][index]
+            if ways >= CONFLICTED:
+                found.append((counts["shared_conflicts"][index], index, f"{ways:.2g}-way bank conflicts"))
+            elif SCATTERED < sectors <= WARP_SIZE:  # more are a bulk copy's
+                found.append((counts["sectors"][index], index, f"{sectors:.0f} sectors for each request"))
+        found.sort(key=lambda one: -one[0])
+        return [
+            _named(self._code[index]) | {"executed": f"{counts['warp_instructions'][index]:,}", "with": cost}
+            for _, index, cost in found[:count]
         ]
 
     def text(self, label: str) -> str:
@@ -79,8 +95,7 @@ class Listing:
     def _cells(self, index: int) -> dict[str, str]:
         instruction, share = self._code[index], self._shares[index]
         counts = {name: values[index] for name, values in self._counts.items()}
-        executions, conflicts = counts["warp_instructions"], counts["shared_conflicts"]
-        ways = counts["shared_wavefronts"] / max(counts["shared_wavefronts"] - conflicts, 1)
+        executions, ways = counts["warp_instructions"], self._ways(index)
         return {
             "PC": _pc(instruction),
             "source": _source(instruction),
@@ -94,6 +109,10 @@ class Listing:
             "conflicts": f"{ways:.2g}-way" if ways >= 1.05 else "",
         }
 
+    def _ways(self, index: int) -> float:
+        passes = self._counts["shared_wavefronts"][index]
+        return float(passes / max(passes - self._counts["shared_conflicts"][index], 1))
+
     def _waits_for(self, index: int) -> str:
         reason = max(STALLS, key=lambda name: self._counts[name][index])
         loads = [self._code[load] for load in self._profile.loads_behind(index, reason)]
@@ -104,6 +123,11 @@ class Listing:
             return f"{names[0]} ({_source(loads[0])})"
         rest = len(names) - _LOADS_NAMED
         return ", ".join(names[:_LOADS_NAMED]) + f" and {rest} more" * (rest > 0)
+
+
+def _named(instruction: Instruction) -> dict[str, str]:
+    source = {"source": _source(instruction)} if instruction.location else {}
+    return {"PC": _pc(instruction), "opcode": instruction.opcode, **source}
 
 
 def _pc(instruction: Instruction) -> str:
