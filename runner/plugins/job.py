@@ -189,12 +189,18 @@ class Job:
         file = str(path.relative_to(folder))
         self._status.answer.append({"kind": "picture", "text": str(title), "file": file})
 
-    def draw(self, title: str, file_name: str, make_figure: "Callable[[], Figure]") -> None:
+    def draw(
+        self, title: str, file_name: str, make_figure: "Callable[[], Figure]", *, for_paper: bool = False
+    ) -> None:
         """`show` the matplotlib figure that the function makes, which gets the report's style."""
-        from runner.results.svg import render
+        from runner.results.svg import FOR_PAPER, UNDATED, render, styled
 
-        (self.folder / file_name).write_text(render(make_figure, "figure"), "utf-8")
+        path = self.folder / file_name
+        path.write_text(render(make_figure, "figure"), "utf-8")
         self.show(title, file_name)
+        if for_paper:  # `report --figures` has only the files, so the PDF has to be made now
+            with styled(FOR_PAPER):
+                make_figure().savefig(path.with_suffix(".pdf"), metadata=UNDATED["pdf"])
 
     def skip(self, reason: str) -> None:
         """Say that a part of the job was left out. It returns, and the rest may run."""

@@ -15,7 +15,6 @@ from runner.simulator import KernelResult
 from runner.simulator.utilisation import UNITS
 from runner.traces import KernelFile
 from runner.workloads.simulation.details.launch_table import LaunchTable
-from runner.workloads.simulation.details.pictures import draw
 
 _KERNELS_DRAWN = 4
 _UNITS_DRAWN = 5
@@ -48,7 +47,7 @@ class OverTime:
         self._job.note("The job's folder has every launch's utilisation in over_time.parquet.")
         if names := [name for name in labels if name in self._longest][:_KERNELS_DRAWN]:
             courses = {labels[name]: self._longest[name] for name in names}
-            draw(self._job, "Utilisation over time", "over_time", lambda: _figure(courses))
+            self._job.draw("Utilisation over time", "over_time.svg", lambda: _figure(courses), for_paper=True)
 
 
 def _figure(courses: Mapping[str, _Course]) -> Figure:

@@ -18,7 +18,6 @@ from runner.simulator.opcodes import cost_of, flops_of, matrix_fmas, tensor_core
 from runner.traces import KernelFile
 from runner.traces.model import WARP_SIZE
 from runner.traces.opcodes import Unit, kind_of, matrix_type
-from runner.workloads.simulation.details.pictures import draw
 
 _KERNELS_DRAWN = 10
 _MULTIPLY_ADDS = {"fp16": "HFMA2", "fp32": "FFMA", "fp64": "DFMA"}
@@ -68,7 +67,7 @@ class Roofline:
                 "of it": f"{format_number(100 * rate / bound)}%",
             }
             self._job.tabulate("Under the roofline", cells)
-        draw(self._job, "Roofline", "roofline", lambda: _figure(points, bandwidth))
+        self._job.draw("Roofline", "roofline.svg", lambda: _figure(points, bandwidth), for_paper=True)
 
     def _point(self, name: str, label: str) -> Point:
         """By the kind of arithmetic that takes the kernel longest."""
