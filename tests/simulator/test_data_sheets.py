@@ -106,6 +106,7 @@ def test_peak_arithmetic(kernel_of, preset):
     assert simulated == pytest.approx(stated, rel=TOLERANCE)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("preset", SHEETS)
 def test_peak_dram_bandwidth(kernel_of, preset):
     time = extra_microseconds(load_arch(preset), *(kernel_of("LDG.E.128", n, 8, 8) for n in (1024, 2048)))

@@ -69,6 +69,7 @@ def times(case, write_back=True, **overrides):
     return kernels, copies
 
 
+@pytest.mark.long
 def test_a_memset_pays_for_its_write_backs_and_the_next_kernel_does_not():
     small, own = times("strided_read", **{"l2.size": "5m"}), times("strided_read")
     deferred = times("strided_read", write_back=False)
@@ -84,6 +85,7 @@ QUICK = ["cublas_bf16_small", "cublas_gemv", "linked_lists", "torch_gelu", "torc
 
 @settings(max_examples=15)
 @given(st.sampled_from(QUICK), st.sampled_from(LARGER + SMALLER), st.sampled_from([1.25, 1.5, 2, 3]))
+@pytest.mark.long
 def test_better_memory_never_slows_a_program_by_more_than_three_percent(case, key, factor):
     usual = load_arch("h100").parameters()[key]
     better = round(usual / factor) if key in SMALLER else usual * factor

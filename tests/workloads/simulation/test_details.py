@@ -73,7 +73,7 @@ def test_a_wait_is_traced_to_its_loads_on_every_path(tmp_path, dependencies):
 def test_the_accesses_that_fill_the_queue_are_named_though_others_stall(tmp_path):
     def program(warp):
         for opcode, start, stride in (("LDS", 0, 4), ("LDS", 0, 16), ("LDS", 0, 128), ("LDG.E", A, 16)):
-            warp.op(opcode, "R1", "R2", address=start, stride=stride)
+            warp.op(opcode, f"R{stride}", "R2", address=start, stride=stride)  # equal ones would share a PC
         warp.op("LDG.E", "R3", "R2", address=A, stride=256)
 
     outcome, _ = by_instruction(tmp_path, build(tmp_path / "trace", program))
