@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+import time
 
 import pandas as pd
 import pytest
@@ -27,6 +28,13 @@ def state_of(task):
     return slurm("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={task}").strip()
 
 
+def restart_at_once(task):
+    """Slurm would hold a requeued task for two minutes."""
+    wait_until(lambda: state_of(task) == "PENDING")
+    time.sleep(1.5)  # a start in the second in which its old credential was revoked fails the task
+    slurm("scontrol", "update", f"jobid={task}", "StartTime=now")
+
+
 def hanging_task(folder, *options):
     """Start a sweep whose last task hangs until the file `cured` exists."""
     sweep = start_runner(
@@ -48,8 +56,7 @@ def test_a_sweep_with_a_failing_job_and_a_requeued_one(tmp_path):
     wait_until(lambda: len(read_statuses(tmp_path / "run")) == 2)
     (tmp_path / "cured").touch()
     slurm("scontrol", "requeue", f"{array}_2")
-    wait_until(lambda: state_of(f"{array}_2") == "PENDING")
-    slurm("scontrol", "update", f"jobid={array}_2", "StartTime=now")
+    restart_at_once(f"{array}_2")
     printed = sweep.communicate(timeout=120)[0]
     assert sweep.returncode == 1 and "1 job(s) failed" in printed and "SIGSEGV" in printed
     assert [state_of(f"{array}_{task}") for task in range(3)] == ["COMPLETED", "FAILED", "COMPLETED"]
@@ -62,8 +69,7 @@ def test_a_task_warned_of_preemption_requeues_itself(tmp_path):
     sweep, job = hanging_task(tmp_path, "workload.fate=hang")
     (tmp_path / "cured").touch()
     slurm("scancel", "--signal=USR2", job)
-    wait_until(lambda: state_of(job) == "PENDING")
-    slurm("scontrol", "update", f"jobid={job}", "StartTime=now")
+    restart_at_once(job)
     sweep.communicate(timeout=120)
     assert sweep.returncode == 0 and len(runner.load(tmp_path / "run")) == 4
 
