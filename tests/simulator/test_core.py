@@ -39,6 +39,14 @@ def test_a_chain_pays_the_latency_and_independent_work_the_interval(opcode, late
     assert cycles_each(opcode, dependent=False) == interval
 
 
+@pytest.mark.parametrize("scheduler", ["gto", "lrr"])
+@pytest.mark.parametrize("sub_cores", [1, 2, 8, 16])
+def test_sixty_four_warps_share_any_number_of_sub_cores(sub_cores, scheduler):
+    arch = {"sm.count": 2, "sm.sub_cores": sub_cores, "sm.scheduler": scheduler}
+    short, long = (run(repeat(n, "FFMA", False), grid=4, block=1024, arch=arch) for n in (64, 128))
+    assert (long["cycles"] - short["cycles"]) / 64 == pytest.approx(2 * 64 / sub_cores, rel=0.02)
+
+
 def test_a_swept_latency_takes_effect():
     assert cycles_each("FFMA", dependent=True, arch={"pipelines.fp32.latency": 11}) == 11
 

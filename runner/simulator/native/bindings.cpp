@@ -63,6 +63,8 @@ Instruction instruction_from(nb::handle row, Program& program) {
     instruction.group_queue = enum_field<std::uint8_t>(row, "group_queue", kGroupQueues);
     instruction.decoupled = field<bool>(row, "decoupled");
     instruction.closes_group = field<bool>(row, "closes_group");
+    instruction.is_awaited =
+        instruction.write != kNeverRead || instruction.read != kNeverRead || instruction.closes_group;
     instruction.bypasses_l1 = field<bool>(row, "bypasses_l1");
     instruction.floating_point = field<bool>(row, "floating_point");
     instruction.on_chip = field<bool>(row, "on_chip");

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "host.hpp"
+#include "huge_pages.hpp"
 #include "recency.hpp"
 #include "replacement.hpp"
 #include "set_hash.hpp"
@@ -27,19 +27,20 @@ public:
           replacement_(Registry<Replacement>::make(arch, level + ".replacement")) {}
 
     // Empties the cache and gives it as many whole sets as fit into `bytes`.
-    void reset(std::uint64_t bytes) {
-        const auto sets = static_cast<unsigned>(std::max<std::uint64_t>(1, bytes / kLineBytes / ways_));
-        hash_ = SetHash(hash_policy_, sets);
-        used_.assign(sets, 0);
-        marks_.resize(lines() + Sixteen::kSize);
-        stamps_.reset(new Recency::Stamp[lines()]);
-        if (replacement_->keeps_state()) states_.reset(new Replacement::State[lines()]);
-        lines_.reset(new Line[lines()]);
+    void reset(std::uint64_t bytes, HugePages& pages) {
+        sets_ = static_cast<unsigned>(std::max<std::uint64_t>(1, bytes / kLineBytes / ways_));
+        hash_ = SetHash(hash_policy_, sets_);
+        used_ = pages.take<std::uint16_t>(sets_);
+        marks_ = pages.take<std::uint16_t>(lines() + Sixteen::kSize);
+        stamps_ = pages.take<Recency::Stamp>(lines());
+        if (replacement_->keeps_state()) states_ = pages.take<Replacement::State>(lines());
+        lines_ = pages.take<Line>(lines());
+        clear();
     }
 
-    void clear() { std::fill(used_.begin(), used_.end(), 0); }
+    void clear() { std::fill_n(used_, sets_, 0); }
     Policy& policy() { return *replacement_; }
-    std::size_t lines() const { return used_.size() * ways_; }
+    std::size_t lines() const { return std::size_t{sets_} * ways_; }
     unsigned set_of(std::uint64_t number) const { return hash_(number).bucket; }
 
     // The line, or null. Unlike `find`, this is no use of it.
@@ -76,10 +77,10 @@ public:
     }
 
     // Puts a line ahead of all normal lines for replacement, until its next use.
-    void evict_first(const Line& line) { stamps_[&line - lines_.get()] = recency_.long_ago(); }
+    void evict_first(const Line& line) { stamps_[&line - lines_] = recency_.long_ago(); }
 
     void set_dirty(const Line& line, bool dirty) {
-        std::uint16_t& mark = marks_[&line - lines_.get()];
+        std::uint16_t& mark = marks_[&line - lines_];
         mark = (mark & ~kDirty) | dirty;
     }
 
@@ -123,10 +124,10 @@ public:
     }
 
     void prefetch_all() const {
-        prefetch(used_.data(), used_.size());
-        prefetch(marks_.data(), lines());
-        prefetch(stamps_.get(), lines());
-        prefetch(lines_.get(), lines());
+        prefetch(used_, sets_);
+        prefetch(marks_, lines());
+        prefetch(stamps_, lines());
+        prefetch(lines_, lines());
     }
 
 private:
@@ -174,17 +175,17 @@ private:
         return slot_of(set, number, [&](std::size_t slot) { return lines_[slot].number == number; });
     }
 
-    unsigned ways_;
+    unsigned ways_, sets_ = 0;
     double evict_first_share_;
     SetHash::Policy hash_policy_;
     SetHash hash_;
     Recency recency_;
     std::unique_ptr<Replacement> replacement_;
-    std::vector<std::uint16_t> used_;   // the ways of a set fill from the front
-    std::vector<std::uint16_t> marks_;  // a hash of each line's number and kDirty, so that a miss reads no line
-    std::unique_ptr<Recency::Stamp[]> stamps_;
-    std::unique_ptr<Replacement::State[]> states_;
-    std::unique_ptr<Line[]> lines_;
+    std::uint16_t* used_ = nullptr;   // the ways of a set fill from the front
+    std::uint16_t* marks_ = nullptr;  // a hash of each line's number and kDirty, so that a miss reads no line
+    Recency::Stamp* stamps_ = nullptr;
+    Replacement::State* states_ = nullptr;
+    Line* lines_ = nullptr;
 };
 
 }  // namespace engine

@@ -92,6 +92,20 @@ void count_atomic_passes(const Addresses& addresses, std::uint32_t lanes, std::v
     }
 }
 
+// Enough to tell most patterns apart, and far quicker than hashing all of them.
+std::uint64_t sample_of(std::string_view steps) {
+    if (steps.size() < sizeof(std::uint64_t))
+        return std::accumulate(steps.begin(), steps.end(), std::uint64_t{0},
+                               [](std::uint64_t word, char byte) { return word * 257 + byte; });
+    const auto word_at = [&](std::size_t offset) {
+        std::uint64_t word;
+        std::memcpy(&word, steps.data() + offset, sizeof word);
+        return word;
+    };
+    const std::size_t last = steps.size() - sizeof(std::uint64_t);
+    return word_at(0) + 3 * word_at(last / 3) + 5 * word_at(2 * last / 3) + 7 * word_at(last);
+}
+
 }  // namespace
 
 unsigned touch_bytes(LineAccess& line, Address address, std::uint64_t bytes) {
@@ -176,7 +190,7 @@ const Coalescer::Pattern& Coalescer::pattern_of(const Access& access, unsigned w
     const std::array<std::uint64_t, 3> key{first, std::uint64_t{access.listed} << 32 | access.lanes,
                                            (width << 2 | access.mode) << 4 | use};
     patterns_.resize(kPatterns);
-    const std::size_t hash = std::hash<std::string_view>{}(access.steps) + key[0] + key[1] * 131 + (key[2] << 20);
+    const std::size_t hash = sample_of(access.steps) + key[0] + key[1] * 131 + (key[2] << 20);
     Pattern& pattern = patterns_[scramble(hash) % kPatterns];
     if (pattern.key == key && pattern.steps == access.steps) return pattern;
 

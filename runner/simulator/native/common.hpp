@@ -16,8 +16,8 @@ namespace engine {
 using Cycle = std::int64_t;
 using Address = std::uint64_t;
 
-// Far enough from overflow that a latency can be added to it.
-constexpr Cycle kNever = Cycle{1} << 62;
+// Far enough from overflow that a latency can be added to it, and an index appended.
+constexpr Cycle kNever = Cycle{1} << 56;
 
 constexpr unsigned kLanes = 32;
 constexpr unsigned kLineBytes = 128;

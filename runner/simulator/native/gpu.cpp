@@ -22,7 +22,7 @@ Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
       reply_latency_(arch_.cycles("interconnect.latency")) {
     groups_.reserve(topology_.groups);
     for (unsigned group = 0; group < topology_.groups; ++group)
-        groups_.emplace_back(arch_, topology_, allocations_, group);
+        groups_.emplace_back(arch_, topology_, allocations_, group, l2_pages_);
 }
 
 std::uint32_t Gpu::allocate(Address address, std::uint64_t size) {
@@ -61,7 +61,7 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
     begin_kernel(kernel);
     ThreadPool pool(threads_);
     Dispatcher dispatcher(arch_, topology_, kernel, source, [&](unsigned sm, BlockLaunch launch) {
-        if (!sms_[sm]) sms_[sm] = std::make_unique<Sm>(arch_, topology_, allocations_, kernel, sm);
+        if (!sms_[sm]) sms_[sm] = std::make_unique<Sm>(arch_, topology_, allocations_, kernel, sm, sm_pages_);
         sms_[sm]->launch(std::move(launch));
     });
     const Cycle launched = clock_, window = window_for(kernel);
@@ -104,6 +104,7 @@ void Gpu::begin_kernel(const Kernel& kernel) {
         throw InputError("it does not fit: more warps than the sub-cores have places for");
     sms_.clear();
     sms_.resize(sms);
+    sm_pages_.rewind();
     workers_.assign(threads_, Worker(topology_.gpcs, topology_.groups, arch_.count("shared.banks")));
     gpcs_.assign(topology_.gpcs, GpcPort(arch_));
     for (Worker& worker : workers_) {

@@ -55,6 +55,7 @@ private:
     const unsigned threads_;
     const Cycle run_ahead_, reply_latency_;
     Allocations allocations_;
+    HugePages l2_pages_, sm_pages_;
     std::vector<MemoryGroup> groups_;
     std::vector<std::unique_ptr<Sm>> sms_;  // null until an SM gets its first block
     std::vector<GpcPort> gpcs_;

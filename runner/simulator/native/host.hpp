@@ -32,13 +32,23 @@ class Sixteen {
 public:
     static constexpr unsigned kSize = 16;
 
-    Sixteen(int value = 0) : Sixteen(Half(Pairs{} + static_cast<std::int32_t>((value & 0xFFFFu) * 0x10001))) {}
+    Sixteen(int value = 0) : Sixteen(Half{} + static_cast<std::int16_t>(value)) {}
 
     static Sixteen load(const std::uint16_t* values) {
         Half low, high;
         std::memcpy(&low, values, sizeof low);
         std::memcpy(&high, values + kSize / 2, sizeof high);
         return {low, high};
+    }
+
+    // The largest number at that index, and 0 elsewhere.
+    static Sixteen most_at(unsigned index) {
+        alignas(kHostLineBytes) static constexpr auto kWindow = [] {
+            std::array<std::uint16_t, 2 * kSize> window{};
+            window[kSize - 1] = INT16_MAX;
+            return window;
+        }();
+        return load(&kWindow[kSize - 1 - index]);
     }
 
     void store(std::uint16_t* values) const {

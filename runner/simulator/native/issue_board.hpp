@@ -1,6 +1,6 @@
 // When each warp of a sub-core can issue: once its operands are ready and its unit is free.
 //
-// This is asked in every cycle, so the times are also kept as small offsets from a recent cycle, the
+// This is asked for every instruction, so the times are also kept as small offsets from a recent cycle, the
 // origin, of which sixteen are compared at once. They are in order of rank: the oldest warp has rank 0.
 #pragma once
 
@@ -13,102 +13,118 @@ namespace engine {
 
 class IssueBoard {
 public:
-    static constexpr std::int16_t kAbsent = INT16_MAX, kFar = kAbsent - 1;
-
     void prepare(unsigned places) {
         places_ = places;
         std::iota(place_of_.begin(), place_of_.end(), 0);
         rank_of_ = place_of_;
-        ready_at_.fill(kNever);
+        ready_.fill(kAbsent), issue_.fill(kAbsent);
     }
 
     unsigned place_of(unsigned rank) const { return place_of_[rank]; }
     unsigned rank_of(unsigned place) const { return rank_of_[place]; }
-    Cycle ready_at(unsigned place) const { return ready_at_[place]; }
+    Cycle ready_at(unsigned rank) const { return ready_at_[rank]; }
     Cycle free_at(Unit unit) const { return unit_free_[static_cast<std::size_t>(unit)]; }
 
-    // `set_origin` must follow.
     void make_youngest(unsigned place) {
-        for (unsigned rank = rank_of_[place]; rank + 1 < places_; ++rank)
-            rank_of_[place_of_[rank] = place_of_[rank + 1]] = rank;
-        place_of_[rank_of_[place] = places_ - 1] = place;
+        const unsigned first = rank_of_[place];
+        const auto move_last = [&](auto& by_rank) {
+            std::rotate(by_rank.begin() + first, by_rank.begin() + first + 1, by_rank.begin() + places_);
+        };
+        move_last(place_of_), move_last(ready_at_), move_last(ready_), move_last(issue_), move_last(units_);
+        for (unsigned rank = first; rank < places_; ++rank) rank_of_[place_of_[rank]] = rank;
     }
 
-    void set_origin(Cycle now) {
-        origin_ = now;
-        for (std::size_t unit = 0; unit < kUnits; ++unit) unit_offsets_[unit] = offset_of(unit_free_[unit]);
-        for (unsigned place = 0; place < places_; ++place) add(place, ready_at_[place], wanted_[place]);
-    }
-
-    void add(unsigned place, Cycle ready, Unit unit) {
-        const unsigned rank = rank_of_[place];
-        ready_at_[place] = ready;
-        wanted_[place] = unit;
+    // Returns when the warp can issue, as things stand.
+    Cycle add(unsigned rank, Cycle ready, Unit unit) {
+        const Cycle issue = std::max(ready, free_at(unit));
+        ready_at_[rank] = ready;
         ready_[rank] = offset_of(ready);
-        free_[rank] = unit_offsets_[static_cast<std::size_t>(unit)];
+        issue_[rank] = offset_of(issue);
         units_[rank] = static_cast<std::uint16_t>(unit);
+        return issue;
     }
 
-    void remove(unsigned place) {
-        ready_at_[place] = kNever;
-        ready_[rank_of_[place]] = kAbsent;
+    void remove(unsigned rank) {
+        ready_[rank] = kAbsent;
+        // The row is read next, and the host would stall on one of which a single number was just stored.
+        std::uint16_t* row = &issue_[rank / Sixteen::kSize * Sixteen::kSize];
+        larger(Sixteen::load(row), Sixteen::most_at(rank % Sixteen::kSize)).store(row);
     }
 
     void set_free(Unit unit, Cycle time) {
-        const std::int16_t offset = unit_offsets_[static_cast<std::size_t>(unit)] = offset_of(time);
         unit_free_[static_cast<std::size_t>(unit)] = time;
+        const Sixteen offset = offset_of(time);
         for_each_row([&](unsigned first) {
-            const Sixteen waits = Sixteen::load(&units_[first]) == static_cast<int>(unit);
-            where(waits, offset, Sixteen::load(&free_[first])).store(&free_[first]);
+            const Sixteen issue = larger(Sixteen::load(&ready_[first]), offset);
+            where(wants(unit, first), issue, Sixteen::load(&issue_[first])).store(&issue_[first]);
         });
     }
 
-    // The ranks of the warps that can issue before that offset.
-    std::uint64_t eligible(Sixteen offset) const {
+    // The same, but quicker, for a time that is no earlier than the unit's last.
+    void delay(Unit unit, Cycle time) {
+        unit_free_[static_cast<std::size_t>(unit)] = time;
+        const Sixteen offset = offset_of(time);
+        for_each_row([&](unsigned first) {
+            larger(Sixteen::load(&issue_[first]), wants(unit, first) & offset).store(&issue_[first]);
+        });
+    }
+
+    // The ranks of the warps that can issue.
+    std::uint64_t eligible(Cycle now) {
+        if (__builtin_expect(now - origin_ >= kFar / 2, 0)) set_origin(now);
+        const Sixteen next_cycle = static_cast<int>(now + 1 - origin_);
         std::uint64_t ranks = 0;
-        for_each_row([&](unsigned first) { ranks |= std::uint64_t{(issue_offsets(first) < offset).bits()} << first; });
+        for_each_row([&](unsigned first) {
+            ranks |= std::uint64_t{(Sixteen::load(&issue_[first]) < next_cycle).bits()} << first;
+        });
         return ranks;
     }
 
-    void lower_to_earliest(Sixteen& offsets) const {
-        for_each_row([&](unsigned first) { offsets = smaller(offsets, issue_offsets(first)); });
+    // No warp can issue before this.
+    Cycle earliest() const {
+        Sixteen offsets = Sixteen::load(&issue_[0]);
+        for_later_rows([&](unsigned first) { offsets = smaller(offsets, Sixteen::load(&issue_[first])); });
+        const int offset = offsets.least();
+        return offset == kAbsent ? kNever : origin_ + offset;
     }
 
 private:
+    static constexpr std::int16_t kAbsent = INT16_MAX, kFar = kAbsent - 1;
     static constexpr auto kUnits = static_cast<std::size_t>(Unit::Count);
     using Offsets = std::array<std::uint16_t, kPlacesPerSubCore>;
 
+    [[gnu::noinline]] void set_origin(Cycle now) {
+        origin_ = now;
+        for (unsigned rank = 0; rank < places_; ++rank)
+            if (ready_[rank] != kAbsent) add(rank, ready_at_[rank], static_cast<Unit>(units_[rank]));
+    }
+
     template <class Visit>
     void for_each_row(Visit visit) const {
-        visit(0);
+        visit(0), for_later_rows(visit);
+    }
+
+    template <class Visit>
+    void for_later_rows(Visit visit) const {
         for (unsigned first = Sixteen::kSize; __builtin_expect(first < places_, 0); first += Sixteen::kSize)
             visit(first);
     }
 
-    Sixteen issue_offsets(unsigned first) const {
-        return larger(Sixteen::load(&ready_[first]), Sixteen::load(&free_[first]));
-    }
+    Sixteen wants(Unit unit, unsigned first) const { return Sixteen::load(&units_[first]) == static_cast<int>(unit); }
 
+    // A time that is too far off is looked at again when the origin has moved.
     std::int16_t offset_of(Cycle time) const {
         const Cycle offset = time - origin_;
-        if (__builtin_expect(offset > kFar, 0)) return time == kNever ? kAbsent : kFar;
-        return static_cast<std::int16_t>(offset & ~(offset >> 63));
-    }
-
-    static constexpr Offsets all_absent() {
-        Offsets offsets{};
-        for (std::uint16_t& offset : offsets) offset = kAbsent;
-        return offsets;
+        if (__builtin_expect(static_cast<std::uint64_t>(offset) > kFar, 0)) return offset < 0 ? 0 : kFar;
+        return static_cast<std::int16_t>(offset);
     }
 
     Cycle origin_ = 0;
     unsigned places_ = 0;
-    std::array<std::int16_t, kUnits> unit_offsets_{};
     std::array<Cycle, kUnits> unit_free_{};
-    alignas(Sixteen) Offsets ready_ = all_absent(), free_{}, units_{};  // by rank
+    alignas(32) Offsets ready_, issue_, units_{};
     std::array<std::uint8_t, kPlacesPerSubCore> place_of_, rank_of_;
-    std::array<Unit, kPlacesPerSubCore> wanted_{};
-    std::array<Cycle, kPlacesPerSubCore> ready_at_;
+    std::array<Cycle, kPlacesPerSubCore> ready_at_{};
 };
 
 }  // namespace engine

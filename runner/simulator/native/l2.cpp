@@ -37,7 +37,8 @@ void forget_writes(Cache& cache, Line& line) {
 
 }  // namespace
 
-MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations, unsigned id)
+MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations, unsigned id,
+                         HugePages& pages)
     : topology_(topology),
       allocations_(allocations),
       latency_(arch.cycles("l2.latency")),
@@ -61,7 +62,7 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       merged_replies_(topology.gpcs),
       channels_(channel_of_.buckets() * topology.partitions, DramChannel(arch)) {
     while (slices_.size() < slice_of_.buckets() * topology.partitions)
-        slices_.emplace_back(arch).cache.reset(arch.count("l2.size") / arch.count("l2.slices"));
+        slices_.emplace_back(arch).cache.reset(arch.count("l2.size") / arch.count("l2.slices"), pages);
 }
 
 void MemoryGroup::begin_kernel(Cycle now, double clock_share) {

@@ -17,7 +17,8 @@ enum class CopyKind { FromHost, Write, WriteThrough, Read };
 
 class alignas(64) MemoryGroup {
 public:
-    MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations, unsigned id);
+    MemoryGroup(const Parameters& arch, const Topology& topology, const Allocations& allocations, unsigned id,
+                HugePages& pages);
 
     struct Place {
         Address line;

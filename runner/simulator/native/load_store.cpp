@@ -45,8 +45,8 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       prefetcher_(arch.names.at("l1.prefetcher") == "none" ? nullptr
                                                            : Registry<Prefetcher>::make(arch, "l1.prefetcher")) {}
 
-void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps) {
-    cache_.reset(l1_bytes);
+void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps, HugePages& pages) {
+    cache_.reset(l1_bytes, pages);
     last_write_.assign(warps, {kNone, 0});
     // The data of a miss needs a line to land in.
     miss_queue_ = static_cast<unsigned>(std::min<std::size_t>(miss_queue_, cache_.lines()));
@@ -97,7 +97,7 @@ void LoadStoreUnit::issue(Cycle now, const Access* access, const Access* destina
     pipeline_free_ = std::max(pipeline_free_, now);
     backlog_.reserve(now, operation.wavefronts);
     pipeline_.push(newest_);
-    next_step_ = std::min(next_step_, pipeline_ready());
+    next_step_ = std::min(next_step_, std::max(now, pipeline_ready()));
 }
 
 Cycle LoadStoreUnit::pass_barrier(Cycle now) {
@@ -176,7 +176,7 @@ void LoadStoreUnit::issue_bulk(Cycle now, const std::vector<Box>& boxes) {
     for (const Box& box : boxes) boxes_.push(box);
     if (copies_.empty()) copy_engine_.reserve(now, 0);
     copies_.push(newest_);
-    next_step_ = std::min(next_step_, copy_engine_ready());
+    next_step_ = std::min(next_step_, std::max(now, copy_engine_ready()));
 }
 
 Cycle LoadStoreUnit::pipeline_ready() const {
@@ -192,7 +192,7 @@ Cycle LoadStoreUnit::copy_engine_ready() const {
 void LoadStoreUnit::advance(Cycle now) {
     if (copy_engine_ready() <= now) step_copy_engine(now);
     if (pipeline_ready() <= now) step_pipeline(now);
-    next_step_ = std::min(pipeline_ready(), copy_engine_ready());
+    next_step_ = std::max(now, std::min(pipeline_ready(), copy_engine_ready()));
 }
 
 // One cycle of the operation at the head: a few tags are looked up, while the banks move its data.
@@ -363,7 +363,7 @@ void LoadStoreUnit::receive(Cycle now) {
             waiter = waiters_[waiter.next];
         }
     }
-    next_step_ = std::min(pipeline_ready(), copy_engine_ready());
+    next_step_ = std::max(now, std::min(pipeline_ready(), copy_engine_ready()));
 }
 
 void LoadStoreUnit::complete_if_done(std::uint32_t operation) {

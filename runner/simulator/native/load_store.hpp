@@ -41,7 +41,7 @@ public:
     LoadStoreUnit(const Parameters& arch, const Topology& topology, const Allocations& allocations, unsigned sm,
                   MemoryClient& client);
 
-    void prepare(unsigned l1_bytes, unsigned warps);
+    void prepare(unsigned l1_bytes, unsigned warps, HugePages& pages);
     void begin_window(Cycle end, Worker& worker);
     void prefetch_state();
     Link& link() { return link_; }

@@ -87,6 +87,7 @@ struct alignas(64) Instruction {
     std::uint8_t width = 0;
     std::uint8_t group_queue = kGroupQueues;  // where its completion is counted, if anywhere
     bool has_more_slots = false;              // in Program::more_slots
+    bool is_awaited = false;                  // it holds a slot or closes a group
     bool decoupled = false;                   // may wait in its unit's queue while the warp goes on
     bool closes_group = false;
     bool bypasses_l1 = false;

@@ -12,9 +12,10 @@ constexpr unsigned kStepsWorthPrefetching = 32, kSlotsWorthPrefetching = 8;
 }  // namespace
 
 Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allocations, const Kernel& kernel,
-       unsigned id)
+       unsigned id, HugePages& pages)
     : kernel_(kernel),
       program_(kernel.program),
+      pages_(pages),
       id_(id),
       cores_(arch.count("sm.sub_cores")),
       queue_limit_(arch.count("l1.queue")),
@@ -26,31 +27,33 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       is_gto_(arch.names.at("sm.scheduler") == "gto"),
       warp_interval_(arch.real("launch.warp_interval")),
       barrier_interval_(arch.real("sm.barrier_interval")),
+      turns_(cores_),
       memory_(arch, topology, allocations, id, *this),
       instructions_(arch, "instruction_cache", kCodeLineBytes, kernel.cold),
       constants_(arch, "constant_cache", kConstantLineBytes, kernel.cold) {
     sub_cores_.reserve(cores_);
     while (sub_cores_.size() < cores_) sub_cores_.emplace_back(arch);
+    for (unsigned index = 0; index < cores_; ++index) sub_cores_[index].index = index;
 }
 
 // Apart from the constructor, so that the large tables are made in parallel, by the thread that uses them.
 void Sm::prepare() {
     blocks_.resize(kernel_.blocks_per_sm);
     warps_.resize(blocks_.size() * kernel_.warps_per_block);
-    slots_.resize(warps_.size() * program_.slots);
+    slots_ = pages_.take<Dependency>(warps_.size() * program_.slots);
     for (std::size_t index = 0; index < warps_.size(); ++index) {
         Warp& warp = warps_[index];
         warp.index = static_cast<std::uint16_t>(index);
         warp.block = static_cast<std::uint16_t>(index / kernel_.warps_per_block);
         warp.sub_core = static_cast<std::uint8_t>(index % sub_cores_.size());
         warp.place = static_cast<std::uint8_t>(index / sub_cores_.size());
-        warp.slots = slots_.data() + index * program_.slots;
+        warp.slots = slots_ + index * program_.slots;
     }
     for (unsigned index = 0; index < cores_; ++index) {
         sub_cores_[index].board.prepare(warps_.back().place + 1);
         sub_cores_[index].warps = &warps_[index % warps_.size()];
     }
-    memory_.prepare(kernel_.l1_bytes, static_cast<unsigned>(warps_.size()));
+    memory_.prepare(kernel_.l1_bytes, static_cast<unsigned>(warps_.size()), pages_);
     instructions_.prepare(program_.code_lines);
     if (program_.code_lines) instructions_.preload(0);
     constants_.prepare(program_.constant_lines);
@@ -76,7 +79,7 @@ void Sm::run(Cycle end, Worker& worker) {
             now_ = std::max(now_, next);  // with run-ahead, news can come late
             if (next_news_ <= now_) take_news();
             if (memory_.link().next_arrival() <= now_) memory_.receive(now_);
-            if (next_issue_ <= now_) schedule();
+            if (turns_.next_time() <= now_) schedule(end);
             if (memory_.next_step() <= now_) memory_.advance(now_);
         }
     } catch (const InputError& error) {
@@ -97,13 +100,14 @@ void Sm::take_counts(NamedCounts& totals) {
 void Sm::prefetch_state() {
     prefetch(sub_cores_.data(), sub_cores_.size());
     for (const Warp& warp : warps_) prefetch(reinterpret_cast<const char*>(&warp), Warp::kBusyBytes);
-    prefetch(slots_.data(), std::min(slots_.size(), warps_.size() * kSlotsWorthPrefetching));
+    prefetch(slots_, warps_.size() * std::min(program_.slots, kSlotsWorthPrefetching));
     memory_.prefetch_state();
     for (const Warp& warp : warps_) warp.stream.prefetch_next();
 }
 
 inline Cycle Sm::next_event() {
-    return std::min(std::min(memory_.next_step(), memory_.link().next_arrival()), std::min(next_news_, next_issue_));
+    return std::min(std::min(memory_.next_step(), memory_.link().next_arrival()),
+                    std::min(next_news_, turns_.next_time()));
 }
 
 void Sm::take_news() {
@@ -143,110 +147,104 @@ void Sm::start_block(const BlockLaunch& launch) {
         std::fill_n(warp.slots, program_.slots, Dependency{});
         sub_cores_[warp.sub_core].board.make_youngest(warp.place);
     });
-    set_origin();
     for_each_warp(block, [&](Warp& warp) {
         fetch_next(warp);
         resume(warp);
     });
 }
 
-void Sm::set_origin() {
-    origin_ = now_;
-    for (SubCore& core : sub_cores_) core.board.set_origin(now_);
+inline void Sm::wake(const SubCore& core, Cycle time) {
+    turns_.bring_forward(core.index, std::max({time, core.slot_free, now_}));
 }
 
-unsigned Sm::ask_scheduler(SubCore& core) const {
-    const unsigned place = core.scheduler->pick(core.eligible, core.last_place, {core.board, core.warps, cores_});
-    if (place >= kPlacesPerSubCore || !(core.eligible >> core.board.rank_of(place) & 1))
+unsigned Sm::ask_scheduler(SubCore& core, std::uint64_t eligible) const {
+    const unsigned place = core.scheduler->pick(eligible, core.last_place, {core.board, core.warps, cores_});
+    if (place >= kPlacesPerSubCore || !(eligible >> core.board.rank_of(place) & 1))
         throw std::logic_error("the warp scheduler chose a warp that cannot issue");
     return place;
 }
 
-// Issues an instruction on each sub-core that has one, and works out when to look again.
-[[gnu::always_inline]] inline void Sm::schedule() {
-    if (now_ - origin_ >= IssueBoard::kFar / 2) set_origin();
-    const Sixteen next_cycle = static_cast<int>(now_ + 1 - origin_);
-    unsigned issuing = 0, bit = 1;
-    for (SubCore& core : sub_cores_) {
-        core.eligible = core.board.eligible(next_cycle);
-        const bool issues = (core.eligible != 0) & (core.slot_free <= now_);
-        issuing |= bit * issues;
-        // For all at once, and whether they issue or not, so that the host overlaps these slow chains of loads.
-        const std::uint64_t ranks = core.eligible | std::uint64_t{1} << 63;
-        core.chosen =
-            core.warps +
-            issues * cores_ * GreedyThenOldest::choose(ranks, core.last_place, {core.board, core.warps, cores_});
-        bit *= 2;
-    }
-    next_issue_ = now_ + 1;
-    if (!issuing) {
-        Sixteen offsets = IssueBoard::kAbsent;
-        for (const SubCore& core : sub_cores_) core.board.lower_to_earliest(offsets);
-        const int offset = offsets.least();
-        next_issue_ = offset == IssueBoard::kAbsent ? kNever : std::max(next_issue_, origin_ + offset);
-    }
-    for (; issuing; issuing &= issuing - 1) {
-        SubCore& core = sub_cores_[lowest_bit(issuing)];
-        core.slot_free = now_ + 1;
-        if (!is_gto_) core.chosen = core.warps + cores_ * ask_scheduler(core);
-        core.last_place = core.chosen->place;
-        issue(core, *core.chosen);
+// Issues instructions, one sub-core at a time, until something else is due.
+[[gnu::noinline]] void Sm::schedule(Cycle end) {
+    end = std::max(now_ + 1, std::min({end, next_news_, memory_.link().next_arrival()}));
+    Statistics& statistics = worker_->statistics;
+    for (Cycle now = now_;; now_ = now) {
+        SubCore& core = sub_cores_[turns_.next_core()];
+        if (const std::uint64_t eligible = core.board.eligible(now); __builtin_expect(eligible != 0, 1))
+            issue(core, choose(core, eligible), now, statistics);
+        else
+            turns_.set(core.index, core.board.earliest());
+        turns_.update();
+        ++steps_;
+        now = turns_.next_time();
+        if (now >= end || now > memory_.next_step()) return;
     }
 }
 
-[[gnu::always_inline]] inline void Sm::issue(SubCore& core, Warp& warp) {
+// Gives the rank of the warp that issues.
+[[gnu::always_inline]] inline unsigned Sm::choose(SubCore& core, std::uint64_t eligible) const {
+    if (__builtin_expect(!is_gto_, 0)) return core.board.rank_of(ask_scheduler(core, eligible));
+    return GreedyThenOldest::choose_rank(eligible, core.board.rank_of(core.last_place));
+}
+
+[[gnu::always_inline]] inline void Sm::issue(SubCore& core, unsigned rank, Cycle now, Statistics& statistics) {
+    Warp& warp = core.warps[cores_ * (core.last_place = core.board.place_of(rank))];
     const Instruction& instruction = *warp.next;
-    Statistics& statistics = worker_->statistics;
     Executions& executions = statistics.executions[instruction.index];
     ++executions.warps, executions.threads += warp.stream.active_lanes();
-    count_stalls(core, warp, statistics.counters.stalls);
-    if (kernel_.by_instruction) count_stalls(core, warp, statistics.instructions[instruction.index].stalls);
-    core.board.remove(warp.place);
-    warp.counted_until = now_ + 1;
-    warp.earliest = {now_ + instruction.stall, kStallDependency};
+    count_stalls(core, rank, warp, now, statistics.counters.stalls);
+    if (__builtin_expect(kernel_.by_instruction, 0))
+        count_stalls(core, rank, warp, now, statistics.instructions[instruction.index].stalls);
+    core.board.remove(rank);
+    core.slot_free = warp.counted_until = now + 1;
+    warp.earliest = {now + instruction.stall, kStallDependency};
     warp.state = Warp::State::AwaitsResult;
 
-    if (instruction.action == Action::Compute)
-        compute(core, warp, instruction);
-    else if (warp.stream.mask() || instruction.unit == Unit::LoadStore)  // which takes even an empty one
-        execute(core, warp, instruction);
-    fetch_next(warp);
-    if (instruction.action == Action::Branch && warp.next && warp.next != &instruction + 1)
-        warp.earliest.include({now_ + instruction.stall + branch_latency_, kStallFetch});
-    if (warp.state != Warp::State::AwaitsResult)
-        begin_wait(warp);
-    else if (warp.next && !warp.next->skipped)
-        offer(core, warp);
-    else
-        resume(warp);
+    if (__builtin_expect(instruction.action == Action::Compute, 1)) {
+        compute(core, warp, instruction, now);
+        fetch_next(warp);
+    } else {
+        // The load/store unit takes even an instruction with no lanes.
+        if (warp.stream.mask() || instruction.unit == Unit::LoadStore) execute(core, warp, instruction);
+        fetch_next(warp);
+        if (instruction.action == Action::Branch && warp.next && warp.next != &instruction + 1)
+            warp.earliest.include({now + instruction.stall + branch_latency_, kStallFetch});
+    }
+    const Cycle others = core.board.earliest();
+    if (__builtin_expect(warp.state == Warp::State::AwaitsResult && warp.next && !warp.next->skipped, 1))
+        return turns_.set(core.index, std::max(core.slot_free, std::min(others, offer(core, rank, warp, now))));
+    turns_.set(core.index, std::max(core.slot_free, others));
+    warp.state == Warp::State::AwaitsResult ? resume(warp) : begin_wait(warp);
 }
 
 // The cycles since the warp last issued. While its pipeline was taken, other warps started on it once in
 // each interval, and in those cycles this one was merely not selected.
-[[gnu::always_inline]] inline void Sm::count_stalls(const SubCore& core, const Warp& warp,
-                                                    std::array<std::uint64_t, kStallCount>& stalls) const {
+[[gnu::always_inline]] inline void Sm::count_stalls(const SubCore& core, unsigned rank, const Warp& warp, Cycle now,
+                                                    std::array<std::uint64_t, kStallCount>& stalls) {
     const Instruction& instruction = *warp.next;
-    const Cycle ready = core.board.ready_at(warp.place);
+    const Cycle ready = core.board.ready_at(rank);
     const Cycle taken = std::max(core.board.free_at(instruction.unit), ready) - ready;
     const Cycle held = taken - (taken * instruction.issue_share >> 16);
     stalls[warp.reason] += ready - warp.counted_until;
     stalls[instruction.unit == Unit::LoadStore ? kStallLoadStore : kStallPipeline] += held;
-    stalls[kStallNotSelected] += now_ - ready - held;
+    stalls[kStallNotSelected] += now - ready - held;
 }
 
-[[gnu::always_inline]] inline void Sm::compute(SubCore& core, Warp& warp, const Instruction& instruction) {
+[[gnu::always_inline]] inline void Sm::compute(SubCore& core, Warp& warp, const Instruction& instruction, Cycle now) {
     Cycle& busy_until = core.unit_busy[static_cast<std::size_t>(instruction.unit)];
-    const Cycle start = instruction.decoupled ? std::max(now_, busy_until) : now_;
+    const Cycle start = instruction.decoupled ? std::max(now, busy_until) : now;
     busy_until = start + instruction.interval;
-    core.board.set_free(instruction.unit, instruction.decoupled ? start : busy_until);
-    // An integer product takes the FP32 lanes too. The host could not predict a branch on that.
-    const Cycle lanes_free = core.board.free_at(Unit::Fp32), lanes_taken = std::max(lanes_free, now_) + fp32_interval_;
-    core.board.set_free(Unit::Fp32, std::max(lanes_free, lanes_taken * (instruction.unit == Unit::IntegerMultiply)));
-    for (unsigned bank = 0; bank < core.bank_free.size(); ++bank) {
-        core.bank_free[bank] = std::max(core.bank_free[bank], now_) + instruction.bank_reads[bank];
-        core.slot_free = std::max(core.slot_free, core.bank_free[bank] - kOperandBufferCycles);
+    core.board.delay(instruction.unit, instruction.decoupled ? start : busy_until);
+    if (fp32_interval_ > 1) {  // else the lanes are free again before the next instruction
+        // An integer product takes the FP32 lanes too. The host could not predict a branch on that.
+        const Cycle lanes_free = core.board.free_at(Unit::Fp32),
+                    lanes_taken = std::max(lanes_free, now) + fp32_interval_;
+        core.board.delay(Unit::Fp32, std::max(lanes_free, lanes_taken * (instruction.unit == Unit::IntegerMultiply)));
     }
-    produce(warp, instruction, start + instruction.latency);
+    for (unsigned bank = 0; bank < core.bank_free.size(); ++bank)
+        core.bank_free[bank] = std::max(core.bank_free[bank], now) + instruction.bank_reads[bank];
+    core.slot_free = std::max(now + 1, std::max(core.bank_free[0], core.bank_free[1]) - kOperandBufferCycles);
+    if (instruction.is_awaited) produce(warp, instruction, start + instruction.latency);
 }
 
 // For an instruction whose time is known when it issues.
@@ -352,8 +350,7 @@ void Sm::resume(Warp& warp) {
     }
     if (!warp.next) return exit(warp);
     SubCore& core = sub_cores_[warp.sub_core];
-    offer(core, warp);
-    wake(core, std::max(core.board.ready_at(warp.place), core.board.free_at(warp.next->unit)));
+    wake(core, offer(core, core.board.rank_of(warp.place), warp, now_));
 }
 
 inline Dependency Sm::operands_ready(const Warp& warp) const {
@@ -364,20 +361,20 @@ inline Dependency Sm::operands_ready(const Warp& warp) const {
     return ready;
 }
 
-// Tells the sub-core when the warp's next instruction can issue, if that is known yet.
-[[gnu::always_inline]] inline void Sm::offer(SubCore& core, Warp& warp) {
+// Tells the sub-core when the warp's next instruction can issue, and returns that; kNever if it is not known yet.
+[[gnu::always_inline]] inline Cycle Sm::offer(SubCore& core, unsigned rank, Warp& warp, Cycle now) {
     const Instruction& instruction = *warp.next;
     if (instruction.code_line != warp.code_line) {
         warp.code_line = instruction.code_line;
-        warp.earliest.include({instructions_.fetch(now_, warp.code_line), kStallFetch});
+        warp.earliest.include({instructions_.fetch(now, warp.code_line), kStallFetch});
     }
     Dependency ready = operands_ready(warp);
-    if (!ready.known()) return;
+    if (!ready.known()) return kNever;
     if (instruction.constant_line != kNoConstant)
-        ready.include({constants_.fetch(std::max(now_, ready.time()), instruction.constant_line), kStallFetch});
+        ready.include({constants_.fetch(std::max(now, ready.time()), instruction.constant_line), kStallFetch});
     warp.state = Warp::State::Ready;
     warp.reason = ready.reason();
-    core.board.add(warp.place, ready.time(), instruction.unit);
+    return core.board.add(rank, ready.time(), instruction.unit);
 }
 
 void Sm::on_dequeued(const MemoryOperation& operation, Cycle time) {

@@ -6,6 +6,7 @@
 #include "fetch_cache.hpp"
 #include "issue_board.hpp"
 #include "load_store.hpp"
+#include "turns.hpp"
 #include "warp_scheduler.hpp"
 
 namespace engine {
@@ -13,7 +14,7 @@ namespace engine {
 class alignas(64) Sm final : MemoryClient {
 public:
     Sm(const Parameters& arch, const Topology& topology, const Allocations& allocations, const Kernel& kernel,
-       unsigned id);
+       unsigned id, HugePages& pages);
 
     void launch(BlockLaunch block);
     void deliver(const Reply& reply) { memory_.link().deliver(reply); }
@@ -40,10 +41,9 @@ private:
         Port warpgroup_unit;
         std::array<Cycle, static_cast<std::size_t>(Unit::Count)> unit_busy{};  // with the instructions that it has
         std::unique_ptr<WarpScheduler> scheduler;
-        Warp *warps = nullptr, *chosen = nullptr;  // its first, and the one for this cycle
-        unsigned last_place = 0;
+        Warp* warps = nullptr;  // its first
+        unsigned index = 0, last_place = 0;
         IssueBoard board;
-        std::uint64_t eligible = 0;  // in this cycle
     };
 
     Cycle next_event();
@@ -51,13 +51,14 @@ private:
     void prefetch_state();
     void take_news();
     void start_block(const BlockLaunch& launch);
-    void schedule();
-    unsigned ask_scheduler(SubCore& core) const;
-    void set_origin();
-    void wake(const SubCore& core, Cycle time) { next_issue_ = std::min(next_issue_, std::max(time, core.slot_free)); }
-    void issue(SubCore& core, Warp& warp);
-    void count_stalls(const SubCore& core, const Warp& warp, std::array<std::uint64_t, kStallCount>& stalls) const;
-    void compute(SubCore& core, Warp& warp, const Instruction& instruction);
+    void schedule(Cycle end);
+    unsigned ask_scheduler(SubCore& core, std::uint64_t eligible) const;
+    void wake(const SubCore& core, Cycle time);
+    unsigned choose(SubCore& core, std::uint64_t eligible) const;
+    void issue(SubCore& core, unsigned rank, Cycle now, Statistics& statistics);
+    static void count_stalls(const SubCore& core, unsigned rank, const Warp& warp, Cycle now,
+                             std::array<std::uint64_t, kStallCount>& stalls);
+    void compute(SubCore& core, Warp& warp, const Instruction& instruction, Cycle now);
     void execute(SubCore& core, Warp& warp, const Instruction& instruction);
     void produce(Warp& warp, const Instruction& instruction, Cycle time);
     void begin_operation(SubCore& core, Warp& warp, const Instruction& instruction);
@@ -65,7 +66,7 @@ private:
     void fetch_next(Warp& warp);
     void resume(Warp& warp);
     Dependency operands_ready(const Warp& warp) const;
-    void offer(SubCore& core, Warp& warp);
+    Cycle offer(SubCore& core, unsigned rank, Warp& warp, Cycle now);
     void retire_if_drained(Warp& warp);
     void on_dequeued(const MemoryOperation& operation, Cycle time) override;
     void on_completed(const MemoryOperation& operation) override;
@@ -120,19 +121,20 @@ private:
 
     const Kernel kernel_;
     const Program& program_;
+    HugePages& pages_;
     const unsigned id_, cores_, queue_limit_;
     const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, fp32_interval_;
     const bool is_gto_;
     const double warp_interval_, barrier_interval_;
 
-    Cycle now_ = 0, next_news_ = kNever;      // a launch or a signal
-    Cycle next_issue_ = kNever, origin_ = 0;  // no warp can issue before the first; see IssueBoard for the second
-    std::uint64_t steps_ = 0;                 // in the last window
+    Cycle now_ = 0, next_news_ = kNever;  // a launch or a signal
+    Turns turns_;
+    std::uint64_t steps_ = 0;  // in the last window
     Worker* worker_ = nullptr;
     std::vector<SubCore> sub_cores_;
     std::vector<Warp> warps_;
     std::vector<Block> blocks_;
-    std::vector<Dependency> slots_;
+    Dependency* slots_ = nullptr;
     LoadStoreUnit memory_;
     FetchCache instructions_, constants_;
     Port warp_starts_, barrier_unit_;

@@ -11,12 +11,12 @@ public:
     using WarpScheduler::WarpScheduler;
 
     unsigned pick(std::uint64_t eligible, unsigned last, const SubCoreWarps& warps) override {
-        return choose(eligible, last, warps);
+        return warps.place_of(choose_rank(eligible, warps.rank_of(last)));
     }
 
-    static unsigned choose(std::uint64_t eligible, unsigned last, const SubCoreWarps& warps) {
-        const std::uint64_t same = eligible & std::uint64_t{1} << warps.rank_of(last);
-        return warps.place_of(lowest_bit(eligible & (same | -std::uint64_t{!same})));  // a branch would be mispredicted
+    static unsigned choose_rank(std::uint64_t eligible, unsigned last) {
+        const unsigned oldest = lowest_bit(eligible);
+        return __builtin_expect_with_probability(eligible >> last & 1, 1, 0.5) ? last : oldest;
     }
 };
 
