@@ -33,6 +33,10 @@ def _unknown_or_up_to(high: float) -> Any:
     return field(default=0, metadata={"range": (0, high)})
 
 
+def _usually(default: int, low: int, high: int) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
 def _rate(default: float) -> Any:
     return field(default=default, metadata={"range": (0.001, 1000)})
 
@@ -66,6 +70,7 @@ class Sm:
     registers: int = _between(256, 1 << 24)
     register_unit: int = _between(1, 4096)  # a warp's registers are rounded up to this
     register_banks: bool  # each of two banks gives one operand a cycle; needs control bits
+    operand_buffer: int = _usually(2, 0, 1000)  # cycles by which those may fall behind before issue stops
     branch_latency: int = _cycles()  # added when a branch is taken
     barrier_latency: int = _cycles()  # from the last arrival to the release
     barrier_interval: float = _cycles()  # between two arrivals on one SM
@@ -170,6 +175,7 @@ class Interconnect:
     request_bytes_per_cycle: float = _between(0.01, 1 << 20)  # out of one SM
     reply_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into one SM
     gpc_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into all SMs of one GPC
+    buffer_cycles: int = _usually(64, 0, 1_000_000)  # of requests that may wait at an SM's port
     merged_reads: int = _between(1, 255)  # how many reads of one GPC can share a reply
     merge_cycles: int = _cycles()  # a read can still join for this long after the reply has left L2
 
@@ -192,6 +198,7 @@ class L2:
     fetch_size: Size = _between(SECTOR_BYTES, LINE_BYTES)  # a miss reads this much from DRAM
     atomic_interval: float = _cycles()  # for one pass over part of a sector
     float_atomic_latency: float = _cycles()  # between two floating-point passes over the same sector
+    float_adders: int = _usually(64, 1, 1024)  # sectors of one slice with such a pass under way
     replacement: Replacement
     set_hash: SetHash
     stray_share: float = _between(0, 1)  # lines that land in a random set, as physical pages are scattered

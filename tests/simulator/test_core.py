@@ -200,6 +200,16 @@ def test_operands_in_one_register_bank_take_turns_unless_they_are_reused(sources
     assert run(program, arch={"pipelines.fp32.interval": 1})["cycles"] == pytest.approx(200 * cycles, abs=5)
 
 
+@pytest.mark.parametrize(("buffer", "cycles"), [(0, 3), (1000, 1)])
+def test_issue_runs_ahead_of_the_register_banks_as_far_as_their_buffer(buffer, cycles):
+    def program(warp):
+        for index in range(200):
+            warp.op("FFMA", f"R{index}", "R0 R2 R4", control=Control())
+
+    metrics = run(program, arch={"pipelines.fp32.interval": 1, "sm.operand_buffer": buffer})
+    assert metrics["cycles"] == pytest.approx(200 * cycles, abs=5)
+
+
 @pytest.mark.parametrize(("sms", "fits"), [(2, False), (4, False), (5, True)])
 def test_a_cluster_is_checked_against_the_largest_gpc_before_it_runs(tmp_path, sms, fits):
     trace = build(tmp_path, repeat(1, "FFMA", False), grid=3, cluster=(3, 1, 1))

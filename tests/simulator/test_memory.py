@@ -276,6 +276,30 @@ def test_float_atomics_on_one_word_wait_for_each_other():
     assert metrics["cycles"] == pytest.approx(200 * 32 * 7, rel=0.01)
 
 
+def test_float_atomics_on_different_sectors_share_a_slices_adders():
+    def program(warp):
+        for _ in range(20):
+            warp.op("RED.E.ADD.F32", "", "R2", address=BASE)
+
+    one, four = (
+        run(program, arch={"l2.float_atomic_latency": 100, "l2.float_adders": n}, before=[Memset(BASE, 128)])
+        for n in (1, 4)
+    )
+    assert one["cycles"] - four["cycles"] == pytest.approx(3 * 20 * 100, rel=0.01)
+
+
+def test_stores_hold_up_the_pipeline_once_the_ports_buffer_is_full():
+    def program(warp):
+        for index in range(20):
+            warp.op("STG.E", "", "R2", address=BASE + 128 * index)
+        for _ in range(100):
+            warp.op("LDS", "R1", "R1", address=0)
+
+    slow_port = {"interconnect.request_bytes_per_cycle": 4}  # 32 cycles for each store
+    full, roomy = (run(program, arch=slow_port | {"interconnect.buffer_cycles": n}) for n in (0, 1000))
+    assert full["cycles"] - roomy["cycles"] == pytest.approx(19 * (32 - 4), rel=0.1)
+
+
 def test_a_bank_that_is_being_refreshed_makes_a_read_wait():
     arch = {"dram.banks": 1, "dram.refresh_cycles": 400}  # from cycle 0; the read gets there in cycle 60
     assert run(chase([0]), arch=arch)["cycles"] == DRAM_LATENCY + 400 - 60

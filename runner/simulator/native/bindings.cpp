@@ -74,6 +74,7 @@ Instruction instruction_from(nb::handle row, Program& program) {
         instruction.constant_line = field<std::uint32_t>(row, "constant_line");
         program.constant_lines = std::max(program.constant_lines, instruction.constant_line + 1);
     }
+    program.holds_fp32_lanes |= instruction.unit == Unit::Fp32 && instruction.interval > 1;
     program.has_cluster_barriers |= instruction.action == Action::ClusterWait;
     return instruction;
 }

@@ -133,11 +133,12 @@ public:
     Link(const Parameters& arch, const Topology& topology)
         : topology_(topology),
           latency_(arch.cycles("interconnect.latency")),
+          buffer_cycles_(arch.cycles("interconnect.buffer_cycles")),
           request_sector_cycles_(kSectorBytes / arch.real("interconnect.request_bytes_per_cycle")),
           reply_sector_cycles_(kSectorBytes / arch.real("interconnect.reply_bytes_per_cycle")) {}
 
     // The sender should pause until this cycle, as the port's buffer is full.
-    Cycle accepts_at() const { return out_.free_at() - kBufferCycles; }
+    Cycle accepts_at() const { return out_.free_at() - buffer_cycles_; }
 
     // Only the requests that leave before `end` go to `mail`, so that the slices see them in order of time.
     void begin_window(Cycle end, Mail<Request>& mail) {
@@ -178,13 +179,11 @@ public:
     }
 
 private:
-    static constexpr Cycle kBufferCycles = 64;
-
     std::vector<Request>& box_for(const LineAccess& access) { return mail_->to(topology_.locate(access.line).group); }
 
     const Topology& topology_;
     Mail<Request>* mail_ = nullptr;
-    Cycle latency_, end_ = 0;
+    Cycle latency_, buffer_cycles_, end_ = 0;
     double request_sector_cycles_, reply_sector_cycles_;
     Port out_, in_;
     Fifo<Request> leaving_;

@@ -53,13 +53,14 @@ private:
     using Line = Cache<Sectors>::Line;
 
     struct Slice {
-        explicit Slice(const Parameters& arch) : cache(arch, "l2", arch.real("l2.evict_first_share")) {}
+        explicit Slice(const Parameters& arch)
+            : cache(arch, "l2", arch.real("l2.evict_first_share")), adders(arch.count("l2.float_adders")) {}
 
         Cache<Sectors> cache;
         Port requests, data, atomics;
-        std::array<Port, 64> adders;  // stand for the sectors with a floating-point atomic under way
-        bool has_added = false;       // whether those were used in this kernel
-        Fifo<Cycle> misses;           // when each of the latest DRAM transfers ends
+        std::vector<Port> adders;  // stand for the sectors with a floating-point atomic under way
+        bool has_added = false;    // whether those were used in this kernel
+        Fifo<Cycle> misses;        // when each of the latest DRAM transfers ends
     };
 
     struct DramPlace {

@@ -110,6 +110,7 @@ struct Program {
     std::vector<Work> work;         // likewise
     unsigned slots = kFirstSlot, code_lines = 0, constant_lines = 0;
     bool has_cluster_barriers = false;
+    bool holds_fp32_lanes = false;  // some instruction does, for more than a cycle
 };
 
 // One launch of a program.

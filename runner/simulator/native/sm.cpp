@@ -6,7 +6,6 @@ namespace engine {
 namespace {
 
 constexpr unsigned kCodeLineBytes = 128, kConstantLineBytes = 64;  // as in program.py
-constexpr Cycle kOperandBufferCycles = 2;  // how far the register banks may fall behind before issue stops
 constexpr unsigned kStepsWorthPrefetching = 32, kSlotsWorthPrefetching = 8;
 
 }  // namespace
@@ -23,6 +22,7 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       barrier_latency_(arch.cycles("sm.barrier_latency")),
       cluster_latency_(arch.cycles("sm.cluster_latency")),
       operand_latency_(arch.cycles("pipelines.load_store.latency")),
+      operand_buffer_(arch.cycles("sm.operand_buffer")),
       fp32_interval_(arch.cycles("pipelines.fp32.interval")),
       is_gto_(arch.names.at("sm.scheduler") == "gto"),
       warp_interval_(arch.real("launch.warp_interval")),
@@ -235,7 +235,7 @@ unsigned Sm::ask_scheduler(SubCore& core, std::uint64_t eligible) const {
     const Cycle start = instruction.decoupled ? std::max(now, busy_until) : now;
     busy_until = start + instruction.interval;
     core.board.delay(instruction.unit, instruction.decoupled ? start : busy_until);
-    if (fp32_interval_ > 1) {  // else the lanes are free again before the next instruction
+    if (fp32_interval_ > 1 || program_.holds_fp32_lanes) {  // else the lanes are free again before the next instruction
         // An integer product takes the FP32 lanes too. The host could not predict a branch on that.
         const Cycle lanes_free = core.board.free_at(Unit::Fp32),
                     lanes_taken = std::max(lanes_free, now) + fp32_interval_;
@@ -243,7 +243,7 @@ unsigned Sm::ask_scheduler(SubCore& core, std::uint64_t eligible) const {
     }
     for (unsigned bank = 0; bank < core.bank_free.size(); ++bank)
         core.bank_free[bank] = std::max(core.bank_free[bank], now) + instruction.bank_reads[bank];
-    core.slot_free = std::max(now + 1, std::max(core.bank_free[0], core.bank_free[1]) - kOperandBufferCycles);
+    core.slot_free = std::max(now + 1, std::max(core.bank_free[0], core.bank_free[1]) - operand_buffer_);
     if (instruction.is_awaited) produce(warp, instruction, start + instruction.latency);
 }
 

@@ -123,7 +123,7 @@ private:
     const Program& program_;
     HugePages& pages_;
     const unsigned id_, cores_, queue_limit_;
-    const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, fp32_interval_;
+    const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, operand_buffer_, fp32_interval_;
     const bool is_gto_;
     const double warp_interval_, barrier_interval_;
 
