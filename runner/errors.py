@@ -51,7 +51,8 @@ def check_not_newer(version: int, newest: int, kind: str = "format") -> None:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of `known`, or lists them."""
     names = sorted(known)
-    if nearest := get_close_matches(word.lower(), names, n=1):
+    longer = [name for name in names if name.endswith(f".{word}")]
+    if nearest := get_close_matches(word.lower(), names, n=1) or longer:
         return f"Did you mean {nearest[0]}?"
     if not names:
         return "There are none."

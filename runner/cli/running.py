@@ -96,7 +96,7 @@ class Sweep:
             return
         paired, known = self._plan.options.paired, len(self._stale)
         groups = repeat_until_sure(
-            firsts, paired, self._launch, partial(stored_result, self.run.folder, paired)
+            firsts, paired, self._launch, partial(stored_result, self.run.folder, paired), self.run.on_cluster
         )
         warn_of_stale(self._terminal, self._stale[known:])
         for line in endings(groups):

@@ -85,10 +85,7 @@ class Run:
     @cached_property
     def mixed_cases(self) -> list[str]:
         """The cases that were measured by more than one version of the code."""
-        if "code_digest" not in self.rows or self.rows["code_digest"].nunique(dropna=False) < 2:
-            return []
-        cases = self.rows[["case", "code_digest"]].drop_duplicates()["case"]
-        return list(cases[cases.duplicated()].unique())
+        return _mixed(self.rows)
 
     def messages(self, kind: Literal["warnings", "skipped", "notes"]) -> list[str]:
         """Each distinct message once, the most common first."""
@@ -126,9 +123,9 @@ class Run:
         for name in ("gpu_name", "driver_version"):
             if name in self.rows and len(values := self.rows[name].dropna().unique()) > 1:
                 found.append(f"The jobs differ in {name}: {join_values(list(values))}.")
-        if self.mixed_cases:
+        if self.mixed_cases and (mixed := _mixed(self.rows[~self.rows["job_id"].isin(self.superseded)])):
             found.append(
-                f"The jobs of {counted(len(self.mixed_cases), 'case')} differ in code or CUDA variables "
+                f"The jobs of {counted(len(mixed), 'case')} differ in code or CUDA variables "
                 "(code_digest), and are not pooled. Resume with redo_stale=true to run the stale ones again."
             )
         return [*found, *self._revisions(), *self.messages("warnings")]
@@ -199,6 +196,13 @@ def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def join_values(values: list[str]) -> str:
     shown = "; ".join(shorten(value, 80) for value in values[:_VALUES_SHOWN])
     return shown + (f" and {len(values) - _VALUES_SHOWN:,} more" if len(values) > _VALUES_SHOWN else "")
+
+
+def _mixed(rows: pd.DataFrame) -> list[str]:
+    if "code_digest" not in rows or rows["code_digest"].nunique(dropna=False) < 2:
+        return []
+    cases = rows[["case", "code_digest"]].drop_duplicates()["case"]
+    return list(cases[cases.duplicated()].unique())
 
 
 def _inputs_of(cases: "pd.Series[str]") -> set[str]:

@@ -6,6 +6,7 @@ Each decision follows from the stored jobs alone, so the same command replays th
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,13 +62,17 @@ def repeat_until_sure(
     paired: str | None,
     launch: Callable[[list[JobSpec]], bool],
     read: Callable[[JobSpec], Result | None],
+    in_batches: bool = False,
 ) -> list[Group]:
-    """`firsts` have run. `launch` runs those of some jobs that are missing, and returns whether to go on."""
+    """`firsts` have run. `launch` runs those of some jobs that are missing, and returns whether to go on.
+
+    `in_batches` launches several repeats at once, for a cluster, where each launch waits in the queue.
+    """
     groups = [Group(jobs, jobs[0].repeats_goal) for jobs in partners(firsts, paired) if jobs[0].repeats_goal]
     active, specs, spent, count = groups, [job for group in groups for job in group.jobs], 0.0, 0
     while True:
-        repeat, count = specs[0].repeat, count + len(specs)
-        for group in active:
+        repeats, count = range(specs[0].repeat, specs[-1].repeat + 1), count + len(specs)
+        for group, repeat in product(active, repeats):
             results = [result for job in group.jobs if (result := read(job.as_repeat(repeat)))]
             spent += sum(result.seconds for result in results)
             if len(results) == len(group.jobs):
@@ -80,12 +85,23 @@ def repeat_until_sure(
             if group.is_open and spent + cost > group.goal.seconds:
                 group.cut_short_by = f"the budget of {group.goal.seconds:g} s (repeats_seconds)"
         active = [group for group in active if group.is_open]
-        specs = balanced([job.as_repeat(repeat + 1) for group in active for job in group.jobs], repeat + 1)
+        size = _batch_size(active, spent, cost) if in_batches and active else 1
+        specs = [
+            spec
+            for repeat in range(repeats.stop, repeats.stop + size)
+            for spec in balanced([job.as_repeat(repeat) for group in active for job in group.jobs], repeat)
+        ]
         is_too_many = count + len(specs) > MAX_JOBS
         if not specs or is_too_many or not launch(specs):
             for group in active:
                 group.cut_short_by = f"the limit of {MAX_JOBS:,} jobs" if is_too_many else "fail_fast"
             return groups
+
+
+def _batch_size(active: list[Group], spent: float, cost: float) -> int:
+    done, left = len(active[0].rounds), min(group.goal.seconds for group in active) - spent
+    wanted = max(FEWEST - done, done // 2)
+    return wanted if wanted * cost <= left else max(1, int(left / cost))
 
 
 def _measure(groups: list[Group]) -> None:

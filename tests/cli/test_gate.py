@@ -1,10 +1,13 @@
 """`compare --strict`, `--by`, and the last line."""
 
+import re
+
 import pandas as pd
 import pytest
 
 from runner.cli.compare import main
 from runner.errors import InputError
+from support.cli import run_runner
 from support.generated_runs import write_command, write_job, write_timings
 
 
@@ -104,3 +107,29 @@ def test_only_its_own_failures_count_against_a_side(capsys, tmp_path):
 def test_a_key_needs_two_values(capsys, tmp_path, by, message):
     with pytest.raises(InputError, match=message):
         ending(capsys, drifting(tmp_path, {"a": 1, "b": 1, "c": 1}, repeats=1), "--by", by)
+
+
+WORK = """
+import time
+
+def work():
+    return dict(run=lambda: time.sleep({seconds}), flops=1e6, check=lambda: {right})
+"""
+
+
+def test_the_gate_follows_the_code_through_an_edit_and_back(tmp_path, capsys):
+    def gate(seconds, right=True, output="run"):
+        (tmp_path / "new.py").write_text(WORK.format(seconds=seconds, right=right))
+        sweep = ["workload=callable", "workload.target=old.py:work,new.py:work", "device=host", "-m"]
+        keys = ["iters=3", "warmup=0", "repeats=3", f"output={output}"]
+        run_runner(*sweep, *keys, cwd=tmp_path, status=0 if right else 1)
+        return ending(capsys, tmp_path / output, "--by", "workload.target", "--threshold", "100%")
+
+    (tmp_path / "old.py").write_text(WORK.format(seconds=0.01, right=True))
+    slow, same, slow_again = gate(0.2), gate(0.01), gate(0.2)
+    assert [status for status, _ in (slow, same, slow_again)] == [1, 0, 1]
+    assert ["not in turns" in text for _, text in (slow, same, slow_again)] == [False, True, False]
+    assert "redo_stale" not in slow_again[1]
+    assert float(re.search(r"flops by ([\d.]+)%", slow[1])[1]) < 100
+    with pytest.raises(InputError, match=r"3 jobs failed, first .*new\.py:work.*check"):
+        gate(0.01, right=False, output="failing")

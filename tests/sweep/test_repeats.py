@@ -69,6 +69,21 @@ def swinging(threads, repeat):
     return {("call", ""): threads * (100 + 30 * (-1) ** repeat)}
 
 
+@pytest.mark.parametrize(("seconds", "sizes"), [(20, [4, 2, 3, 5, 5]), (12, [4, 2, 3, 2])])
+def test_a_cluster_gets_growing_batches_that_keep_to_the_budget(seconds, sizes):
+    plan = make_plan(["workload=vmm", "device=host", "repeats=auto", f"repeats_seconds={seconds}"])
+    launched = []
+    [group] = repeat_until_sure(
+        plan.jobs,
+        None,
+        lambda specs: launched.append([spec.repeat for spec in specs]) or True,
+        lambda spec: Result(1, swinging(1, spec.repeat)),
+        in_batches=True,
+    )
+    assert list(map(len, launched)) == sizes and len(group.rounds) == seconds
+    assert [repeat for batch in launched for repeat in batch] == list(range(1, seconds))
+
+
 def test_pairs_need_only_a_precise_ratio():
     assert endings_of(swinging, "paired=threads") == [
         "repeats=auto: 2 jobs reached a precision of 1%, in 5 repeats."

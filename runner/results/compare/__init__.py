@@ -86,7 +86,7 @@ def compare_by(
     selection = selection or Selection()
     matched = match(base, new, replace(selection, ignore=[*selection.ignore, *keys]), statistic)
     return replace(
-        _judged(in_pairs(matched), base, new, threshold, True), strict=strict, sides=(first, second)
+        _judged(in_pairs(matched, run), base, new, threshold, True), strict=strict, sides=(first, second)
     )
 
 

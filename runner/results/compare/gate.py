@@ -38,6 +38,8 @@ def real_differences(rows: pd.DataFrame, threshold: float) -> str:
     named = []
     for row in real[:_NAMED].to_dict("records"):
         which = f" of {case}" if (case := label(row["case"], shared)) else ""
+        if row["better"] == "higher":  # by how much it fell, not by how much longer the work takes
+            row |= {name: 1 - 1 / (1 + row[name]) for name in ("worse", "at_least", "at_most")}
         interval = "" if row["exact"] else f" ({row['at_least']:.1%} to {row['at_most']:.1%})"
         named.append(f"{row['metric']}{which} by {row['worse']:.1%}{interval}")
     rest = f"; and {counted(len(real) - _NAMED, 'other')}" if len(real) > _NAMED else ""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import pairwise
 
 import pandas as pd
 
@@ -76,7 +77,7 @@ def match(base: Run, new: Run, selection: Selection, statistic: str) -> Matched:
     )
 
 
-def in_pairs(matched: Matched) -> Matched:
+def in_pairs(matched: Matched, run: Run) -> Matched:
     """Only the processes whose repeat has run on both sides, in the same order on each."""
     keys = [*KEY, "repeat"]
     base, new = (
@@ -90,6 +91,11 @@ def in_pairs(matched: Matched) -> Matched:
     warnings = [f"Left out: rows of {counted(unpaired, 'job')} with no partner in the same repeat."] * (
         unpaired > 0
     )
+    if not _took_turns(base.loc[both], new.loc[both], run):
+        warnings.append(
+            "The two values ran one after the other, not in turns, so drift between them does not cancel. "
+            "After an edit, run both again into a new output."
+        )
     lost = {key[:2] for key in base.index[base["better"].notna()]} - {key[:2] for key in both}
     return replace(
         matched,
@@ -98,6 +104,16 @@ def in_pairs(matched: Matched) -> Matched:
         lost=matched.lost + len(lost),
         warnings=matched.warnings + warnings,
     )
+
+
+def _took_turns(base: pd.DataFrame, new: pd.DataFrame, run: Run) -> bool:
+    """In turns, the side changes about once for each repeat."""
+    is_new = dict.fromkeys(base["job_id"], False) | dict.fromkeys(new["job_id"], True)
+    starts = sorted(
+        (one.started_at or "", is_new[one.job_id]) for one in run.statuses if one.job_id in is_new
+    )
+    changes = sum(one[1] != following[1] for one, following in pairwise(starts))
+    return not starts or 2 * changes >= base.index.get_level_values("repeat").nunique()
 
 
 def _check(selection: Selection, base: Run, new: Run) -> None:
@@ -130,11 +146,15 @@ def _selected(run: Run, selection: Selection) -> pd.DataFrame:
 
 
 def of_latest_code(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
-    """Of each case, the rows with the digest of its last job. A run's rows are in the order of starting."""
+    """Of each case, the rows with the digest of its last job. A run's rows are in the order of starting.
+
+    An input that was changed back makes its earlier jobs the current ones again.
+    """
     if not run.mixed_cases:
         return rows
     digests = pd.Series(pd.factorize(rows["code_digest"])[0], rows.index)
-    return rows[digests == digests.groupby(rows["case"], observed=True).transform("last")]
+    ranked = digests[(~rows["job_id"].isin(run.superseded)).sort_values(kind="stable").index]
+    return rows[digests == ranked.groupby(rows["case"], observed=True).transform("last")[rows.index]]
 
 
 def equal(column: "pd.Series[str]", text: str) -> "pd.Series[bool]":

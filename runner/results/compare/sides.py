@@ -6,6 +6,7 @@ import pandas as pd
 
 from runner.errors import InputError, suggestion
 from runner.results.compare.matching import equal
+from runner.results.display import counted
 from runner.results.run import Run, join_values
 from runner.results.schema import SIZE_COLUMNS
 
@@ -24,7 +25,14 @@ def split(run: Run, by: str) -> tuple[dict[str, Run], list[str]]:
     chosen = [equal(column, value) for value in values[:2]]
     if len(values) != 2 or not all(rows.any() for rows in chosen) or (chosen[0] & chosen[1]).any():
         remedy = f"Choose two, as in --by {key}={','.join(present[:2])}" if present[1:] else "Sweep it"
-        raise InputError(f"--by {by} needs two values, and the run has {join_values(present)}. {remedy}.")
+        if run.failed and len(present) < 2:
+            first = run.failed[0]
+            remedy = (
+                f"{counted(len(run.failed), 'job')} failed, first {first.label}: {' '.join(first.errors)}"
+            )
+        raise InputError(
+            f"--by {by} needs two values, and the run has {join_values(present)}. {remedy.rstrip('.')}."
+        )
     sides = {
         f"{key}={value}": _only(run, run.rows[rows], name, value)
         for value, rows in zip(values, chosen, strict=True)

@@ -66,6 +66,6 @@ def _described(item: object, target: str) -> dict[str, Any]:
     if not callable(work.get("run")):
         raise runner.InputError(
             f"{target} must return what to time: a function, such as `lambda: a @ b`, or dict(run=function). "
-            f"It gave {type(work.get('run')).__name__}."
+            f"It gave {'run=' * isinstance(item, Mapping)}{type(work.get('run')).__name__}."
         )
     return work
