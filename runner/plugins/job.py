@@ -111,7 +111,7 @@ class Job:
 
         from runner.device import Gpu
         from runner.device.streams import stream_handle
-        from runner.timing.measurement import Measurement, on_stream, passes
+        from runner.timing.measurement import Measurement, how_it_fails, on_stream
 
         if l2 not in ("cold", "warm") or launch not in ("eager", "graph"):
             raise ValueError(f"l2={l2!r} must be cold or warm, and launch={launch!r} eager or graph")
@@ -124,8 +124,8 @@ class Job:
         if check:
             result = on_stream(run, handle)()
             self.device.synchronize()
-            if not passes(check, result):
-                self.fail(f"{which}The check of the result failed, so it was not timed.")
+            if failure := how_it_fails(check, result):
+                self.fail(f"{which}The check of the result {failure}, so it was not timed.")
                 return None
             del result
         if isinstance(self.device, Gpu) or (l2, launch) != ("cold", "eager"):

@@ -3,6 +3,7 @@
 import inspect
 import math
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -139,10 +140,14 @@ class Measurement:
             )
 
 
-def passes(check: Callable[..., object], result: object) -> bool:
-    """A check takes the work's result or nothing. It may raise, or return false."""
-    verdict = check(result) if inspect.signature(check).parameters else check()
-    return verdict is None or bool(verdict)
+def how_it_fails(check: Callable[..., object], result: object) -> str:
+    """Empty if it passes. A check takes the work's result or nothing. It may raise, or return false."""
+    try:
+        verdict = check(result) if inspect.signature(check).parameters else check()
+        return "" if verdict is None or verdict else "failed"
+    except Exception as error:
+        traceback.print_exc()
+        return f"raised {error!r}"
 
 
 def on_stream(work: Callable[..., object], stream: int) -> Callable[[], object]:

@@ -44,6 +44,14 @@ def test_several_share_a_set_up_and_a_wrong_one_is_not_timed(folder):
     assert outcome.cases == [{"n": 1}, {"n": 3}] and outcome.status.errors[0].startswith("n=2: The check")
 
 
+def test_a_check_that_raises_is_named_and_loses_no_other_case(folder):
+    source = "def work():\n for n in (1, 0, 3):"
+    source += " yield dict(run=lambda: n, check=lambda x: 1 / x, case={'n': n})"
+    outcome = timed(folder, source)
+    assert outcome.cases == [{"n": 1}, {"n": 3}]
+    assert outcome.status.errors[0].startswith("n=0: The check of the result raised ZeroDivisionError")
+
+
 def test_arguments_arrive_as_the_function_wants_them(folder):
     (folder / "mine.py").write_text("def work(size: int, eps, shape, word, tag='', **rest): return locals()")
     given = {"size": "64m", "eps": "1e-5", "shape": [2, "0.10"], "word": "1m", "tag": 7, "more": None}
