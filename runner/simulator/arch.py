@@ -29,20 +29,20 @@ def _between(low: float, high: float) -> Any:
     return field(metadata={"range": (low, high)})
 
 
-def _unknown_or_up_to(high: float) -> Any:
-    return field(default=0, metadata={"range": (0, high)})
-
-
-def _usually(default: int, low: int, high: int) -> Any:
+def _usually(default: float, low: float, high: float) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
+def _unknown_or_up_to(high: float) -> Any:
+    return _usually(0, 0, high)
+
+
 def _rate(default: float) -> Any:
-    return field(default=default, metadata={"range": (0.001, 1000)})
+    return _usually(default, 0.001, 1000)
 
 
 def _clock_scale() -> Any:
-    return field(default=1.0, metadata={"range": (0.1, 10)})
+    return _usually(1.0, 0.1, 10)
 
 
 def _cycles(low: int = 0) -> Any:

@@ -91,7 +91,8 @@ def in_pairs(matched: Matched, run: Run) -> Matched:
     warnings = [f"Left out: rows of {counted(unpaired, 'job')} with no partner in the same repeat."] * (
         unpaired > 0
     )
-    if not _took_turns(base.loc[both], new.loc[both], run):
+    paired_base, paired_new = base.loc[both].reset_index(), new.loc[both].reset_index()
+    if not _took_turns(paired_base, paired_new, run):
         warnings.append(
             "The two values ran one after the other, not in turns, so drift between them does not cancel. "
             "After an edit, run both again into a new output."
@@ -99,8 +100,8 @@ def in_pairs(matched: Matched, run: Run) -> Matched:
     lost = {key[:2] for key in base.index[base["better"].notna()]} - {key[:2] for key in both}
     return replace(
         matched,
-        base=base.loc[both].reset_index(),
-        new=new.loc[both].reset_index(),
+        base=paired_base,
+        new=paired_new,
         lost=matched.lost + len(lost),
         warnings=matched.warnings + warnings,
     )
@@ -113,7 +114,7 @@ def _took_turns(base: pd.DataFrame, new: pd.DataFrame, run: Run) -> bool:
         (one.started_at or "", is_new[one.job_id]) for one in run.statuses if one.job_id in is_new
     )
     changes = sum(one[1] != following[1] for one, following in pairwise(starts))
-    return not starts or 2 * changes >= base.index.get_level_values("repeat").nunique()
+    return not starts or 2 * changes >= base["repeat"].nunique()
 
 
 def _check(selection: Selection, base: Run, new: Run) -> None:
