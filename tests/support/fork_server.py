@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from importlib import import_module
 from pathlib import Path
 
@@ -37,6 +38,9 @@ class ForkServer:
         atexit.register(self._process.communicate)
 
     def can_run(self, variables):
+        """It serves one command at a time, so only the main thread's."""
+        if threading.current_thread() is not threading.main_thread():
+            return False
         return all(name.startswith(READ_LATE) for name, _ in variables.items() ^ self._variables.items())
 
     def run(self, arguments, cwd, variables, timeout):

@@ -79,6 +79,8 @@ EXPRESSIONS = {
     "__float_as_int(u * v)": "bits(u * v)",
     "__double2loint(u < v ? u + 0.5 : v)": "int(np.float64(u + 0.5 if u < v else v).view('u8'))",
     "(long)(u * 3.0)": "int(u * 3.0)",
+    "table[x & 255] + table[300]": "TABLE[x & 255] + TABLE[300]",
+    "((signed char*)table)[y & 1023]": "int(np.array(TABLE, 'u4').view('i1')[y & 1023])",
 }
 SOURCE = """
 __constant__ int table[1 << 14];
@@ -92,6 +94,7 @@ extern "C" __global__ void check(const int4* in, volatile int* out) {
     %s
 }
 """
+TABLE = random.Random(1).sample(range(2**32), 512)
 EDGES = [0, 1, -1, 31, 32, 2**31 - 1, 1 - 2**31]
 
 
@@ -104,6 +107,7 @@ def answers(inputs):
     for lane, (a, b, c, d) in enumerate(inputs):
         x, y = a % 2**32, b % 2**32
         names = {"a": a, "b": b, "c": c, "d": d, "x": x, "y": y, "lane": lane, "math": math, "np": np}
+        names["TABLE"] = TABLE
         names |= {
             "big": x << 32 | y,
             "other": (c << 32 | d % 2**32) % 2**64,
@@ -138,6 +142,7 @@ def test_expressions_have_their_values(tmp_path, capability):
     code = Code([disassemble(Cubin(tmp_path / "check.cubin"), ["check"])["check"]])
     kernel, events, path = Kernel("check", (1, 1, 1), (32, 1, 1)), tmp_path / "events", tmp_path / "kernel"
     rebuilder, chance = Rebuilder(rebuilder_library(print)), random.Random(capability)
+    np.array(TABLE, "u4").tofile(variables := tmp_path / "variables")
     for _ in range(8):
         inputs = [
             [chance.choice([*EDGES, *chance.sample(range(1 - 2**31, 2**31), 9)]) for _ in "abcd"]
@@ -145,7 +150,7 @@ def test_expressions_have_their_values(tmp_path, capability):
         ]
         content = b"".join(events_of(code, inputs))
         events.write_bytes(struct.pack("<HHII", 2, 0, 0, len(content)) + content)
-        rebuilder.rebuild(Source(kernel, code, {"check": BASE_PC}, events), path, None, may_defer=False)
+        rebuilder.rebuild(Source(kernel, code, {"check": BASE_PC}, events, variables=variables), path, None, may_defer=False)
         found = {step.event.addresses for step in steps_of(KernelFile(path)) if step.event}
         expected = zip(EXPRESSIONS, zip(*answers(inputs), strict=True), strict=True)
         assert [cuda for cuda, addresses in expected if addresses not in found] == []

@@ -101,6 +101,14 @@ def test_tensor_maps_barriers_clusters_and_the_addresses_that_have_no_hook(tmp_p
     assert_simulates(trace)
 
 
+def test_each_launch_has_the_constant_variables_that_it_ran_with(tmp_path):
+    trace = record([compile_program("variables", tmp_path)], tmp_path / "trace", counts=False).trace
+    for step, kernel in zip((1, 3), map(trace.kernel, trace.launches), strict=True):
+        masks = [one.mask for one in steps_of(kernel) if one.instruction.opcode == "FFMA"]
+        assert [sum(mask >> lane & 1 for mask in masks) for lane in range(32)] == [*range(1, 32 * step + 1, step)]
+        assert kernel.totals.exact_share == 1
+
+
 def test_waits_for_other_blocks_are_cut_to_one_poll(tmp_path, behaviour):
     trace = record([behaviour, "waits"], tmp_path / "trace").trace
     assert ["polls memory" in note for note in trace.notes] == [True]

@@ -123,6 +123,7 @@ def _sources(journal: Journal, launches: Sequence[RecordedLaunch]) -> dict[int, 
             addresses | {launch.mangled_name: launch.pc},
             journal.events_of(launch),
             launch.blocks,
+            journal.variables_of(launch),
         )
         for launch in launches
     }

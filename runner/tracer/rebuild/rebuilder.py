@@ -76,6 +76,7 @@ class Source:
     addresses: Mapping[str, int]  # where each of the code's functions lay
     events: Path
     blocks: int = 0  # if only the first were recorded
+    variables: Path | None = None  # the bank of __constant__ variables, if that file was written
 
 
 @dataclass(frozen=True)
@@ -195,6 +196,7 @@ class Rebuilder:
             ],
             np.uint32,
         )
+        variables = source.variables.read_bytes() if source.variables and source.variables.exists() else b""
         self._call(
             "open",
             source,
@@ -203,6 +205,8 @@ class Rebuilder:
             geometry.ctypes,
             ranges.ctypes,
             len(ranges),
+            variables,
+            len(variables),
         )
         try:
             yield handle

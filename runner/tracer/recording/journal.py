@@ -53,6 +53,9 @@ class Journal:
     def events_of(self, launch: RecordedLaunch) -> Path:
         return self.folder / f"launch-{launch.id}.events"
 
+    def variables_of(self, launch: RecordedLaunch) -> Path:
+        return self.folder / f"launch-{launch.id}.variables"
+
 
 def read_journal(folder: Path) -> Journal:
     """Processes follow each other in the order in which they started CUDA, as their addresses may collide."""

@@ -11,6 +11,7 @@ _REGISTER = re.compile(r"(U?R)(\d+|Z)(?:\.64)?")
 _INTEGER = re.compile(r"-?0x[0-9a-f]+")
 _FLOAT = re.compile(r"[-+]?(\d[-+.\de]*|INF)")
 _CONSTANT = re.compile(r"c\[0x([0-9a-f]+)\]\[(U?R(?:\d+|Z))?\+?(-?0x[0-9a-f]+)?\]")
+_KNOWN_BANKS = ("c[0x0]", "c[0x3]")  # the parameters, and the __constant__ variables
 _SIGN = 1 << 63
 
 
@@ -43,8 +44,9 @@ class Operands:
             return ZERO if match[2] == "Z" else self.step.register(f"{match[1]}{int(match[2]) + offset}")
         if _INTEGER.fullmatch(text):
             return self.step.literal(int(text, 16) >> 32 * offset & WORD)
-        if text.startswith("c[0x0]"):
-            return self.step(Op.CONSTANT, self.constant_address(text, 4 * offset))
+        if text[:6] in _KNOWN_BANKS:
+            address = self.constant_address(text, 4 * offset)
+            return self.step(Op.CONSTANT, address, detail=_KNOWN_BANKS.index(text[:6]))
         return UNKNOWN
 
     def constant_address(self, text: str, more: int = 0) -> int:

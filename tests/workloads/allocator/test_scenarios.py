@@ -196,7 +196,8 @@ def test_running_out_is_a_result_and_restores_free_memory(field, tmp_path):
     device, names = field
     too_much = 1 << 49 if device == "host" else open_operations(device).total_bytes - 16 * MIB
     path = write_log(tmp_path / "log.csv", [*EVENTS, ("allocate", 0x300, too_much, 0xA), *EVENTS[:1]])
-    run_allocator(device, allocator=names, trace=write_log(tmp_path / "fits.csv", EVENTS))
+    # A first failure makes the driver give up what it had kept for earlier tests.
+    run_allocator(device, allocator=names, trace=path)
     with free_memory_restored(device):
         outcome = run_allocator(device, allocator=names, trace=path)
     assert not outcome.status.errors

@@ -1,4 +1,4 @@
-// A launch's constant bank 0: the driver's constants, then the kernel's parameters.
+// One of a launch's constant banks. Bank 0 has the driver's constants, then the kernel's parameters.
 #pragma once
 #include <string>
 
@@ -8,6 +8,8 @@ namespace tracer {
 
 class Bank {
 public:
+    explicit Bank(std::string bytes = "") : bytes_(std::move(bytes)) {}
+
     void add(const Event& event) {
         constexpr uint64_t kMaxBytes = 64 << 10;
         address_ = event.word(0);

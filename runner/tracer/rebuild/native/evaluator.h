@@ -58,8 +58,13 @@ struct Outcome {
 
 class Evaluator {
 public:
-    Evaluator(const Script& script, const Program& program, const Bank& bank)
-        : script_(script), program_(program), bank_(bank), slots_(script.slot_count), next_work_(program.size() + 1) {
+    Evaluator(const Script& script, const Program& program, const Bank& bank, const Bank& variables)
+        : script_(script),
+          program_(program),
+          bank_(bank),
+          variables_(variables),
+          slots_(script.slot_count),
+          next_work_(program.size() + 1) {
         fill(kZero, 0);
         std::for_each_n(script.literals, script.literal_count, [&](Literal one) { fill(one.slot, one.value); });
         std::vector<uint32_t> all(program.size());
@@ -219,16 +224,17 @@ private:
     }
 
     void read_bank(const Step& step) {
+        const Bank& bank = step.detail ? variables_ : bank_;
         const Slot& address = slots_[step.a];
         Slot& result = slots_[step.target];
-        fill(step.target, bank_.word(address.lanes[0]));
+        fill(step.target, bank.word(address.lanes[0]));
         result.is_same = address.is_same;
         result.rough = address.rough;
         result.known = address.known;
-        if (address.is_same && address.lanes[0] < bank_.size()) return;
+        if (address.is_same && address.lanes[0] < bank.size()) return;
         for (uint32_t lane = 0; lane < 32; ++lane) {
-            result.lanes[lane] = bank_.word(address.lanes[lane]);
-            if (address.lanes[lane] >= bank_.size()) result.known &= ~(1U << lane);
+            result.lanes[lane] = bank.word(address.lanes[lane]);
+            if (address.lanes[lane] >= bank.size()) result.known &= ~(1U << lane);
         }
     }
 
@@ -254,7 +260,7 @@ private:
 
     const Script script_;
     const Program& program_;
-    const Bank& bank_;
+    const Bank &bank_, &variables_;
     std::vector<Slot> slots_;
     std::vector<uint32_t> registers_;
     std::vector<uint32_t> next_work_;  // for each instruction, the first from there on that has steps

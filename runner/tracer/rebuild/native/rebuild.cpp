@@ -29,8 +29,12 @@ struct Sighting {
 
 class Rebuilder {
 public:
-    Rebuilder(const char* path, const Geometry& geometry, std::vector<CodeRange> code)
-        : geometry_(geometry), warps_((geometry.threads() + 31) / 32), code_(std::move(code)), file_(path, warps_) {}
+    Rebuilder(const char* path, const Geometry& geometry, std::vector<CodeRange> code, Bank variables)
+        : geometry_(geometry),
+          warps_((geometry.threads() + 31) / 32),
+          code_(std::move(code)),
+          file_(path, warps_),
+          variables_(std::move(variables)) {}
 
     // Returns the number of events from outside the known code.
     uint64_t survey(Sighting* sightings) {
@@ -58,7 +62,7 @@ public:
     void start(std::vector<Node> nodes, std::vector<Edge> edges, std::vector<uint64_t> counts, int64_t* credit,
                bool paces_loops, const Script* script) {
         program_.emplace(std::move(nodes), std::move(edges));
-        if (script) evaluator_.emplace(*script, *program_, bank_);
+        if (script) evaluator_.emplace(*script, *program_, bank_, variables_);
         walker_.emplace(*program_, Quotas(*program_, std::move(counts), credit, paces_loops),
                         script ? &*evaluator_ : nullptr);
     }
@@ -176,7 +180,7 @@ private:
     EventFile file_;
     bool has_barriers_ = false;
     std::optional<Program> program_;
-    Bank bank_;
+    Bank bank_, variables_;
     std::optional<Evaluator> evaluator_;
     std::optional<Walker> walker_;
     Phases phases_;
@@ -213,8 +217,10 @@ using namespace tracer;
 extern "C" {
 
 const char* rebuild_open(Rebuilder** rebuilder, const char* path, const Geometry* geometry, const CodeRange* code,
-                         uint32_t ranges) {
-    return guarded([&] { *rebuilder = new Rebuilder(path, *geometry, {code, code + ranges}); });
+                         uint32_t ranges, const char* variables, uint32_t variable_bytes) {
+    return guarded([&] {
+        *rebuilder = new Rebuilder(path, *geometry, {code, code + ranges}, Bank({variables, variable_bytes}));
+    });
 }
 
 const char* rebuild_survey(Rebuilder* rebuilder, Sighting* sightings, uint64_t* foreign_events) {

@@ -39,6 +39,12 @@ inline bool needs_values(std::string_view text, int compute_capability) {
     return false;
 }
 
+// The bank that holds a module's __constant__ variables. The driver tells where it lies only by a variable's name.
+struct VariableBank {
+    std::string variable;
+    uint64_t offset = 0, bytes = 0;
+};
+
 struct CubinSummary {
     CubinSummary() = default;
 
@@ -47,23 +53,33 @@ struct CubinSummary {
         constexpr std::string_view kText = ".text.", kConstants = ".nv.constant0.";
         const auto* header = reinterpret_cast<const Elf64_Ehdr*>(cubin.data());
         const auto* sections = reinterpret_cast<const Elf64_Shdr*>(cubin.data() + header->e_shoff);
+        const auto name_of = [&](const Elf64_Shdr& section) -> std::string {
+            return cubin.data() + sections[header->e_shstrndx].sh_offset + section.sh_name;
+        };
         for (const Elf64_Shdr* section = sections; section < sections + header->e_shnum; ++section) {
-            const std::string name = cubin.data() + sections[header->e_shstrndx].sh_offset + section->sh_name;
+            const std::string name = name_of(*section);
             const char* content = cubin.data() + section->sh_offset;
             if (name.rfind(kConstants, 0) == 0) extras[name.substr(kConstants.size())].bank_bytes = section->sh_size;
             if (name.rfind(kText, 0) == 0 && needs_values({content, section->sh_size}, compute_capability))
                 extras[name.substr(kText.size())].value_words = kMaxValueWords;
             if (section->sh_type != SHT_SYMTAB) continue;
             const auto* symbols = reinterpret_cast<const Elf64_Sym*>(content);
-            for (const Elf64_Sym* symbol = symbols; symbol < symbols + section->sh_size / sizeof *symbol; ++symbol)
-                if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx && !symbol->st_value &&
-                    !(symbol->st_other & kIsKernel))
-                    functions.push_back(cubin.data() + sections[section->sh_link].sh_offset + symbol->st_name);
+            for (const Elf64_Sym* symbol = symbols; symbol < symbols + section->sh_size / sizeof *symbol; ++symbol) {
+                if (!symbol->st_shndx || symbol->st_shndx >= header->e_shnum) continue;
+                const char* symbol_name = cubin.data() + sections[section->sh_link].sh_offset + symbol->st_name;
+                const Elf64_Shdr& home = sections[symbol->st_shndx];
+                if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC) {
+                    if (!symbol->st_value && !(symbol->st_other & kIsKernel)) functions.push_back(symbol_name);
+                } else if (symbol->st_size && *symbol_name != '$' && name_of(home) == ".nv.constant3") {
+                    variables = {symbol_name, symbol->st_value, home.sh_size};
+                }
+            }
         }
     }
 
     std::map<std::string, Extras> extras;  // by kernel
     std::vector<std::string> functions;    // those compiled separately from the kernels that call them
+    VariableBank variables;
 };
 
 }  // namespace tracer

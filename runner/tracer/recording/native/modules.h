@@ -113,6 +113,18 @@ void log_loaded_functions(CUmodule handle) {
     }
 }
 
+// Without this file the variables' values are unknown, which the trace then says.
+void store_variables(CUmodule handle, uint64_t launch, Sanitizer_StreamHandle stream) {
+    const std::lock_guard lock(state.mutex);
+    const VariableBank& bank = state.modules[handle].summary.variables;
+    CUdeviceptr address = 0;
+    if (!bank.bytes || DRIVER(cuModuleGetGlobal)(&address, nullptr, handle, bank.variable.c_str())) return;
+    std::string bytes(bank.bytes, 0);
+    void* first = reinterpret_cast<void*>(address - bank.offset);
+    if (sanitizerMemcpyDeviceToHost(bytes.data(), first, bytes.size(), stream) == SANITIZER_SUCCESS)
+        session.append("launch-" + std::to_string(launch) + ".variables", bytes);
+}
+
 bool store_cubin(Module& module, int compute_capability) {
     if (!module.file.empty()) return true;
     const std::string name =

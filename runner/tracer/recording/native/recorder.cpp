@@ -12,6 +12,7 @@ struct Flight {
     Context* context;
     CUmodule module;
     std::string function;
+    bool in_graph;  // whose later nodes may change the __constant__ variables before they are read
 };
 
 thread_local std::vector<Flight> flights;                 // what the calling thread has launched and not yet waited for
@@ -134,7 +135,7 @@ std::optional<uint32_t> start_recording(const Sanitizer_LaunchData& launch, Sani
     if (!upload(context.extras + slot % kGroupSlots, &module.summary.extras[launch.functionName], 1, stream))
         return std::nullopt;
     if (!context.drain->attach(slot, std::make_unique<LaunchFile>(session, id, blocks, threads))) return std::nullopt;
-    flights.push_back({id, slot, &context, launch.module, launch.functionName});
+    flights.push_back({id, slot, &context, launch.module, launch.functionName, in_graph});
     return slot;
 }
 
@@ -173,6 +174,7 @@ void end_launches(Sanitizer_StreamHandle stream) {
                                  "read the event count");
         const auto file = flight.context->drain->detach(flight.slot, readable ? channel.reserved : 0);
         if (readable) log_loaded_functions(flight.module);
+        if (readable && !flight.in_graph) store_variables(flight.module, flight.id, stream);
         uint64_t pc = 0, size = 0;
         if (file->close() && readable &&
             succeeded(sanitizerGetFunctionPcAndSize(flight.module, flight.function.c_str(), &pc, &size),
