@@ -21,7 +21,7 @@ launch:
 sm:
   count: 132                       # [driver]
   sub_cores: 4                     # [accel]
-  scheduler: gto                   # [guess]
+  scheduler: gtob                  # [probe]
   dependencies: auto
   max_threads: 2048                # [driver]
   max_blocks: 32                   # [driver]
@@ -29,6 +29,9 @@ sm:
   register_unit: 256               # [cuda]
   register_banks: true             # [probe]
   branch_latency: 6                # [fit]
+  join_latency: 6                  # [probe]
+  switch_latency: 9                # [probe]
+  frees_each_warp: true            # [fit] to three kernels whose warps end at different times
   barrier_latency: 14              # [measured]
   barrier_interval: 2              # [measured]
   fence_latency: 680               # [probe]
@@ -61,11 +64,14 @@ l1:
   latency: 32                      # [measured]
   register_cycles: 2               # [fit]
   tags_per_cycle: 4                # [measured]
-  banks_follow_tags: true          # [fit]
+  tag_hash_low: 129849984          # [probe] 0x7bd5a80; bits above 27 were not tried
+  tag_hash_high: 225111296         # [probe] 0xd6aed00
   queue: 8                         # [guess]
   miss_queue: 640                  # [probe]
   ordered_misses: true             # [fit]
-  merge_cycles: 40                 # [fit] to the sectors that reach the L2
+  waiting_loads: 160               # [probe]
+  merge_entries: 26                # [fit]
+  merge_cycles: 32                 # [fit] to the sectors that reach the L2
   cache_global: true               # [measured]
   replacement: lru                 # [guess]
   set_hash: scrambled              # [guess]
@@ -87,6 +93,7 @@ constant_cache:
   data_miss_latency: 620           # [probe]
   data_fetch_size: 256             # [probe]
   load_interval: 2                 # [probe]
+  address_latency: 12              # [fit] to one kernel, constant_table_checksum
 copy_engine:
   latency: 300                     # [fit]
   bytes_per_cycle: 128             # [guess]
@@ -97,6 +104,7 @@ interconnect:
   request_bytes_per_cycle: 32      # [measured]
   reply_bytes_per_cycle: 118       # [probe]
   gpc_bytes_per_cycle: 605         # [fit] what an H200's GPCs carry at the least
+  gpc_request_bytes_per_cycle: 352 # [fit] an H200's GPC of 18 SMs alone sends 420
   merged_reads: 4                  # [probe]
   merge_cycles: 20                 # [fit]
   merge_entries: 512               # [guess]
@@ -113,6 +121,7 @@ l2:
   request_interval: 1.19           # [probe] one cycle of the L2's own clock
   bytes_per_cycle: 54              # [guess] 64 B in each of those
   remote_bytes_per_cycle: 1040     # [probe]
+  remote_mask_bytes: 16            # [fit]
   miss_queue: 256                  # [guess]
   fetch_size: 64                   # [probe]
   atomic_interval: 1.45            # [probe]

@@ -72,6 +72,9 @@ class Sm:
     register_banks: bool  # each of two banks gives one operand a cycle; needs control bits
     operand_buffer: int = _usually(2, 0, 1000)  # cycles by which those may fall behind before issue stops
     branch_latency: int = _cycles()  # added when a branch is taken
+    join_latency: int = _usually(0, 0, 1_000_000)  # added where a warp's lanes go on together (BSYNC)
+    switch_latency: int = _usually(0, 0, 1_000_000)  # beyond a taken branch, where some wait there for others
+    frees_each_warp: bool = False  # a warp's registers and place come free before its block ends
     barrier_latency: int = _cycles()  # from the last arrival to the release
     barrier_interval: float = _cycles()  # between two arrivals on one SM
     fence_latency: int = _cycles()  # the least that a fence wider than the block takes
@@ -153,10 +156,12 @@ class L1:
     latency: int = _cycles(1)
     register_cycles: int = _usually(0, 0, 1000)  # to return each further register of a wide load
     tags_per_cycle: int = _between(1, 32)
-    banks_follow_tags: bool = False  # a line that waits for a data bank holds up its tag bank
+    tag_hash_low: int = _usually(0xAAAAAA80, 0, 2**32 - 1)  # address bits whose parity picks the tag bank
+    tag_hash_high: int = _usually(0x55555500, 0, 2**32 - 1)  # the same for that number's second bit
     queue: int = _between(1, 1024)  # instructions of one sub-core that may wait for the cache
     miss_queue: int = _between(1, 16384)  # lines that one SM may have in flight
     ordered_misses: bool = False  # instructions that miss complete in order; hits overtake them
+    waiting_loads: int = _usually(16384, 1, 16384)  # how many of those may wait before the cache stops
     merge_cycles: int = _usually(0, 0, 1_000_000)  # for which a store waits for others to the same sectors
     merge_entries: int = _usually(16, 1, 1024)  # lines that can wait so
     cache_global: bool
@@ -186,6 +191,7 @@ class ConstantCache(FetchCache):
     data_miss_latency: int = _unknown_or_up_to(1_000_000)  # a cold miss outside the parameters' bank
     data_fetch_size: Size = _usually(64, 64, 1 << 16)  # what such a miss fetches
     load_interval: float = _usually(1, 0, 1000)  # for each distinct address of a load (LDC), on one SM
+    address_latency: int = _usually(0, 0, 1000)  # the least between two addresses of the same load
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,6 +200,7 @@ class Interconnect:
     request_bytes_per_cycle: float = _between(0.01, 1 << 20)  # out of one SM
     reply_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into one SM
     gpc_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into all SMs of one GPC
+    gpc_request_bytes_per_cycle: float = _usually(1 << 20, 0.01, 1 << 20)  # out of them
     buffer_cycles: int = _usually(64, 0, 1_000_000)  # of requests that may wait at an SM's port
     merged_reads: int = _between(1, 255)  # how many reads of one GPC can share a reply
     merge_cycles: int = _cycles()  # a read can still join for this long after the reply has left L2
@@ -212,8 +219,10 @@ class L2:
     latency_spread: int = _cycles()  # by where SM and slice lie, a trip is up to this much shorter or longer
     remote_latency: int = _cycles()
     request_interval: float = _cycles()  # a slice takes one packet of 32 B in this time
+    write_interval: float = _usually(0, 0, 1_000_000)  # the same for a store's, if that is longer
     bytes_per_cycle: float = _between(0.01, 1 << 20)  # of one slice
     remote_bytes_per_cycle: float = _between(0.01, 1 << 20)  # between the partitions, all slices together
+    remote_mask_bytes: int = _usually(0, 0, 1024)  # what a store to part of a sector takes of that besides
     miss_queue: int = _between(1, 16384)  # of one slice
     fetch_size: Size = _between(SECTOR_BYTES, LINE_BYTES)  # a miss reads this much from DRAM
     atomic_interval: float = _cycles()  # for one pass over part of a sector

@@ -18,6 +18,8 @@ class Residency(NamedTuple):
     cluster_size: int
     l1_bytes: int
     held_by: str = ""  # what keeps the SM from holding as many warps as it has room for
+    warp_places: int = 0
+    block_places: int = 0  # more than `blocks_per_sm` if blocks that have partly ended leave room for others
 
 
 def residency(kernel: Kernel, arch: Arch) -> Residency:
@@ -26,8 +28,8 @@ def residency(kernel: Kernel, arch: Arch) -> Residency:
     shared = round_up(kernel.shared_bytes + arch.shared.reserved_per_block, SHARED_UNIT)
     carve_outs = arch.carve_outs()
 
-    by_threads = sm.max_threads // WARP_SIZE // warps
-    by_registers = sm.registers // sm.sub_cores // warp_registers * sm.sub_cores // warps
+    warp_limits = sm.max_threads // WARP_SIZE, sm.registers // sm.sub_cores // warp_registers * sm.sub_cores
+    by_threads, by_registers = (limit // warps for limit in warp_limits)
     by_shared = carve_outs[-1] // shared if shared else sm.max_blocks
     if not by_threads:
         raise _does_not_fit(
@@ -60,7 +62,11 @@ def residency(kernel: Kernel, arch: Arch) -> Residency:
     carve_out = next(size for size in carve_outs if size >= wanted)
     limits = {"": by_threads, "registers": by_registers, "shared memory": by_shared, "small blocks": blocks}
     l1_bytes = arch.l1.size - arch.l1.reserved - carve_out * arch.l1.unified
-    return Residency(warps, blocks, cluster, l1_bytes, min(limits, key=limits.__getitem__))
+    by_carve_out = carve_out // shared if shared else sm.max_blocks
+    block_places = min(sm.max_blocks, by_carve_out) if sm.frees_each_warp else blocks
+    warp_places = min(*warp_limits, block_places * warps)
+    held_by = min(limits, key=limits.__getitem__)
+    return Residency(warps, blocks, cluster, l1_bytes, held_by, warp_places, block_places)
 
 
 def _does_not_fit(need: str, limit: str) -> InputError:

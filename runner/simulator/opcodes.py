@@ -35,6 +35,7 @@ _ACTIONS_BY_SUFFIX = {
     ("ATOMS", "POPC"): Action.STORE,  # lanes on one address are counted, and added at once
 }
 _ARITHMETIC = re.compile(r"(?:FH|[FDH])(ADD|MUL|FMA)(2)?")
+_MATCH_PASSES = 3  # as measured with four different values; a trace does not say how many there were
 _WARPS_IN_GROUP = 4
 _SM_ROWS, _MOST_COLUMNS = 128, 256  # of a tcgen05 product; fewer rows take as long
 
@@ -57,9 +58,13 @@ def cost_of(opcode: str, arch: Arch) -> Cost:
     if unit == Unit.LOAD_STORE:
         on_chip = action == Action.SHUFFLE or space == Space.SHARED
         return Cost(unit, action, arch.shared.latency if on_chip else arch.l1.latency, pipeline.interval)
-    is_wide = name == "IMAD" and ("WIDE" in suffixes or "HI" in suffixes)
-    passes = 2 if is_wide or (works_on_pairs(opcode) and unit != Unit.UNIFORM) else 1
+    passes = 2 if is_wide_product(opcode) or (works_on_pairs(opcode) and unit != Unit.UNIFORM) else 1
+    passes *= _MATCH_PASSES if name == "MATCH" else 1
     return Cost(unit, action, pipeline.latency, pipeline.interval * passes)
+
+
+def is_wide_product(opcode: str) -> bool:
+    return opcode.startswith(("IMAD.WIDE", "IMAD.HI"))
 
 
 def matrix_fmas(opcode: str) -> float:

@@ -6,9 +6,9 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from runner.simulator.arch import Arch
-from runner.simulator.opcodes import Cost, cost_of, flops_of, tensor_cores
+from runner.simulator.opcodes import Cost, cost_of, flops_of, is_wide_product, tensor_cores
 from runner.traces.model import ALL_LANES, Control, Instruction, Record, Space
-from runner.traces.opcodes import Action, Unit, space_of
+from runner.traces.opcodes import Action, Flow, Unit, kind_of, space_of
 
 CODE_LINE_BYTES = 128
 CONSTANT_LINE_BYTES = 64
@@ -54,6 +54,8 @@ class Operation(NamedTuple):
     skipped: bool
     on_chip: bool
     generic: bool
+    compares: bool
+    joins: bool
 
 
 class Dependencies(NamedTuple):
@@ -61,6 +63,7 @@ class Dependencies(NamedTuple):
     waits: list[int]
     writes: list[int]
     reads: list[int]
+    yields: bool = False
 
 
 class Row(NamedTuple):
@@ -117,7 +120,7 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
             pc,
             code_lines[pc // CODE_LINE_BYTES],
             _constant_line(banks[constant[0]], constant[1]) if constant else None,
-            _bank_reads(sources, before) if count_reads and operation.unit != Unit.TENSOR else (0, 0),
+            _bank_cycles(opcode, operation, sources, before) if count_reads else (0, 0),
         )
 
     return list(map(row, instructions, (None, *instructions)))
@@ -162,6 +165,8 @@ def _operation(form: _Form, arch: Arch, queues: "_Queues", use_control: bool, me
         skipped=memory_only and cost.action in _ARITHMETIC and form.record != Record.ACCESS,
         on_chip=cost.action == Action.SHUFFLE or space_of(opcode) == Space.SHARED,
         generic=space_of(opcode) == Space.GENERIC,
+        compares=".CAS" in opcode,
+        joins=kind_of(opcode).flow == Flow.CLOSE_REGION,
     )
 
 
@@ -204,6 +209,7 @@ def _by_control_bits(control: Control) -> Dependencies:
         [barrier for barrier in _BARRIERS if wait_mask >> barrier & 1],
         [write_barrier] if write_barrier in _BARRIERS else [],
         [read_barrier] if read_barrier in _BARRIERS else [],
+        yields=not stays,
     )
 
 
@@ -217,6 +223,16 @@ def _by_scoreboard(instruction: Instruction, registers: dict[str, int]) -> Depen
     writes = {registers[name] for name in instruction.destinations}
     sources = {registers[name] for name in instruction.sources if name in registers}
     return Dependencies(1, sorted(sources | writes), sorted(writes), [])
+
+
+def _bank_cycles(
+    opcode: str, operation: Operation, sources: tuple[str, ...], before: Instruction | None
+) -> tuple[int, int]:
+    if operation.unit == Unit.TENSOR:
+        return 0, 0
+    if is_wide_product(opcode):  # it keeps other instructions from their operands for as long as it runs
+        return operation.interval, operation.interval
+    return _bank_reads(sources, before)
 
 
 def _bank_reads(sources: tuple[str, ...], before: Instruction | None) -> tuple[int, int]:

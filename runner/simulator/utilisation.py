@@ -26,7 +26,9 @@ UNITS = {
 _PARTS = {  # A unit is as busy as the busiest of its parts.
     "integer_multiply": "integer",
     "load_store": "l1",
-    **dict.fromkeys(("sm_requests", "sm_replies", "gpc_replies", "partition_link"), "interconnect"),
+    **dict.fromkeys(
+        ("sm_requests", "sm_replies", "gpc_requests", "gpc_replies", "partition_link"), "interconnect"
+    ),
     **dict.fromkeys(("l2_requests", "l2_data", "l2_atomics"), "l2"),
 }
 
@@ -41,7 +43,7 @@ class Peaks:
             **dict.fromkeys(("shared_memory", "l1", "copy_engine", "sm_requests", "sm_replies"), sms),
             "constant_cache": sms,
             **dict.fromkeys(("l2_requests", "l2_data", "l2_atomics"), l2.slices),
-            "gpc_replies": min(arch.sm.gpcs, math.ceil(sms / 2)),
+            **dict.fromkeys(("gpc_requests", "gpc_replies"), min(arch.sm.gpcs, math.ceil(sms / 2))),
             "partition_link": math.gcd(l2.slices, arch.dram.channels) // l2.partitions,
             "dram_activations": arch.dram.channels,
         }

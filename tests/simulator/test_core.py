@@ -39,7 +39,7 @@ def test_a_chain_pays_the_latency_and_independent_work_the_interval(opcode, late
     assert cycles_each(opcode, dependent=False) == interval
 
 
-@pytest.mark.parametrize("scheduler", ["gto", "lrr"])
+@pytest.mark.parametrize("scheduler", ["gto", "gtob", "lrr"])
 @pytest.mark.parametrize("sub_cores", [1, 2, 8, 16])
 def test_sixty_four_warps_share_any_number_of_sub_cores(sub_cores, scheduler):
     arch = {"sm.count": 2, "sm.sub_cores": sub_cores, "sm.scheduler": scheduler}
@@ -240,6 +240,15 @@ def test_the_constant_loads_of_an_sm_take_a_turn_for_each_address(stride, addres
         "arch": {"constant_cache.load_interval": 10},
     }
     assert cycles_each("LDC", dependent=False, block=128, **details) == 4 * addresses * 10
+
+
+def test_the_addresses_of_one_constant_load_follow_each_other():
+    def cycles(latency):
+        program = repeat(1, "LDC", False, address=0, stride=4, constant=(3, 0))
+        return run(lambda warp: (program(warp), warp.op("NOP", "", "R1")), arch=arch | latency)["cycles"]
+
+    arch = {"constant_cache.load_interval": 0}
+    assert cycles({"constant_cache.address_latency": 12}) - cycles({}) == 31 * 12
 
 
 def test_constant_loads_miss_side_by_side():

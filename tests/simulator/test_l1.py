@@ -134,19 +134,53 @@ def test_stores_hold_up_the_pipeline_once_the_ports_buffer_is_full():
     assert full["cycles"] - roomy["cycles"] == pytest.approx(19 * (32 - 4), rel=0.1)
 
 
-@pytest.mark.parametrize(("follow", "cycles"), [(False, 16), (True, 16 + 16 - 3)])
-def test_a_line_that_waits_for_its_data_bank_holds_up_its_tag_bank(follow, cycles):
-    """The second data bank starts only when a tag bank has run out of lines for the first."""
-    addresses = [BASE + 128 * lane + 4 * (lane // 16) for lane in range(32)]  # two data banks
+def test_a_load_that_missed_reads_its_data_a_few_lines_at_a_time():
+    """Its five lines take two cycles of the tags, and two of the data banks if they are read together."""
 
-    def loads(count):
+    def cycles_each(ordered):
         def program(warp):
-            for _ in range(count):
-                warp.op("LDG.E", "R1", "R1", address=addresses)
+            for index in range(100):
+                warp.op("LDG.E.U8", f"R{index}", address=BASE, stride=18)
 
-        return run(program, arch={"l1.banks_follow_tags": follow})["cycles"]
+        arch = {"l1.ordered_misses": ordered, "dram.latency": 5000}
+        metrics = run(program, block=128, arch=arch)
+        return metrics["l1_of_peak"] * metrics["cycles"] * 4 / 400
 
-    assert loads(3) - loads(2) == L1_LATENCY + cycles - 1
+    assert [cycles_each(False), cycles_each(True)] == pytest.approx([2, 3])
+
+
+@pytest.mark.parametrize(("limit", "trips"), [(16, 1), (4, 2)])
+def test_only_so_many_loads_wait_even_for_lines_that_are_on_their_way(limit, trips):
+    def program(warp):
+        for index in range(8):
+            warp.op("LDG.E", f"R{index}", address=BASE + 128 * (index // 4), mask=1)
+
+    metrics = run(program, arch={"l1.ordered_misses": True, "l1.waiting_loads": limit})
+    assert round(metrics["cycles"] / DRAM_LATENCY) == trips
+
+
+def test_the_sub_cores_take_turns_at_the_cache():
+    def program(warp):
+        if warp.index == 0:
+            for _ in range(8):
+                warp.op("STS", address=0, stride=128)  # 32 cycles each
+            return
+        for _ in range(40):
+            warp.op("NOP")
+        warp.op("LDS", "R1", address=0)
+        for _ in range(100):
+            warp.op("FFMA", "R1", "R1")
+
+    assert run(program, block=64)["cycles"] == pytest.approx(3 * 32 + 20 + 400, abs=5)  # not 8 * 32
+
+
+@pytest.mark.parametrize(("opcode", "cycles"), [("ATOMS.ADD", 8), ("ATOMS.CAS", 16)])
+def test_a_swap_in_shared_memory_takes_twice_as_long(opcode, cycles):
+    def program(warp):
+        for index in range(200):
+            warp.op(opcode, f"R{index}", address=0, stride=32)
+
+    assert run(program, arch={"shared.atomic_interval": 1})["cycles"] == pytest.approx(200 * cycles, abs=25)
 
 
 @pytest.mark.parametrize(("ordered", "first_wait"), [(False, L2_LATENCY), (True, DRAM_LATENCY)])
@@ -204,3 +238,13 @@ def test_a_store_does_not_wait_for_ever():
         warp.op("STG.E", address=BASE)
 
     assert [run(program, arch={"l1.merge_cycles": wait})["l2_write_sectors"] for wait in (40, 400)] == [8, 4]
+
+
+@pytest.mark.parametrize(("opcode", "sectors"), [("STG.E", 16), ("STG.E.U16", 64)])
+def test_stores_of_less_than_a_word_take_twice_the_room_to_wait_in(opcode, sectors):
+    def program(warp):
+        for member in range(4):
+            warp.op(opcode, address=BASE + 4 * member, stride=16)
+
+    metrics = run(program, arch={"l1.merge_cycles": 40, "l1.merge_entries": 6})
+    assert metrics["l2_write_sectors"] == sectors

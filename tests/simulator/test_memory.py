@@ -154,6 +154,26 @@ def test_float_atomics_on_different_sectors_share_a_slices_adders():
     assert one["cycles"] - four["cycles"] == pytest.approx(3 * 20 * 100, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("arch", "cycles_each"),
+    [({"interconnect.gpc_request_bytes_per_cycle": 4}, 32 / 4 / 2), ({"l2.write_interval": 20}, 20 / 4)],
+)
+def test_stores_run_at_the_narrowest_port(arch, cycles_each):
+    metrics = run(stream("STG", 32), grid=4, block=256, arch=arch)
+    assert metrics["cycles"] == pytest.approx(metrics["l2_write_sectors"] * cycles_each, rel=0.03)
+
+
+@pytest.mark.parametrize(("stride", "bytes_each"), [(4, 32), (128, 32 + 16)])
+def test_a_store_to_part_of_a_sector_takes_its_mask_to_the_other_partition(stride, bytes_each):
+    def program(warp):
+        for index in range(256):
+            warp.op("STG.E", address=BASE + 4096 * index, stride=stride)
+
+    arch = {"l2.partitions": 2, "l2.remote_bytes_per_cycle": 0.1, "l2.remote_mask_bytes": 16}
+    metrics = run(program, arch=arch)
+    assert metrics["cycles"] == pytest.approx(metrics["l2_remote_sectors"] * bytes_each / 0.1, rel=0.03)
+
+
 def test_a_bank_that_is_being_refreshed_makes_a_read_wait():
     arch = {"dram.banks": 1, "dram.refresh_cycles": 400}  # from cycle 0; the read gets there in cycle 60
     assert run(chase([0]), arch=arch)["cycles"] == DRAM_LATENCY + 400 - 60

@@ -39,6 +39,10 @@ arches = st.fixed_dictionaries(
         "sm.count": st.sampled_from([8, 11]),
         "sm.max_blocks": st.sampled_from([1, 3]),
         "sm.scheduler": st.sampled_from(get_args(Scheduler)),
+        "sm.frees_each_warp": st.booleans(),
+        "l1.ordered_misses": st.booleans(),
+        "l1.waiting_loads": st.sampled_from([1, 160]),
+        "interconnect.gpc_request_bytes_per_cycle": st.sampled_from([16, 352]),
         "l1.size": st.sampled_from(["2k", "32k"]),
         "l1.queue": st.sampled_from([1, 8]),
         "l1.miss_queue": st.sampled_from([2, 512]),
@@ -66,7 +70,7 @@ def build_random(folder, seed, blocks=16, steps=16):
 
         def op(opcode, *registers, **details):
             barriers = chance.choice([(0, 7, 1), (1, 2, 4), (7, 7, 3)])
-            control = Control(2, 1, *barriers) if with_control else None
+            control = Control(2, barriers[2] % 2, *barriers) if with_control else None
             warp.op(opcode, *registers, control=control, **details)
 
         def mbarrier(action, count, size=0):

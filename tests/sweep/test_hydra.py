@@ -347,7 +347,10 @@ def test_a_flag_that_cannot_be_honoured_is_refused(line, capsys):
     [
         ("thr", ["threads="]),
         ("workload=simulation arch.l2.inter", ["arch.l2.interleave="]),
-        ("workload=simulation arch.sm.scheduler=", ["arch.sm.scheduler=gto", "arch.sm.scheduler=lrr"]),
+        (
+            "workload=simulation arch.sm.scheduler=",
+            ["arch.sm.scheduler=gto", "arch.sm.scheduler=gtob", "arch.sm.scheduler=lrr"],
+        ),
         ("-cd conf +experiment=m", ["+experiment=mine", "+experiment=modelled"]),
         ("-cd conf +mo", ["+model="]),
     ],

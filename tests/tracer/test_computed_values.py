@@ -150,7 +150,9 @@ def test_expressions_have_their_values(tmp_path, capability):
         ]
         content = b"".join(events_of(code, inputs))
         events.write_bytes(struct.pack("<HHII", 2, 0, 0, len(content)) + content)
-        rebuilder.rebuild(Source(kernel, code, {"check": BASE_PC}, events, variables=variables), path, None, may_defer=False)
+        rebuilder.rebuild(
+            Source(kernel, code, {"check": BASE_PC}, events, variables=variables), path, None, may_defer=False
+        )
         found = {step.event.addresses for step in steps_of(KernelFile(path)) if step.event}
         expected = zip(EXPRESSIONS, zip(*answers(inputs), strict=True), strict=True)
         assert [cuda for cuda, addresses in expected if addresses not in found] == []

@@ -105,7 +105,9 @@ def test_each_launch_has_the_constant_variables_that_it_ran_with(tmp_path):
     trace = record([compile_program("variables", tmp_path)], tmp_path / "trace", counts=False).trace
     for step, kernel in zip((1, 3), map(trace.kernel, trace.launches), strict=True):
         masks = [one.mask for one in steps_of(kernel) if one.instruction.opcode == "FFMA"]
-        assert [sum(mask >> lane & 1 for mask in masks) for lane in range(32)] == [*range(1, 32 * step + 1, step)]
+        assert [sum(mask >> lane & 1 for mask in masks) for lane in range(32)] == [
+            *range(1, 32 * step + 1, step)
+        ]
         assert kernel.totals.exact_share == 1
 
 

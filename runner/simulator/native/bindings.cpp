@@ -111,6 +111,8 @@ nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, nb::handle con
                         field<unsigned>(shape, "blocks_per_sm"),
                         field<unsigned>(shape, "cluster_size"),
                         field<unsigned>(shape, "l1_bytes"),
+                        field<unsigned>(shape, "warp_places"),
+                        field<unsigned>(shape, "block_places"),
                         field<std::uint64_t>(conditions, "blocks"),
                         field<bool>(conditions, "cold"),
                         field<double>(conditions, "clock_share"),

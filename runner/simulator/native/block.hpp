@@ -86,9 +86,9 @@ struct Block {
 
     bool resident = false;
     std::uint64_t number = 0;
-    unsigned first_warp = 0;
-    unsigned running = 0;    // warps with instructions left
-    unsigned unretired = 0;  // those, and warps whose memory operations are still under way
+    std::array<std::uint16_t, kMostWarpsInBlock> warps{};  // their numbers on the SM
+    unsigned running = 0;                                  // warps with instructions left
+    std::uint32_t unretired = 0;  // a bit for each of those, and for warps whose memory operations are still under way
     Cycle end = 0;
     std::array<Barrier, kNamedBarriers + 8> barriers{};  // then one for each warpgroup
     std::vector<std::uint32_t> barrier_addresses;
@@ -145,6 +145,7 @@ struct alignas(kHostLineBytes) Warp {
     WarpStream stream;
 
     Cycle start = 0;
+    unsigned in_block = 0;
     std::uint32_t wait_object = 0, wait_count = 0;  // which barrier or queue, and for what
     std::uint32_t cluster_generation = 0;
     std::uint64_t copies_issued = 0, copies_landed = 0;

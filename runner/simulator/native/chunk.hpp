@@ -1,5 +1,4 @@
-// Several blocks, as they lie together in a kernel's file. The first thread that needs one decompresses them,
-// so that is done in parallel too.
+// Several blocks, as they lie together in a kernel's file. The first thread that needs one decompresses them.
 #pragma once
 
 #include <functional>
@@ -27,6 +26,14 @@ public:
         const std::lock_guard lock(mutex_);
         if (blocks_.empty()) blocks_ = split(bytes_ = decompress_());
         return blocks_[number - first_block_];
+    }
+
+    // If it is corrupt, `block` will say so.
+    void try_to_decompress() {
+        try {
+            block(first_block_);
+        } catch (const std::exception&) {
+        }
     }
 
 private:

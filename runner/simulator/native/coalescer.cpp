@@ -92,12 +92,6 @@ void count_atomic_passes(const Addresses& addresses, std::uint32_t lanes, std::v
     }
 }
 
-unsigned tag_bank_of(Address line, unsigned tag_banks) {
-    auto folded = static_cast<std::uint32_t>(line);  // spreads every power-of-two stride evenly
-    for (unsigned shift = 16; shift >= 2; shift /= 2) folded ^= folded >> shift;
-    return tag_banks & (tag_banks - 1) ? folded % tag_banks : folded & (tag_banks - 1);
-}
-
 // Enough to tell most patterns apart, and far quicker than hashing all of them.
 std::uint64_t sample_of(std::string_view steps) {
     if (steps.size() < sizeof(std::uint64_t))
@@ -127,14 +121,6 @@ unsigned touch_bytes(LineAccess& line, Address address, std::uint64_t bytes) {
     return end - begin;
 }
 
-unsigned count_tag_cycles(const std::vector<LineAccess>& lines, unsigned tag_banks) {
-    std::array<std::uint16_t, kLanes> depth{};
-    unsigned deepest = 0;
-    for (const LineAccess& access : lines)
-        deepest = std::max<unsigned>(deepest, ++depth[tag_bank_of(access.line, tag_banks)]);
-    return deepest;
-}
-
 unsigned Coalescer::coalesce(const Access& access, unsigned width, bool is_atomic, std::vector<LineAccess>& lines) {
     lines.clear();
     if (access.dense) {
@@ -146,59 +132,7 @@ unsigned Coalescer::coalesce(const Access& access, unsigned width, bool is_atomi
     const Address origin = origin_of(access, width);
     lines = pattern.lines;
     for (LineAccess& line : lines) line.line = (origin + line.line * kLineBytes) / kLineBytes;
-    return std::max(pattern.wavefronts, wavefronts_by_tags(pattern.pieces, lines));
-}
-
-void Coalescer::find_pieces(const Addresses& addresses, std::uint32_t lanes, unsigned width, Pattern& pattern) {
-    const unsigned words = std::min(divide_up(width, kWordBytes), kLanes);
-    std::vector<Piece>& pieces = pattern.pieces;
-    std::array<std::uint8_t, 256> newest;  // by line: its last piece, counted from 1
-    std::fill_n(newest.begin(), pattern.lines.size(), 0);
-    for (std::size_t line = 0; lanes; lanes &= lanes - 1) {
-        const unsigned lane = lowest_bit(lanes);
-        const auto turn = static_cast<std::uint8_t>(lane * words / kLanes);
-        while (pattern.lines[line].line != addresses[lane] / kLineBytes)
-            if (++line == pattern.lines.size()) line = 0;
-        if (!newest[line] || pieces[newest[line] - 1].turn != turn) {
-            pieces.push_back({0, static_cast<std::uint8_t>(line), turn});
-            newest[line] = static_cast<std::uint8_t>(pieces.size());
-        }
-        pieces[newest[line] - 1].words |= 1u << addresses[lane] % kLineBytes / kWordBytes;
-    }
-}
-
-// Whether no two can share a cycle, whatever their tags. So it is with rows whose pitch is a multiple of a line.
-bool Coalescer::take_turns(const std::vector<Piece>& pieces) {
-    std::uint32_t common = 0;
-    for (std::size_t index = 0; index < pieces.size(); ++index) {
-        const bool starts_turn = !index || pieces[index].turn != pieces[index - 1].turn;
-        if (!(common = pieces[index].words & (starts_turn ? ~0u : common))) return false;
-    }
-    return true;
-}
-
-// In each cycle every tag bank offers its next line. Those are served that need no data bank of an earlier one.
-unsigned Coalescer::wavefronts_by_tags(const std::vector<Piece>& pieces, const std::vector<LineAccess>& lines) const {
-    unsigned wavefronts = 0;
-    for (std::size_t first = 0, end = 0; first < pieces.size(); first = end) {
-        std::array<std::uint32_t, kLanes> queues{};  // by tag bank: its pieces of this turn, a bit for each
-        std::array<std::uint8_t, kLanes> banks;
-        for (; end < pieces.size() && pieces[end].turn == pieces[first].turn; ++end) {
-            banks[end - first] = static_cast<std::uint8_t>(tag_bank_of(lines[pieces[end].line].line, tag_banks_));
-            queues[banks[end - first]] |= 1u << (end - first);
-        }
-        for (std::size_t left = end - first; left; ++wavefronts) {
-            std::uint32_t offered = 0, taken = 0;
-            for (unsigned bank = 0; bank < tag_banks_; ++bank) offered |= queues[bank] & -queues[bank];
-            for (; offered; offered &= offered - 1) {
-                const unsigned piece = lowest_bit(offered);
-                if (taken & pieces[first + piece].words) continue;
-                taken |= pieces[first + piece].words;
-                queues[banks[piece]] ^= 1u << piece, --left;
-            }
-        }
-    }
-    return wavefronts;
+    return pattern.wavefronts;
 }
 
 unsigned Coalescer::coalesce_local(const Access& access, unsigned width, bool is_atomic, Address first_line,
@@ -254,14 +188,7 @@ const Coalescer::Pattern& Coalescer::pattern_of(const Access& access, unsigned w
     pattern.lines.clear();
     for (std::uint32_t rest = wanted == Wanted::Wavefronts ? 0 : access.lanes; rest; rest &= rest - 1)
         touch_range(addresses[lowest_bit(rest)], width, pattern.lines);
-    pattern.pieces.clear();
-    if (tag_banks_ && pattern.lines.size() > 1) find_pieces(addresses, access.lanes, width, pattern);
-    const bool pieces_tell = !pattern.pieces.empty() && banks_ == kLanes;
-    pattern.wavefronts = pieces_tell ? 0 : wavefronts_of(addresses, access.lanes, width, banks_, sharing);
-    if (pieces_tell && take_turns(pattern.pieces)) {
-        pattern.wavefronts = static_cast<unsigned>(pattern.pieces.size());
-        pattern.pieces.clear();
-    }
+    pattern.wavefronts = wavefronts_of(addresses, access.lanes, width, banks_, sharing);
     if (wanted == Wanted::AtomicLines) count_atomic_passes(addresses, access.lanes, pattern.lines);
     return pattern;
 }

@@ -21,6 +21,7 @@ using Address = std::uint64_t;
 constexpr Cycle kNever = Cycle{1} << 56;
 
 constexpr unsigned kLanes = 32;
+constexpr unsigned kMostSubCores = 16, kMostWarpsInBlock = 32;  // as in arch.py and the trace format
 constexpr unsigned kLineBytes = 128;
 constexpr unsigned kSectorBytes = 32;
 constexpr unsigned kSectors = kLineBytes / kSectorBytes;

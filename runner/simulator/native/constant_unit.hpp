@@ -12,6 +12,7 @@ class ConstantUnit {
 public:
     ConstantUnit(const Parameters& arch, const Kernel& kernel)
         : interval_(arch.real("constant_cache.load_interval")),
+          address_latency_(arch.cycles("constant_cache.address_latency")),
           banks_(kernel.program.constant_banks, FetchCache(arch, "constant_cache", kConstantLineBytes, kernel.cold)) {
         // Bank 0 has the parameters, which the launch has just written. The others lie where the code does.
         for (std::size_t bank = 1; bank < banks_.size() && kernel.cold; ++bank)
@@ -37,9 +38,10 @@ public:
         for (std::uint32_t rest = access->lanes; rest; rest &= rest - 1) {
             const Address address = addresses[lowest_bit(rest)];
             if (std::find(addresses.begin(), distinct, address) != distinct) continue;
+            const Cycle asked = now + (distinct - addresses.begin()) * address_latency_;
             *distinct++ = address;
             const auto line = static_cast<std::uint32_t>(address / kConstantLineBytes % kConstantBankLines);
-            done = std::max(done, take_turn(now, bank * kConstantBankLines + line));
+            done = std::max({done, asked, take_turn(now, bank * kConstantBankLines + line)});
         }
         return done;
     }
@@ -56,6 +58,7 @@ private:
     }
 
     double interval_;
+    Cycle address_latency_;
     std::vector<FetchCache> banks_;
     Port port_;
     bool has_indexed_ = false;

@@ -46,9 +46,12 @@ std::vector<unsigned> Dispatcher::order_of_round(unsigned round) const {
     return order;
 }
 
-void Dispatcher::on_finished(const Vacancy& vacancy) {
-    ++finished_;
-    last_finish_ = std::max(last_finish_, vacancy.time);
+void Dispatcher::on_finished(std::uint64_t blocks, Cycle last) {
+    finished_ += blocks;
+    last_finish_ = std::max(last_finish_, last);
+}
+
+void Dispatcher::on_vacancy(const Vacancy& vacancy) {
     if (!exhausted_) vacancies_.push(vacancy);
 }
 

@@ -18,7 +18,8 @@ public:
     // Starts to fill the empty GPU. Returns the first block's start, or kNever.
     Cycle begin(Cycle start);
 
-    void on_finished(const Vacancy& vacancy);
+    void on_finished(std::uint64_t blocks, Cycle last);
+    void on_vacancy(const Vacancy& vacancy);
 
     // Fills places, knowing of those that came free before `end`. Returns when it, or a new block, next has work.
     Cycle dispatch(Cycle end);

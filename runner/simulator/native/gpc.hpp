@@ -1,4 +1,5 @@
-// The way into a GPC, whose bandwidth its SMs share. It puts their replies into order of time.
+// The ways into and out of a GPC, whose bandwidth its SMs share. It puts their replies into order of time.
+// A request pays for the way out when its reply comes, as only here are all of a GPC's messages in order.
 #pragma once
 
 #include "host.hpp"
@@ -9,7 +10,9 @@ namespace engine {
 class alignas(64) GpcPort {
 public:
     explicit GpcPort(const Parameters& arch)
-        : sms_(arch.count("sm.count")), sector_cycles_(kSectorBytes / arch.real("interconnect.gpc_bytes_per_cycle")) {}
+        : sms_(arch.count("sm.count")),
+          sector_cycles_(kSectorBytes / arch.real("interconnect.gpc_bytes_per_cycle")),
+          packet_cycles_(kSectorBytes / arch.real("interconnect.gpc_request_bytes_per_cycle")) {}
 
     void accept(const Reply& reply) {
         prefetch_beyond(&waiting_[reply.arrives / kSpan % kSpans].emplace_back(reply));
@@ -28,7 +31,8 @@ public:
         sort_(due_,
               [&](const Reply& reply) { return ((reply.arrives - end) * sms_ + reply.sm) * (1 << 16) + reply.id; });
         for (Reply& reply : due_) {
-            reply.arrives = port_.reserve(reply.arrives, reply.sectors * sector_cycles_);
+            reply.arrives = std::max(port_.reserve(reply.arrives, reply.sectors * sector_cycles_),
+                                     requests_.reserve(reply.arrives, reply.packets * packet_cycles_));
             deliver(reply);
         }
         if (!(count_ -= due_.size())) return next_ = kNever;
@@ -36,7 +40,10 @@ public:
         return next_;
     }
 
-    void add_activity(Cycle now, Activity& activity) const { activity["gpc_replies"].add(port_.busy_until(now)); }
+    void add_activity(Cycle now, Activity& activity) const {
+        activity["gpc_replies"].add(port_.busy_until(now));
+        activity["gpc_requests"].add(requests_.busy_until(now));
+    }
 
 private:
     static constexpr Cycle kSpan = 128, kSpans = 128;
@@ -55,8 +62,8 @@ private:
     }
 
     Cycle sms_;
-    double sector_cycles_;
-    Port port_;
+    double sector_cycles_, packet_cycles_;
+    Port port_, requests_;
     std::array<std::vector<Reply>, kSpans> waiting_;  // by the span of cycles in which they arrive, round and round
     std::size_t count_ = 0;
     Cycle next_ = kNever;

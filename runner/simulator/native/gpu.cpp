@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "read_ahead.hpp"
+
 namespace engine {
 namespace {
 
@@ -9,11 +11,6 @@ constexpr std::chrono::milliseconds kProgressInterval{100};
 constexpr Cycle kLongestWindow = 4096;  // keeps Ctrl-C prompt
 constexpr std::size_t kLookAhead = 4;
 constexpr std::uint64_t kStepsWorthSharing = 200;
-
-Coalescer coalescer_of(const Parameters& arch) {
-    return Coalescer(arch.count("shared.banks"),
-                     arch.flag("l1.banks_follow_tags") ? arch.count("l1.tags_per_cycle") : 0);
-}
 
 }  // namespace
 
@@ -24,7 +21,7 @@ Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
       reply_latency_(arch_.cycles("interconnect.latency")),
       kernel_pages_(std::min(threads, arch_.count("sm.count"))),
       sms_(arch_.count("sm.count"), &lasting_pages_),
-      crew_(kernel_pages_.size(), Worker(topology_.gpcs, topology_.groups, coalescer_of(arch_))) {
+      crew_(kernel_pages_.size(), Worker(topology_.gpcs, topology_.groups, Coalescer(arch_.count("shared.banks")))) {
     groups_.reserve(topology_.groups);
     for (unsigned group = 0; group < topology_.groups; ++group)
         groups_.emplace_back(arch_, topology_, allocations_, group, lasting_pages_);
@@ -33,8 +30,10 @@ Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
 KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Progress& progress) {
     finish_uploads();
     begin_kernel(kernel);
-    Dispatcher dispatcher(arch_, topology_, kernel, source,
-                          [&](unsigned sm, BlockLaunch launch) { launches_[sm].push_back(std::move(launch)); });
+    ReadAhead chunks(source, crew_);
+    Dispatcher dispatcher(
+        arch_, topology_, kernel, [&](std::uint64_t block) { return chunks.next(block); },
+        [&](unsigned sm, BlockLaunch launch) { launches_[sm].push_back(std::move(launch)); });
     const Cycle launched = clock_, window = window_for(kernel);
     clock_ += arch_.cycles("launch.latency");
     ActivityLog log;
@@ -70,7 +69,8 @@ Cycle Gpu::window_for(const Kernel& kernel) const {
 }
 
 void Gpu::begin_kernel(const Kernel& kernel) {
-    if (kernel.blocks_per_sm * kernel.warps_per_block > arch_.count("sm.sub_cores") * kPlacesPerSubCore)
+    if (kernel.warps_per_block > kMostWarpsInBlock ||
+        kernel.warp_places > arch_.count("sm.sub_cores") * kPlacesPerSubCore)
         throw InputError("it does not fit: more warps than the sub-cores have places for");
     for (auto& sm : sms_) sm.reset();  // a kernel that failed leaves them
     launches_.assign(sms_.size(), {});
@@ -100,7 +100,8 @@ Cycle Gpu::run_window(Cycle end, Dispatcher& dispatcher, const Kernel& kernel) {
     for (Worker& worker : crew_.workers()) {
         next = std::min(next, std::exchange(worker.next_event, kNever));
         steps += std::exchange(worker.steps, 0);
-        for (const Vacancy& vacancy : worker.vacancies) dispatcher.on_finished(vacancy);
+        dispatcher.on_finished(std::exchange(worker.finished_blocks, 0), worker.last_finish);
+        for (const Vacancy& vacancy : worker.vacancies) dispatcher.on_vacancy(vacancy);
         for (const Signal& signal : worker.signals) {
             sms_[signal.to_sm]->deliver(signal);
             next = std::min(next, signal.time);

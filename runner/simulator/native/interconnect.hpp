@@ -18,6 +18,7 @@ struct LineAccess {
     std::uint8_t sectors = 0;
     std::uint8_t passes = 0;  // for atomics: sector operations, as lanes on one word take turns
     std::uint8_t merged = 0;  // for stores: sectors that travel with an earlier one, at no cost
+    bool compares = false;    // for atomics: each has two operands
     std::uint32_t set = 0;    // in the L1
 
     unsigned sent_sectors() const { return sectors & ~merged; }
@@ -40,7 +41,7 @@ inline unsigned packets_of(const LineAccess& access, RequestKind kind) {
     if (kind == RequestKind::Read) return 1;
     if (kind == RequestKind::Write)
         return count_sectors(access.sent_sectors()) + ((access.sent_sectors() & ~whole_sectors(access.bytes)) != 0);
-    return access.passes + (count_sectors(access.sectors) > 1);
+    return count_sectors(access.sectors) > 1 ? (access.passes + 1) << access.compares : access.passes;
 }
 
 struct Request {
@@ -59,6 +60,7 @@ struct Reply {
     Cycle arrives;
     std::uint16_t sm, id;
     std::uint8_t sectors;  // that it brings into the GPC; none if it shares another's
+    std::uint8_t packets;  // that its request took out of the GPC
 };
 
 // Memory is split into groups: DRAM channels, with the slices of every partition that may hold their

@@ -25,8 +25,18 @@ public:
     Cycle ready_at(unsigned rank) const { return ready_at_[rank]; }
     Cycle free_at(Unit unit) const { return unit_free_[static_cast<std::size_t>(unit)]; }
 
-    void make_youngest(unsigned place) {
+    // The ranks of that warp's block, from its own on.
+    std::uint64_t block_of(unsigned rank) const {
+        const std::uint64_t later_firsts = firsts_ & ~std::uint64_t{1} << rank;
+        return ((later_firsts & -later_firsts) - 1) & ~std::uint64_t{0} << rank;
+    }
+
+    // A block's warps come one after another.
+    void make_youngest(unsigned place, bool follows_its_block) {
         const unsigned first = rank_of_[place];
+        const std::uint64_t older = (std::uint64_t{1} << first) - 1, youngest = std::uint64_t{1} << (places_ - 1);
+        firsts_ = (firsts_ & (older << 1 | 1)) | (firsts_ >> 1 & ~older);  // the next warp inherits the mark
+        firsts_ = follows_its_block ? firsts_ & ~youngest : firsts_ | youngest;
         const auto move_last = [&](auto& by_rank) {
             std::rotate(by_rank.begin() + first, by_rank.begin() + first + 1, by_rank.begin() + places_);
         };
@@ -120,6 +130,7 @@ private:
     }
 
     Cycle origin_ = 0;
+    std::uint64_t firsts_ = 0;  // the ranks at which a block begins
     unsigned places_ = 0;
     std::array<Cycle, kUnits> unit_free_{};
     alignas(32) Offsets ready_, issue_, units_{};

@@ -47,6 +47,8 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       atomic_interval_(arch.real("l2.atomic_interval")),
       float_atomic_latency_(arch.real("l2.float_atomic_latency")),
       request_interval_(arch.real("l2.request_interval")),
+      write_interval_(std::max(request_interval_, arch.real("l2.write_interval"))),
+      remote_mask_packets_(arch.real("l2.remote_mask_bytes") / kSectorBytes),
       dirty_share_(arch.real("l2.dirty_share")),
       stray_share_(arch.real("l2.stray_share")),
       id_(id),
@@ -121,7 +123,7 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
         statistics.traffic[request.allocation].merged_read_sectors += count_sectors(request.access.sectors);
         const double cycles = count_sectors(request.access.sectors) * sector_cycles_;
         const Cycle passed_on = merged_replies_[gpc].reserve(request.arrives, cycles) + latency_;
-        return {std::max(shared, passed_on), request.sm, request.id, 0};
+        return {std::max(shared, passed_on), request.sm, request.id, 0, 1};
     }
     const unsigned partition = topology_.partition_of(request.sm);
     Visit visit{request.arrives,
@@ -130,9 +132,12 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
                 request.arrives,
                 {place.line, place.set, request.pc, request.kind}};
     Slice& near = slice_in(partition, place);
-    if (const unsigned packets = request.packets())
-        visit.accepted = std::max(near.requests.reserve(visit.now, packets * request_interval_),
-                                  near.tags.reserve(visit.now, request_interval_));
+    const unsigned packets = request.packets();
+    if (packets)
+        visit.accepted = std::max(
+            near.requests.reserve(visit.now,
+                                  packets * (request.kind == RequestKind::Write ? write_interval_ : request_interval_)),
+            near.tags.reserve(visit.now, request_interval_));
     Cycle done;
     switch (request.kind) {
         case RequestKind::Read: done = read(request, place, partition, visit); break;
@@ -141,7 +146,8 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
     }
     done = std::max(done, visit.accepted) + latency_between(gpc, place);
     merger_.record(request, gpc, done);
-    return {done, request.sm, request.id, static_cast<std::uint8_t>(request.reply_sectors())};
+    return {done, request.sm, request.id, static_cast<std::uint8_t>(request.reply_sectors()),
+            static_cast<std::uint8_t>(packets)};
 }
 
 Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned partition, Visit& visit) {
@@ -174,7 +180,8 @@ Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned pa
     Cycle done = use_data_port(near, sent, visit);
     if (&near != &home) {
         line_in(near, visit).valid |= whole_sectors(access.bytes);
-        if (sent) done = std::max(done, cross_partitions(home, sent, count_sectors(sent), visit)) + remote_latency_;
+        const double packets = count_sectors(sent) + (request.packets() - count_sectors(sent)) * remote_mask_packets_;
+        if (sent) done = std::max(done, cross_partitions(home, sent, packets, visit)) + remote_latency_;
     }
     drop_copies(place, partition);
     store(home, line_in(home, visit), place, access, visit);
@@ -292,7 +299,7 @@ Cycle MemoryGroup::use_data_port(Slice& slice, unsigned sectors, const Visit& vi
     return slice.data.reserve(visit.now, count_sectors(sectors) * sector_cycles_);
 }
 
-Cycle MemoryGroup::cross_partitions(Slice& home, unsigned sectors, unsigned packets, Visit& visit) {
+Cycle MemoryGroup::cross_partitions(Slice& home, unsigned sectors, double packets, Visit& visit) {
     visit.traffic.l2_remote_sectors += count_sectors(sectors);
     const Cycle looked_up = home.tags.reserve(visit.now, request_interval_);
     return std::max(

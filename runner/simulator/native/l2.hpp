@@ -94,7 +94,7 @@ private:
     Cycle fetch(Slice& home, Line& line, const Place& place, unsigned sectors, Visit& visit);
     Cycle fetch_in_order(Slice& home, Line& line, const Place& place, unsigned sectors, Visit visit);
     Cycle use_data_port(Slice& slice, unsigned sectors, const Visit& visit) const;
-    Cycle cross_partitions(Slice& home, unsigned sectors, unsigned packets, Visit& visit);
+    Cycle cross_partitions(Slice& home, unsigned sectors, double packets, Visit& visit);
     Cycle use_dram(Slice& slice, DramPlace dram, unsigned sectors, DramChannel::Command command, Visit& visit);
     void store(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit);
     void write_back(Slice& slice, Line& line, Visit& visit);
@@ -107,7 +107,7 @@ private:
     Allocations::Range last_owner_;
     Cycle latency_, latency_spread_, remote_latency_;
     double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, request_interval_,
-        dirty_share_, stray_share_;
+        write_interval_, remote_mask_packets_, dirty_share_, stray_share_;
     unsigned id_, miss_queue_, atomic_queue_, fetch_sectors_, lines_per_writer_;
     SetHash slice_of_, channel_of_;  // within a partition
     WritePolicy write_policy_;

@@ -28,8 +28,8 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
     : client_(client),
       allocations_(allocations),
       sm_(sm),
-      tags_per_cycle_(arch.count("l1.tags_per_cycle")),
       miss_queue_(arch.count("l1.miss_queue")),
+      waiting_loads_(arch.count("l1.waiting_loads")),
       copy_queue_(arch.count("copy_engine.miss_queue")),
       shared_atomic_interval_(arch.count("shared.atomic_interval")),
       generic_interval_(arch.count("shared.generic_interval")),
@@ -44,6 +44,7 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       cache_global_(arch.flag("l1.cache_global")),
       ordered_misses_(arch.flag("l1.ordered_misses")),
       write_policy_(arch.choice<WritePolicy>("l1.write_policy", {"allocate", "no_allocate", "evict"})),
+      tag_banks_(arch),
       link_(arch, topology, &pages),
       merger_(arch),
       cache_(arch, "l1"),
@@ -53,12 +54,14 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       misses_(&pages),
       waiters_(&pages),
       last_write_(&pages),
-      pipeline_(&pages),
+      queues_(&pages),
       copies_(&pages),
       missed_(&pages),
-      lines_(&pages),
       boxes_(&pages),
-      first_copy_latency_(arch.cycles("copy_engine.first_latency")) {}
+      first_copy_latency_(arch.cycles("copy_engine.first_latency")) {
+    queues_.reserve(arch.count("sm.sub_cores"));
+    while (queues_.size() < queues_.capacity()) queues_.emplace_back(pages);
+}
 
 void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps, HugePages& pages) {
     cache_.reset(l1_bytes, pages);
@@ -78,7 +81,8 @@ void LoadStoreUnit::begin_window(Cycle end, Worker& worker) {
 }
 
 void LoadStoreUnit::prefetch_state() {
-    prefetch(pipeline_), prefetch(lines_), prefetch(missed_), prefetch(copies_), prefetch(boxes_);
+    for (const Queue& queue : queues_) prefetch(queue.operations), prefetch(queue.lines);
+    prefetch(missed_), prefetch(copies_), prefetch(boxes_);
     prefetch(last_write_);
     merger_.prefetch_state();
     if (std::exchange(look_ups_, 0) * kLinesWorthALookUp > cache_.lines()) {
@@ -117,10 +121,12 @@ void LoadStoreUnit::issue(Cycle now, const Access* access, const Access* destina
         operation.latency += std::max<Cycle>(0, (registers - 1) * register_cycles_ - (operation.wavefronts - 1));
     }
     if (destination && destination->lanes)
-        operation.wavefronts = std::max(operation.wavefronts, shared_wavefronts(instruction, *destination));
+        operation.wavefronts = std::max<unsigned>(operation.wavefronts, shared_wavefronts(instruction, *destination));
     pipeline_free_ = std::max(pipeline_free_, now);
     backlog_.reserve(now, operation.wavefronts);
-    pipeline_.push(newest_);
+    queues_[operation.queue].operations.push(newest_);
+    if (!waiting_) turn_ = operation.queue;
+    waiting_ |= 1u << operation.queue;
     next_step_ = std::min(next_step_, std::max(now, pipeline_ready()));
 }
 
@@ -149,15 +155,19 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
         ++counters.local_requests;
     else if (access.space == Space::Global)
         ++(operation.kind == RequestKind::Read ? counters.global_load_requests : counters.global_store_requests);
-    if (!local && coalescer_->counts_tags(access))
-        operation.wavefronts = data_cycles;
-    else if (operation.parts > 1 || instruction.width > 4)
-        operation.wavefronts = std::max(data_cycles, count_tag_cycles(coalesced, tags_per_cycle_));
+    if (operation.parts > 1 || instruction.width > 4) {
+        const unsigned tag_cycles = tag_banks_.cycles_for(coalesced);
+        operation.wavefronts = std::max(data_cycles, tag_cycles);
+        // Data that had to be waited for is read as its tags were looked up, a few lines at a time.
+        const unsigned after_miss = std::min(operation.parts, data_cycles + tag_cycles - 1);
+        if (ordered_misses_ && operation.kind == RequestKind::Read)
+            operation.more_after_miss = after_miss - std::min<unsigned>(after_miss, operation.wavefronts);
+    }
     if (!statistics_->instructions.empty())
         for (const LineAccess& line : coalesced)
             statistics_->instructions[instruction.index].sectors += count_sectors(line.sectors);
     look_ups_ += operation.parts;
-    for (const LineAccess& line : coalesced) lines_.push(line).set = cache_.set_of(line.line);
+    for (const LineAccess& line : coalesced) queues_[operation.queue].lines.push(line).set = cache_.set_of(line.line);
 }
 
 void LoadStoreUnit::plan_on_chip(MemoryOperation& operation, const Access& access) {
@@ -180,7 +190,7 @@ unsigned LoadStoreUnit::shared_wavefronts(const Instruction& instruction, const 
     const unsigned wavefronts = coalescer_->count_wavefronts(access, instruction.width, sharing);
     const unsigned conflicts =
         wavefronts - std::min(wavefronts, coalescer_->fewest_wavefronts(access, instruction.width));
-    const unsigned cycles = atomic ? wavefronts * shared_atomic_interval_ : wavefronts;
+    const unsigned cycles = atomic ? wavefronts * shared_atomic_interval_ << instruction.compares : wavefronts;
     Counters& counters = statistics_->counters;
     ++counters.shared_requests;
     counters.shared_wavefronts += wavefronts, counters.shared_conflicts += conflicts, counters.shared_cycles += cycles;
@@ -207,9 +217,9 @@ void LoadStoreUnit::issue_bulk(Cycle now, const std::vector<Box>& boxes) {
 }
 
 Cycle LoadStoreUnit::pipeline_ready() const {
-    if (pipeline_.empty()) return kNever;
-    if (!operations_[pipeline_.front()].parts) return pipeline_free_;
-    return can_send() ? std::max(pipeline_free_, link_.accepts_at()) : kNever;
+    if (!waiting_) return kNever;
+    if (!operations_[queues_[turn_].operations.front()].parts) return pipeline_free_;
+    return can_look_up() ? std::max(pipeline_free_, link_.accepts_at()) : kNever;
 }
 
 Cycle LoadStoreUnit::copy_engine_ready() const {
@@ -224,28 +234,31 @@ void LoadStoreUnit::advance(Cycle now) {
 
 // One cycle of the operation at the head: a few tags are looked up, while the banks move its data.
 void LoadStoreUnit::step_pipeline(Cycle now) {
-    const std::uint32_t id = pipeline_.front();
+    Queue& queue = queues_[turn_];
+    const std::uint32_t id = queue.operations.front();
     MemoryOperation& operation = operations_[id];
     if (!head_started_) banks_free_ = now + operation.wavefronts;
     head_started_ = true;
     pipeline_free_ = now + 1;
-    for (unsigned tags = 0; tags < tags_per_cycle_ && operation.parts && can_send(); ++tags, --operation.parts) {
-        LineAccess& access = lines_.front();
+    for (unsigned tags = 0; tags < tag_banks_.count() && operation.parts && can_send(); ++tags, --operation.parts) {
+        LineAccess& access = queue.lines.front();
         if (operation.kind == RequestKind::Read) {
             const std::uint8_t sectors = access.sectors;
             read_line(now, id, access);
             if (prefetcher_ && operation.cached)
-                run_prefetcher(now, operation, {access.line, {}, sectors, 0, 0, access.set}, !access.sectors);
+                run_prefetcher(now, operation, {access.line, {}, sectors, 0, 0, false, access.set}, !access.sectors);
         } else {
             write_line(operation, access);
-            if (operation.kind == RequestKind::Write) access.merged = merger_.join(now, link_.free_at(), access);
+            access.compares = operation.instruction->compares;
+            if (operation.kind == RequestKind::Write)
+                access.merged = merger_.join(now, link_.free_at(), access, operation.instruction->width);
             const std::uint32_t miss = send(now, operation, access);
             if (operation.kind == RequestKind::Write)
                 traffic_of(access.line).l1_write_sectors += count_sectors(access.sectors);
             if (operation.kind == RequestKind::Atomic) wait_for(miss, id);
             last_write_[operation.warp] = {miss, access.line};
         }
-        lines_.pop();
+        queue.lines.pop();
     }
     if (operation.parts) return;
 
@@ -253,9 +266,16 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
         const auto [miss, line] = last_write_[operation.warp];
         if (miss != kNone && misses_[miss].line == line) wait_for(miss, id);
     }
+    if (operation.replies && operation.more_after_miss) {
+        banks_free_ += operation.more_after_miss, operation.wavefronts += operation.more_after_miss;
+        backlog_.reserve(now, operation.more_after_miss);
+    }
     pipeline_free_ = std::max(pipeline_free_, banks_free_);
     head_started_ = false;
-    pipeline_.pop();
+    queue.operations.pop();
+    waiting_ ^= unsigned{queue.operations.empty()} << turn_;
+    const unsigned later = waiting_ & ~1u << turn_;
+    turn_ = lowest_bit((later ? later : waiting_) | 1u << kMostSubCores);
     operation.done = std::max(operation.done, pipeline_free_ - 1 + operation.latency);
     operation.queued = false;
     if ((operation.ordered = ordered_misses_ && operation.replies)) missed_.push(id);

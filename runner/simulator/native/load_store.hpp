@@ -4,6 +4,7 @@
 
 #include "cache.hpp"
 #include "prefetcher.hpp"
+#include "tag_banks.hpp"
 #include "worker.hpp"
 #include "write_merger.hpp"
 
@@ -18,7 +19,8 @@ struct MemoryOperation {
     BulkCopyRecord bulk;
     unsigned parts = 0;  // lines, or boxes of a bulk copy, still to be looked up
     unsigned replies = 0;
-    unsigned wavefronts = 1;
+    std::uint16_t wavefronts = 1;
+    std::uint8_t more_after_miss = 0, queue = 0;  // the latter is its sub-core
     std::uint16_t warp = 0;
     Stall stall = kStallMemory;
     RequestKind kind = RequestKind::Read;
@@ -104,6 +106,14 @@ private:
         Waiter waiter{kNone, kNone};  // the first of a list
     };
 
+    // One sub-core's operations, and the lines that they have yet to look up.
+    struct Queue {
+        explicit Queue(HugePages& pages) : operations(&pages), lines(&pages) {}
+
+        Fifo<std::uint32_t> operations;
+        Fifo<LineAccess> lines;
+    };
+
     void plan_global(MemoryOperation& operation, const Access& access);
     void plan_on_chip(MemoryOperation& operation, const Access& access);
     unsigned shared_wavefronts(const Instruction& instruction, const Access& access);
@@ -120,6 +130,7 @@ private:
     void complete(std::uint32_t operation);
     Traffic& traffic_of(Address line);
     bool can_send() const { return misses_.in_use() - copied_lines_ < miss_queue_; }
+    bool can_look_up() const { return can_send() && missed_.size() < waiting_loads_; }
     bool can_copy() const { return copy_queue_ ? copied_lines_ < copy_queue_ : can_send(); }
     Cycle pipeline_ready() const;
     Cycle copy_engine_ready() const;
@@ -130,13 +141,14 @@ private:
     Statistics* statistics_ = nullptr;
     Coalescer* coalescer_ = nullptr;
     std::vector<LineAccess>* coalesced_ = nullptr;
-    unsigned sm_, tags_per_cycle_, miss_queue_, copy_queue_, shared_atomic_interval_, generic_interval_;
+    unsigned sm_, miss_queue_, waiting_loads_, copy_queue_, shared_atomic_interval_, generic_interval_;
     Cycle l1_latency_, register_cycles_, shared_latency_, cluster_latency_, fence_latency_, copy_latency_,
         l2_round_trip_;
     double copy_byte_cycles_;
     bool cache_global_, ordered_misses_;
     WritePolicy write_policy_;
 
+    TagBanks tag_banks_;
     Link link_;
     WriteMerger merger_;
     Cache<Sectors> cache_;
@@ -149,8 +161,9 @@ private:
     Pool<Waiter> waiters_;
     std::pmr::vector<std::pair<std::uint32_t, Address>> last_write_;  // by warp: the miss and its line
 
-    Fifo<std::uint32_t> pipeline_, copies_, missed_;
-    Fifo<LineAccess> lines_;
+    std::pmr::vector<Queue> queues_;
+    unsigned waiting_ = 0, turn_ = 0;  // a bit for each queue that is not empty, and the one being served
+    Fifo<std::uint32_t> copies_, missed_;
     Fifo<Box> boxes_;
     Cycle pipeline_free_ = 0, banks_free_ = 0;
     bool head_started_ = false;

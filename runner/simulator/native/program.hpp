@@ -96,6 +96,9 @@ struct alignas(64) Instruction {
     bool floating_point : 1;  // of an atomic
     bool on_chip : 1;         // by its opcode, for when no lane has an address
     bool generic : 1;         // only its address tells the memory space
+    bool compares : 1;        // an atomic with two operands
+    bool yields : 1;          // to the other warps of its block
+    bool joins : 1;           // a branch at which lanes wait for each other
     bool skipped = false;     // takes no time, but still passes dependencies on
 };
 
@@ -120,6 +123,7 @@ struct Program {
 struct Kernel {
     const Program& program;
     unsigned warps_per_block, blocks_per_sm, cluster_size, l1_bytes;
+    unsigned warp_places, block_places;  // on an SM. Blocks that have partly ended take the spare ones.
     std::uint64_t blocks;
     bool cold;                       // its code is not in L2
     double clock_share;              // of the chip's usual clock, at which it runs. DRAM keeps its own.

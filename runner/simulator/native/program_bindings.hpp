@@ -46,6 +46,8 @@ struct Operation {
         instruction.floating_point = field<bool>(object, "floating_point");
         instruction.on_chip = field<bool>(object, "on_chip");
         instruction.generic = field<bool>(object, "generic");
+        instruction.compares = field<bool>(object, "compares");
+        instruction.joins = field<bool>(object, "joins");
         instruction.skipped = field<bool>(object, "skipped");
     }
 
@@ -54,7 +56,9 @@ struct Operation {
 };
 
 struct Dependencies {
-    explicit Dependencies(nb::handle object) : stall(std::max<std::uint8_t>(1, field<std::uint8_t>(object, "stall"))) {
+    explicit Dependencies(nb::handle object)
+        : stall(std::max<std::uint8_t>(1, field<std::uint8_t>(object, "stall"))),
+          yields(field<bool>(object, "yields")) {
         more = {split(object, "waits", waits.data(), waits.size()), split(object, "writes", &write, 1),
                 split(object, "reads", &read, 1)};
     }
@@ -72,6 +76,7 @@ struct Dependencies {
     }
 
     std::uint8_t stall;
+    bool yields;
     std::array<Slot, 2> waits{kAlwaysClear, kAlwaysClear};
     Slot write = kNeverRead, read = kNeverRead;
     Slots more;
@@ -99,7 +104,7 @@ inline Program program_from(nb::list rows) {
         const Dependencies& needs = dependencies.of(row[1]);
         Instruction instruction = operation.instruction;
         instruction.index = static_cast<std::uint32_t>(program.instructions.size());
-        instruction.stall = needs.stall, instruction.waits = needs.waits;
+        instruction.stall = needs.stall, instruction.yields = needs.yields, instruction.waits = needs.waits;
         instruction.write = needs.write, instruction.read = needs.read;
         instruction.has_more_slots =
             !(needs.more.waits.empty() && needs.more.writes.empty() && needs.more.reads.empty());

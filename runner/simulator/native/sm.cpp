@@ -1,6 +1,7 @@
 #include "sm.hpp"
 
 #include "policies/gto.hpp"
+#include "policies/gtob.hpp"
 
 namespace engine {
 namespace {
@@ -23,7 +24,9 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       operand_latency_(arch.cycles("pipelines.load_store.latency")),
       operand_buffer_(arch.cycles("sm.operand_buffer")),
       fp32_interval_(arch.cycles("pipelines.fp32.interval")),
+      join_latencies_{arch.cycles("sm.join_latency"), arch.cycles("sm.switch_latency")},
       is_gto_(arch.names.at("sm.scheduler") == "gto"),
+      is_gtob_(arch.names.at("sm.scheduler") == "gtob"),
       warp_interval_(arch.real("launch.warp_interval")),
       barrier_interval_(arch.real("sm.barrier_interval")),
       turns_(cores_),
@@ -32,19 +35,19 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       blocks_(&pages),
       memory_(arch, topology, allocations, id, *this, pages),
       instructions_(arch, "instruction_cache", kCodeLineBytes, kernel.cold),
-      constants_(arch, kernel) {
+      constants_(arch, kernel),
+      vacancies_(kernel, cores_) {
     instructions_.set_far_miss(arch.cycles("instruction_cache.far_miss_latency"),
                                arch.count("instruction_cache.near_size") / kCodeLineBytes);
     sub_cores_.reserve(cores_);
     while (sub_cores_.size() < cores_) sub_cores_.emplace_back(arch);
 
-    blocks_.resize(kernel_.blocks_per_sm);
-    warps_.resize(blocks_.size() * kernel_.warps_per_block);
+    blocks_.reserve(kernel_.block_places);
+    warps_.resize(kernel_.warp_places);
     slots_ = pages_.take<Dependency>(warps_.size() * program_.slots);
     for (std::size_t index = 0; index < warps_.size(); ++index) {
         Warp& warp = warps_[index];
         warp.index = static_cast<std::uint16_t>(index);
-        warp.block = static_cast<std::uint16_t>(index / kernel_.warps_per_block);
         warp.sub_core = static_cast<std::uint8_t>(index % sub_cores_.size());
         warp.place = static_cast<std::uint8_t>(index / sub_cores_.size());
         warp.slots = slots_ + index * program_.slots;
@@ -84,7 +87,7 @@ void Sm::run(Cycle end, Worker& worker) {
             if (memory_.next_step() <= now_) memory_.advance(now_);
         }
     } catch (const InputError& error) {
-        const std::string warp = reading_ ? ", warp " + std::to_string(reading_->index % kernel_.warps_per_block) : "";
+        const std::string warp = reading_ ? ", warp " + std::to_string(reading_->in_block) : "";
         const std::uint64_t block = reading_ ? blocks_[reading_->block].number : starting_;
         throw InputError("block " + std::to_string(block) + warp + " is corrupt: " + error.what());
     }
@@ -120,14 +123,17 @@ void Sm::take_news() {
 
 void Sm::start_block(const BlockLaunch& launch) {
     const auto vacant = std::find_if(blocks_.begin(), blocks_.end(), [](const Block& b) { return !b.resident; });
-    Block& block = *vacant;
+    Block& block = vacant == blocks_.end() ? blocks_.emplace_back() : *vacant;
     BlockBytes bytes = std::move(block.bytes);
     block = Block{};
     block.bytes = std::move(bytes);
     block.resident = true;
     block.number = launch.number;
-    block.first_warp = static_cast<unsigned>(vacant - blocks_.begin()) * kernel_.warps_per_block;
-    block.running = block.unretired = kernel_.warps_per_block;
+    for (; block.running < kernel_.warps_per_block; ++block.running) {
+        Warp& warp = warps_[block.warps[block.running] = vacancies_.take_warp()];
+        warp.block = static_cast<std::uint16_t>(&block - blocks_.data()), warp.in_block = block.running;
+        block.unretired |= 1u << warp.in_block;
+    }
     block.cluster_blocks = launch.cluster_blocks;
     block.cluster_sms = launch.cluster_sms;
     if (!resident_blocks_++) active_until_ = std::max(active_until_, now_);
@@ -143,7 +149,7 @@ void Sm::start_block(const BlockLaunch& launch) {
         warp.state = Warp::State::AwaitsResult;
         warp.groups.clear();
         std::fill_n(warp.slots, program_.slots, Dependency{});
-        sub_cores_[warp.sub_core].board.make_youngest(warp.place);
+        sub_cores_[warp.sub_core].board.make_youngest(warp.place, warp.in_block >= cores_);
     });
     for_each_warp(block, [&](Warp& warp) {
         fetch_next(warp);
@@ -184,8 +190,11 @@ unsigned Sm::ask_scheduler(SubCore& core, std::uint64_t eligible) const {
 
 // Gives the rank of the warp that issues.
 [[gnu::always_inline]] inline unsigned Sm::choose(SubCore& core, std::uint64_t eligible) const {
-    if (__builtin_expect(!is_gto_, 0)) return core.board.rank_of(ask_scheduler(core, eligible));
-    return GreedyThenOldest::choose_rank(eligible, core.board.rank_of(core.last_place));
+    const unsigned last = core.board.rank_of(core.last_place);
+    if (is_gtob_)
+        return GreedyThenOldestBlock::choose_rank(eligible, last, core.board.block_of(lowest_bit(eligible)),
+                                                  core.yielded);
+    return is_gto_ ? GreedyThenOldest::choose_rank(eligible, last) : core.board.rank_of(ask_scheduler(core, eligible));
 }
 
 // Returns whether that may have woken another sub-core.
@@ -198,6 +207,7 @@ unsigned Sm::ask_scheduler(SubCore& core, std::uint64_t eligible) const {
     if (__builtin_expect(kernel_.by_instruction, 0))
         count_stalls(core, rank, warp, now, statistics.instructions[instruction.index].stalls);
     core.board.remove(rank);
+    core.yielded |= std::uint64_t{instruction.yields} << rank;
     core.slot_free = warp.counted_until = now + 1;
     warp.earliest = {now + instruction.stall, kStallDependency};
     warp.state = Warp::State::AwaitsResult;
@@ -209,8 +219,11 @@ unsigned Sm::ask_scheduler(SubCore& core, std::uint64_t eligible) const {
         // The load/store unit takes even an instruction with no lanes.
         if (warp.stream.mask() || instruction.unit == Unit::LoadStore) execute(core, warp, instruction);
         fetch_next(warp);
-        if (instruction.action == Action::Branch && warp.next && warp.next != &instruction + 1)
-            warp.earliest.include({now + instruction.stall + branch_latency_, kStallFetch});
+        if (instruction.action == Action::Branch && warp.next) {
+            const bool jumps = warp.next != &instruction + 1;
+            if (const Cycle latency = jumps * branch_latency_ + instruction.joins * join_latencies_[jumps])
+                warp.earliest.include({now + instruction.stall + latency, kStallFetch});
+        }
     }
     const Cycle others = core.board.earliest();
     if (__builtin_expect(warp.state == Warp::State::AwaitsResult && warp.next && !warp.next->skipped, 1)) {
@@ -317,7 +330,7 @@ void Sm::load_constant(SubCore& core, Warp& warp, const Instruction& instruction
 void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instruction) {
     MemoryOperation& operation = memory_.new_operation();
     operation.instruction = &instruction;
-    operation.warp = warp.index;
+    operation.warp = warp.index, operation.queue = warp.sub_core;
     operation.fences = instruction.action == Action::Fence && warp.stream.mask();
     ++warp.operations;
     if (instruction.action == Action::BulkCopy) {
@@ -433,12 +446,17 @@ void Sm::retire_if_drained(Warp& warp) {
     counters.warp_cycles += warp.end - warp.start;
     Block& block = blocks_[warp.block];
     block.end = std::max({block.end, warp.end, now_});
-    if (--block.unretired) return;
-    block.resident = false;
-    --resident_blocks_;
-    counters.sm_active_cycles += std::max<Cycle>(0, block.end - active_until_);
-    active_until_ = std::max(active_until_, block.end);
-    worker_->vacancies.push_back({block.end, id_});
+    vacancies_.free_warp(warp.index, std::max(warp.end, now_));
+    if (!(block.unretired &= ~(1u << warp.in_block))) {
+        block.resident = false;
+        --resident_blocks_;
+        vacancies_.free_block();
+        counters.sm_active_cycles += std::max<Cycle>(0, block.end - active_until_);
+        active_until_ = std::max(active_until_, block.end);
+        ++worker_->finished_blocks;
+        worker_->last_finish = std::max(worker_->last_finish, block.end);
+    }
+    if (vacancies_.set_aside()) worker_->vacancies.push_back({vacancies_.since(), id_});
 }
 
 }  // namespace engine

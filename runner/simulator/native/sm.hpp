@@ -7,6 +7,7 @@
 #include "issue_board.hpp"
 #include "load_store.hpp"
 #include "turns.hpp"
+#include "vacancies.hpp"
 #include "warp_scheduler.hpp"
 
 namespace engine {
@@ -37,6 +38,7 @@ private:
         explicit SubCore(const Parameters& arch) : scheduler(Registry<WarpScheduler>::make(arch, "sm.scheduler")) {}
 
         Cycle slot_free = 0;
+        std::uint64_t yielded = 0;  // for the inlined scheduler
         std::array<Cycle, 2> bank_free{};
         unsigned queued_operations = 0;
         Cycle load_store_free = 0;  // when that unit would take another instruction, were its queue not full
@@ -105,7 +107,7 @@ private:
 
     template <class Visit>
     void for_each_warp(const Block& block, Visit visit) {
-        for (unsigned index = 0; index < kernel_.warps_per_block; ++index) visit(warps_[block.first_warp + index]);
+        for (std::uint32_t rest = block.unretired; rest; rest &= rest - 1) visit(warps_[block.warps[lowest_bit(rest)]]);
     }
 
     // All are chosen before any goes on, since a released warp may exit and so change the barrier.
@@ -115,10 +117,9 @@ private:
         for_each_warp(block, [&](Warp& warp) {
             if (!waits(warp)) return;
             warp.state = Warp::State::AwaitsResult;
-            chosen |= 1u << (warp.index - block.first_warp);
+            chosen |= 1u << warp.in_block;
         });
-        for (; chosen; chosen &= chosen - 1)
-            release(warps_[block.first_warp + lowest_bit(chosen)], time, kStallBarrier);
+        for (; chosen; chosen &= chosen - 1) release(warps_[block.warps[lowest_bit(chosen)]], time, kStallBarrier);
     }
 
     const Kernel kernel_;
@@ -126,7 +127,8 @@ private:
     HugePages& pages_;
     const unsigned id_, cores_, queue_limit_;
     const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, operand_buffer_, fp32_interval_;
-    const bool is_gto_;
+    const std::array<Cycle, 2> join_latencies_;  // for lanes that go on together, and for a switch to others
+    const bool is_gto_, is_gtob_;
     const double warp_interval_, barrier_interval_;
 
     Cycle now_ = 0, next_news_ = kNever;  // a launch or a signal
@@ -140,6 +142,7 @@ private:
     LoadStoreUnit memory_;
     FetchCache instructions_;
     ConstantUnit constants_;
+    Vacancies vacancies_;
     Port warp_starts_, barrier_unit_;
     std::queue<BlockLaunch> launches_;
     EventQueue<Signal> signals_;

@@ -48,8 +48,8 @@ void Sm::arrive_at_barrier(Warp& warp, const Instruction& instruction) {
                                      ? warp.stream.read_barrier()
                                      : BarrierRecord{instruction.immediates[0], instruction.immediates[1]};
     const bool of_warpgroup = instruction.action == Action::WarpgroupArrive;
-    const unsigned id = of_warpgroup ? Block::kNamedBarriers + (warp.index - block.first_warp) / kWarpsPerGroup
-                                     : record.id % Block::kNamedBarriers;
+    const unsigned id =
+        of_warpgroup ? Block::kNamedBarriers + warp.in_block / kWarpsPerGroup : record.id % Block::kNamedBarriers;
     Block::Barrier& barrier = block.barriers[id];
     ++barrier.arrived;
     barrier.threads = of_warpgroup ? kWarpsPerGroup * kLanes : record.threads;
@@ -184,10 +184,10 @@ std::string Sm::describe_deadlock() const {
     if (stuck == blocks_.end()) return "";
     std::string text = "in block " + std::to_string(stuck->number) + " on SM " + std::to_string(id_) + ":";
     unsigned shown = 0;
-    for (unsigned index = 0; index < kernel_.warps_per_block; ++index) {
-        const Warp& warp = warps_[stuck->first_warp + index];
-        if (warp.state != Warp::State::Retired && shown++ < kMostWarpsShown)
-            text += "\n  warp " + std::to_string(index) + " waits " + describe_wait(warp);
+    for (std::uint32_t rest = stuck->unretired; rest; rest &= rest - 1) {
+        const Warp& warp = warps_[stuck->warps[lowest_bit(rest)]];
+        if (shown++ < kMostWarpsShown)
+            text += "\n  warp " + std::to_string(warp.in_block) + " waits " + describe_wait(warp);
     }
     if (shown > kMostWarpsShown) text += "\n  and " + std::to_string(shown - kMostWarpsShown) + " more warps";
     return text;

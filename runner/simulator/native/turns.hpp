@@ -33,11 +33,9 @@ public:
     }
 
 private:
-    static constexpr unsigned kMostCores = 16;  // as in arch.py
-
     unsigned cores_;
     Cycle next_ = kNever;
-    std::array<Cycle, kMostCores> turns_;
+    std::array<Cycle, kMostSubCores> turns_;
 };
 
 }  // namespace engine

@@ -15,6 +15,7 @@ public:
 
     unsigned place_of(unsigned rank) const { return board_.place_of(rank); }
     unsigned rank_of(unsigned place) const { return board_.rank_of(place); }
+    std::uint64_t block_of(unsigned rank) const { return board_.block_of(rank); }  // its ranks, from that one on
     const Instruction& next_instruction(unsigned place) const { return *first_[place * stride_].next; }
 
 private:

@@ -50,7 +50,7 @@ struct alignas(64) Worker {
     void begin_kernel(const Statistics& blank) {
         statistics = blank;
         requests.clear(), replies.clear(), vacancies.clear(), signals.clear();
-        next_event = kNever, steps = 0;
+        next_event = kNever, steps = finished_blocks = 0, last_finish = 0;
     }
 
     Statistics statistics;
@@ -58,7 +58,8 @@ struct alignas(64) Worker {
     Mail<Reply> replies;
     std::vector<Vacancy> vacancies;
     std::vector<Signal> signals;
-    Cycle next_event = kNever;
+    Cycle next_event = kNever, last_finish = 0;
+    std::uint64_t finished_blocks = 0;
     std::uint64_t steps = 0;  // a measure of the work done in this window
 
     // Scratch space.

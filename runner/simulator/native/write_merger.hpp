@@ -11,13 +11,13 @@ public:
         : cycles_(arch.cycles("l1.merge_cycles")), writes_(cycles_ ? arch.count("l1.merge_entries") : 0) {}
 
     // Those sectors of the store that an earlier one still holds. The way out is taken until `port_free`.
-    std::uint8_t join(Cycle now, Cycle port_free, const LineAccess& access) {
+    std::uint8_t join(Cycle now, Cycle port_free, const LineAccess& access, unsigned width) {
         if (writes_.empty()) return 0;
         for (Write& write : writes_)
             if (write.line == access.line && now < write.leaves)
                 return std::exchange(write.sectors, write.sectors | access.sectors) & access.sectors;
-        writes_[oldest_] = {access.line, std::max(now, port_free) + cycles_, access.sectors};
-        if (++oldest_ == writes_.size()) oldest_ = 0;
+        if (width < sizeof(std::uint32_t)) add({});  // its mask of bytes takes an entry too
+        add({access.line, std::max(now, port_free) + cycles_, access.sectors});
         return 0;
     }
 
@@ -29,6 +29,11 @@ private:
         Cycle leaves = 0;
         std::uint8_t sectors = 0;
     };
+
+    void add(const Write& write) {
+        writes_[oldest_] = write;
+        if (++oldest_ == writes_.size()) oldest_ = 0;
+    }
 
     Cycle cycles_;
     std::vector<Write> writes_;

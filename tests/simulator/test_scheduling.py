@@ -1,0 +1,76 @@
+"""Which warp issues, what joining lanes costs, and when a block finds room."""
+
+import pytest
+
+from runner.traces import Control
+from support.simulate import run
+
+ONE_CORE = {"sm.count": 1, "sm.sub_cores": 1, "pipelines.fp32.interval": 1, "sm.scheduler": "gtob"}
+
+
+def chain(yields):
+    """Each instruction waits two cycles, so two warps fill a sub-core."""
+
+    def program(warp):
+        for _ in range(100):
+            warp.op("FFMA", "R1", "R1", control=Control(stall=2, yield_bit=int(not yields)))
+
+    return program
+
+
+@pytest.mark.parametrize(
+    ("blocks", "yields", "scheduler", "cycles"),
+    [(1, True, "gtob", 300), (1, False, "gtob", 400), (3, True, "gtob", 400), (1, True, "gto", 400)],
+)
+def test_only_warps_of_one_block_that_yield_take_turns(blocks, yields, scheduler, cycles):
+    """Otherwise the third warp starves, and then runs alone."""
+    metrics = run(chain(yields), grid=blocks, block=96 // blocks, arch=ONE_CORE | {"sm.scheduler": scheduler})
+    assert metrics["cycles"] == pytest.approx(cycles, abs=3)
+
+
+def test_the_oldest_block_goes_first_however_often_its_places_were_used():
+    metrics = run(chain(True), grid=8, block=96, arch=ONE_CORE | {"sm.max_blocks": 3})
+    assert metrics["cycles"] == pytest.approx(8 * 300, abs=6)
+
+
+@pytest.mark.parametrize(("parts", "more"), [(1, 6), (2, 6 + 5 + 9)])
+def test_joining_costs_a_latency_and_each_switch_to_other_lanes_another(parts, more):
+    def program(warp):
+        for _ in range(parts):
+            warp.op("BSYNC")
+        warp.op("NOP")
+
+    latencies = {"sm.join_latency": 6, "sm.branch_latency": 5, "sm.switch_latency": 9}
+    slow, free = (run(program, arch=arch)["cycles"] for arch in (latencies, dict.fromkeys(latencies, 0)))
+    assert slow - free == more
+
+
+def test_a_wide_product_keeps_other_pipelines_from_their_operands():
+    def cycles(opcode):
+        def program(warp):
+            for _ in range(100):
+                for one in (opcode, "LOP3", "LOP3"):
+                    warp.op(one, "R4", "R2 R3", control=Control())
+
+        return run(program, block=64, arch=ONE_CORE | {"sm.register_banks": True})["cycles"] / 200
+
+    assert [cycles("IMAD"), cycles("IMAD.HI")] == pytest.approx([4, 6], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("frees", "long_warps", "resources", "waves"),
+    [
+        (False, {0}, {}, 2),
+        (True, {0}, {}, 1),
+        (True, {0}, {"shared_bytes": 40 << 10}, 2),  # a block keeps that to its end
+        (True, {0, 4, 8}, {}, 2),  # all are on one sub-core, and a block needs room on each
+    ],
+)
+def test_a_block_starts_in_the_places_of_warps_that_have_ended(frees, long_warps, resources, waves):
+    def program(warp):
+        for _ in range(2000 if warp.index in long_warps else 1):
+            warp.op("FFMA", "R1", "R1", control=Control(stall=15))
+
+    arch = {"sm.count": 1, "sm.max_threads": 1024, "sm.frees_each_warp": frees}
+    metrics = run(program, grid=3, block=512, arch=arch, **resources)
+    assert round(metrics["cycles"] / 30_000) == waves
