@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from runner import _engine
+from runner.collector import no_garbage_collection
 from runner.errors import InputError, prefixed
 from runner.simulator import copies
 from runner.simulator.arch import Arch
@@ -188,6 +189,7 @@ def _place(kernel: KernelFile) -> str:
 
 
 @lru_cache(maxsize=KERNELS_CACHED)
+@no_garbage_collection()
 def prepared(
     arch: Arch, memory_only: bool, instructions: tuple[Instruction, ...], complete: bool
 ) -> Prepared:

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, Self
 import msgpack
 import zstandard
 
+from runner.collector import no_garbage_collection
 from runner.errors import InputError, located
 from runner.traces import fields
 from runner.traces.blocks import BLOCK_HEADER, RUN, WARP_ENTRY
@@ -240,6 +241,7 @@ class _Code(tuple[Instruction, ...]):
 
 
 @lru_cache(maxsize=KERNELS_CACHED)
+@no_garbage_collection()
 def _parse_table(data: bytes) -> tuple[Instruction, ...]:
     try:
         rows = msgpack.unpackb(data, use_list=False)

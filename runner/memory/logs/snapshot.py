@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import IO, Any
 
+from runner.collector import no_garbage_collection
 from runner.errors import prefixed
-from runner.memory.collector import no_garbage_collection
 from runner.memory.logs import model
 from runner.memory.logs.model import AllocationLog
 from runner.memory.logs.plain_pickle import load_plain

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import runner
+from runner.collector import no_garbage_collection
 from runner.memory.allocators import Unavailable, open_allocator
-from runner.memory.collector import no_garbage_collection
 from runner.memory.operations import Operations, host_has_room, operations_of
 from runner.memory.storage import CopiedStorage, MappedStorage, Storage, allocator_name, open_storage
 from runner.units import format_size

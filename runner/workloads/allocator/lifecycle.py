@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import runner
+from runner.collector import no_garbage_collection
 from runner.device import Gpu
 from runner.memory.allocators import Allocator, NativeAllocator
-from runner.memory.collector import no_garbage_collection
 from runner.memory.operations import Operations, host_has_room, operations_of, pinned_bytes
 from runner.timing import ByIteration, CallError, CallProgram, driver
 from runner.units import format_size

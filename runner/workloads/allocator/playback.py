@@ -13,8 +13,8 @@ from time import perf_counter_ns
 import numpy as np
 from numpy.typing import NDArray
 
+from runner.collector import no_garbage_collection
 from runner.memory.allocators import Allocator, NativeAllocator
-from runner.memory.collector import no_garbage_collection
 from runner.memory.logs import AllocationLog
 from runner.timing import ByIteration, CallError, CallProgram, PerThread
 from runner.workloads.allocator.contenders import Contender, ran_out_of_memory
