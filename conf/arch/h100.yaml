@@ -70,8 +70,9 @@ l1:
   miss_queue: 640                  # [probe]
   ordered_misses: true             # [fit]
   waiting_loads: 160               # [probe]
-  merge_entries: 26                # [fit]
   merge_cycles: 32                 # [fit] to the sectors that reach the L2
+  narrow_merge_cycles: 44          # [fit]
+  merge_entries: 26                # [fit]
   cache_global: true               # [measured]
   replacement: lru                 # [guess]
   set_hash: scrambled              # [guess]
@@ -90,7 +91,7 @@ constant_cache:
   cold_miss_latency: 110           # [fit]
   prefetch_lines: 0                # [guess]
   line_interval: 0                 # unused without prefetching
-  data_miss_latency: 620           # [probe]
+  data_miss_latency: 460           # [fit] to tables just copied in; one that lies in DRAM takes 620
   data_fetch_size: 256             # [probe]
   load_interval: 2                 # [probe]
   address_latency: 12              # [fit] to one kernel, constant_table_checksum

@@ -163,6 +163,7 @@ class L1:
     ordered_misses: bool = False  # instructions that miss complete in order; hits overtake them
     waiting_loads: int = _usually(16384, 1, 16384)  # how many of those may wait before the cache stops
     merge_cycles: int = _usually(0, 0, 1_000_000)  # for which a store waits for others to the same sectors
+    narrow_merge_cycles: int = _usually(0, 0, 1_000_000)  # the same below a word, however busy the port is
     merge_entries: int = _usually(16, 1, 1024)  # lines that can wait so
     cache_global: bool
     replacement: Replacement

@@ -246,5 +246,16 @@ def test_stores_of_less_than_a_word_take_twice_the_room_to_wait_in(opcode, secto
         for member in range(4):
             warp.op(opcode, address=BASE + 4 * member, stride=16)
 
-    metrics = run(program, arch={"l1.merge_cycles": 40, "l1.merge_entries": 6})
+    merging = {"l1.merge_cycles": 40, "l1.narrow_merge_cycles": 40}
+    metrics = run(program, arch=merging | {"l1.merge_entries": 6})
     assert metrics["l2_write_sectors"] == sectors
+    assert run(program, arch=merging | {"l1.merge_entries": 8})["l2_write_sectors"] == 16
+
+
+@pytest.mark.parametrize(("store", "load", "hit_rate"), [("STL", "LDL", 1), ("STG.E", "LDG.E", 0)])
+def test_part_of_a_sector_can_be_read_back_from_the_l1_only_in_local_memory(store, load, hit_rate):
+    def program(warp):
+        warp.op(store, address=0, mask=1)
+        warp.op(load, "R1", address=0, mask=1)
+
+    assert run(program, arch={"l1.write_policy": "allocate"})["l1_hit_rate"] == hit_rate

@@ -335,7 +335,8 @@ void LoadStoreUnit::write_line(const MemoryOperation& operation, const LineAcces
     const CacheAccess use = use_of(operation, access);
     Line* line = cache_.find(use);
     if (!line && write_policy_ == WritePolicy::Allocate) line = &cache_.insert(use);
-    if (line) line->valid |= whole_sectors(access.bytes);
+    // A thread reads only what it has written of its local memory, so no more of a sector is needed.
+    if (line) line->valid |= access.line >= first_local_line(0, 0) ? access.sectors : whole_sectors(access.bytes);
 }
 
 // One line of the bulk copy at the head.
