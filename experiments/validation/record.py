@@ -73,6 +73,7 @@ def record_traces(group: list[str], options: argparse.Namespace) -> None:
         recorded = record(cases.command(group, evict=False), whole)
         if recorded.status:
             raise InputError(f"The program of {group[0]} ended with status {recorded.status}.")
+        print(*recorded.trace.notes, sep="\n", flush=True)
         trace, separator = recorded.trace, recorded.trace.launches[0].name
         parts = split(trace.commands, lambda step: isinstance(step, Launch) and step.name == separator)
         for case, commands in zip(group, parts, strict=True):

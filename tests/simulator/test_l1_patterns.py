@@ -25,10 +25,11 @@ def cycles_each(folder, arch, width, offsets):
 
 
 @pytest.mark.parametrize("width", OPCODES)
-def test_strides_tiles_and_gathers(tmp_path, width):
-    with (EXPERIMENTS / "validation/l1_patterns-h200.csv").open() as file:
+@pytest.mark.parametrize("card", ["h100", "h200"])
+def test_strides_tiles_and_gathers(tmp_path, card, width):
+    with (EXPERIMENTS / f"validation/l1_patterns-{card}.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if int(row["width"]) == width]
-    arch = load_arch("h200", {"instruction_cache.line_interval": 0})
+    arch = load_arch(card, {"instruction_cache.line_interval": 0})
     simulated = [
         cycles_each(tmp_path / str(number), arch, width, list(map(int, row["offsets"].split())))
         for number, row in enumerate(rows)
