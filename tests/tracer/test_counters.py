@@ -181,3 +181,16 @@ def test_a_real_kernels_counters_can_be_worked_out_on_paper(tmp_path):
     assert metrics["global_load_requests"] == metrics["global_store_requests"] == 1024 * 8
     assert metrics["l1_read_sectors"] == (1 << 20) // 32
     assert metrics["dram_read_bytes"] == pytest.approx(1 << 20, rel=0.1)
+
+
+def test_counters_outlast_a_rebuild_that_renames_an_anonymous_namespace():
+    def name(build, function="4walk"):
+        namespace = f"_GLOBAL__N__cf585339_8_walks_cu_{build}"
+        return f"_ZN{len(namespace)}{namespace}{function}EPf"
+
+    shape = (1, 1, 1), (32, 1, 1)
+    counted = counters.KernelCounters(name("19cf5a98_920"), *shape, (1.0,), (1.0,), {})
+    stored = counters.Counters("H100", False, {0: counted})
+    assert stored.of(0, Kernel("walk", *shape, mangled_name=name("e5fa764b_12962"))) == counted
+    with pytest.raises(InputError, match="must launch the same kernels"):
+        stored.of(0, Kernel("wait", *shape, mangled_name=name("e5fa764b_12962", "4wait")))

@@ -17,7 +17,11 @@ from support.recordings import TEST_PROGRAMS
 
 pytestmark = pytest.mark.skipif(bool(missing_tools()), reason="needs the trace extra")
 
-VALIDATION = sorted((EXPERIMENTS / "validation" / "programs").rglob("*.cu"))
+# Those that can share one unit, and that use the most kinds of instruction.
+VALIDATION = [
+    EXPERIMENTS / f"validation/programs/tuning/{name}.cu"
+    for name in ("applications", "atomics", "compute", "data", "memory", "patterns", "science", "uneven")
+]
 NEWEST = TEST_PROGRAMS / "blackwell.cu"
 
 

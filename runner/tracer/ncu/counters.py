@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shlex
 import statistics
 from collections.abc import Sequence
@@ -103,7 +104,7 @@ class Counters:
         counted = self.kernels.get(launch_id)
         if counted is None:
             raise InputError(f"There are no hardware counters for launch {launch_id} ({traced.name}).")
-        same_name = not traced.mangled_name or traced.mangled_name == counted.name
+        same_name = not traced.mangled_name or _lasting(traced.mangled_name) == _lasting(counted.name)
         if not same_name or (counted.grid, counted.block) != (tuple(traced.grid), tuple(traced.block)):
             raise InputError(
                 f"Launch {launch_id} is {traced.mangled_name or traced.name} {traced.grid} {traced.block} in "
@@ -179,6 +180,14 @@ def measure(
             for old, new in zip(kernels, again, strict=True)
         ]
     return Counters(gpu, flush_caches, dict(enumerate(kernels)))
+
+
+def _lasting(mangled_name: str) -> str:
+    """Without the name of an anonymous namespace, which nvcc makes up anew at every build."""
+    match = re.search(r"([1-9]\d*)_GLOBAL__N_", mangled_name)
+    if not match:
+        return mangled_name
+    return mangled_name[: match.start()] + mangled_name[match.end(1) + int(match[1]) :]
 
 
 def _dram_counters() -> list[str]:

@@ -35,8 +35,10 @@ def test_cycles_still_decide_at_one_clock_or_when_nothing_else_was_asked_for(swe
     assert alone.status == 1 and any("Compare times" in warning for warning in alone.warnings)
 
 
-def test_the_last_line_names_an_exact_regression_however_small(sweep):
-    small = compare_by(sweep, "arch.sm.clock_scale", Selection(metrics=["l2_hit_rate"]))
+def test_the_last_line_names_an_exact_regression_however_small(tmp_path):
+    latencies = "arch.launch.latency=4000,4050"
+    run_runner("workload=simulation", latencies, "output=run", "-m", cwd=tmp_path)
+    small = compare_by(open_run(tmp_path / "run"), "arch.launch.latency", Selection(metrics=["cycles"]))
     slower = small.table[small.table["verdict"] == "slower"]
-    assert len(slower) and (slower["ratio"] > 0.99).all()
-    assert "Really worse: l2_hit_rate" in small.conclusion
+    assert len(slower) and (slower["ratio"] < 1.01).all()
+    assert "Really worse: cycles" in small.conclusion
