@@ -42,6 +42,12 @@ def test_spills_that_raise_no_event_stay_on_the_path(rebuild, parameters):
     assert accesses == [(Space.LOCAL, {address}) for address in addresses]
 
 
+def test_a_needless_syncwarp_does_not_split_the_warp_though_its_hook_fires_in_parts(rebuild):
+    events = [stored_event(index, 0, MARK, lanes, []) for index in (0, 2) for lanes in (0x1, 0xE, ALL - 0xF)]
+    steps = rebuild(["NOP", "UMOV UR4, 0x1", "NOP"], *events)
+    assert [(step.instruction.pc // 16, step.mask) for step in steps] == [(index, ALL) for index in range(4)]
+
+
 def test_a_wait_for_registers_is_cut_to_one_try(rebuild):
     lines = [
         ".L_x_1:",

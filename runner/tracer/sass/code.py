@@ -37,11 +37,13 @@ class Flag(IntFlag):
     WAITS = 32
     COMPUTED = 64
     SPILLS = 128
+    CONVERGED = 256
 
 
 _FLAGS_BY_OPCODE = {
     r"BRA\.(DIV|CONV)": Flag.GUARDED,
     r"SYNCS\.PHASECHK": Flag.GUARDED | Flag.POLLS,
+    r"NOP$": Flag.CONVERGED,  # with a hook, it is a __syncwarp that the compiler found needless
     r"NANOSLEEP\.SYNCS$": Flag.POLLS,
     # A1T0 is one arrival and no bytes; a plain SYNCS.ARRIVE is one arrival and bytes from a register.
     r"SYNCS\.ARRIVE(?!.*T0$)|ARRIVES\b(?!.*ARVCNT$)": Flag.EXPECTS_BYTES,

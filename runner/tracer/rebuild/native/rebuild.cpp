@@ -111,6 +111,11 @@ private:
     // Other lanes' events may come between a load's values and its addresses. Its values are then left unknown.
     static bool is_same_load(const Event& a, const Event& b) { return a.node == b.node && a.lanes == b.lanes; }
 
+    bool is_rest_of(const Event& first, const Event& event) const {
+        return event.node == first.node && event.kind() == kMark && !(event.lanes & first.lanes) &&
+               (*program_)[event.node].flags & kConverged;
+    }
+
     void read_warp(uint32_t block, uint32_t warp) {
         file_.read_warp(block, warp, events_);
         values_.clear();
@@ -128,6 +133,10 @@ private:
             }
             waiting = 0;
             event.node = index_of(event.node);
+            if (kept && is_rest_of(events_[kept - 1], event)) {
+                events_[kept - 1].lanes |= event.lanes;
+                continue;
+            }
             // Where two hooks fire for one instruction, the one with its addresses stands for it.
             if (event.node != kNowhere && event.kind() != kConstants &&
                 (has_addresses(event.kind()) || (*program_)[event.node].record != kAccessRecord))
