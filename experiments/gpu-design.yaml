@@ -5,6 +5,6 @@ arch: h100
 grids:
   - workload.trace: [matmul, reduction, transpose]
     arch.sm.count: [66, 132]
-    arch.sm.scheduler: [gto, lrr]
+    arch.sm.scheduler: [gtob, lrr]
     arch.l2.size: [2.5m, 50m]
     arch.dram.gb_per_second: [1676, 3352]

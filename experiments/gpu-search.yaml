@@ -15,4 +15,4 @@ hydra:
       arch.l2.size: choice(2.5m, 5m, 10m, 25m, 50m)
       arch.l2.interleave: choice(128, 256, 512, 1024, 4096)
       arch.l2.fetch_size: choice(32, 64, 128)
-      arch.sm.scheduler: choice(gto, lrr)
+      arch.sm.scheduler: choice(gtob, lrr)
