@@ -161,7 +161,7 @@ class L1:
     queue: int = _between(1, 1024)  # instructions of one sub-core that may wait for the cache
     miss_queue: int = _between(1, 16384)  # lines that one SM may have in flight
     ordered_misses: bool = False  # instructions that miss complete in order; hits overtake them
-    waiting_loads: int = _usually(16384, 1, 16384)  # how many of those may wait before the cache stops
+    waiting_loads: int = _usually(16384, 1, 16384)  # with so many waiting for data, the cache stops
     merge_cycles: int = _usually(0, 0, 1_000_000)  # for which a store waits for others to the same sectors
     narrow_merge_cycles: int = _usually(0, 0, 1_000_000)  # the same below a word, however busy the port is
     merge_entries: int = _usually(16, 1, 1024)  # lines that can wait so

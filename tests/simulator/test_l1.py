@@ -150,12 +150,13 @@ def test_a_load_that_missed_reads_its_data_a_few_lines_at_a_time():
 
 
 @pytest.mark.parametrize(("limit", "trips"), [(16, 1), (4, 2)])
-def test_only_so_many_loads_wait_even_for_lines_that_are_on_their_way(limit, trips):
+@pytest.mark.parametrize("ordered", [False, True])
+def test_only_so_many_loads_wait_even_for_lines_that_are_on_their_way(ordered, limit, trips):
     def program(warp):
         for index in range(8):
             warp.op("LDG.E", f"R{index}", address=BASE + 128 * (index // 4), mask=1)
 
-    metrics = run(program, arch={"l1.ordered_misses": True, "l1.waiting_loads": limit})
+    metrics = run(program, arch={"l1.ordered_misses": ordered, "l1.waiting_loads": limit})
     assert round(metrics["cycles"] / DRAM_LATENCY) == trips
 
 
@@ -181,6 +182,13 @@ def test_a_swap_in_shared_memory_takes_twice_as_long(opcode, cycles):
             warp.op(opcode, f"R{index}", address=0, stride=32)
 
     assert run(program, arch={"shared.atomic_interval": 1})["cycles"] == pytest.approx(200 * cycles, abs=25)
+
+
+def test_the_slowest_shared_atomic_keeps_all_its_cycles():
+    metrics = run(
+        lambda warp: warp.op("ATOMS.ADD", "R1", address=0, stride=0), arch={"shared.atomic_interval": 10**6}
+    )
+    assert metrics["cycles"] == pytest.approx(32 * 10**6, abs=25)
 
 
 @pytest.mark.parametrize(("ordered", "first_wait"), [(False, L2_LATENCY), (True, DRAM_LATENCY)])

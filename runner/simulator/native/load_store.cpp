@@ -29,7 +29,7 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       allocations_(allocations),
       sm_(sm),
       miss_queue_(arch.count("l1.miss_queue")),
-      waiting_loads_(arch.count("l1.waiting_loads")),
+      most_waiting_loads_(arch.count("l1.waiting_loads")),
       copy_queue_(arch.count("copy_engine.miss_queue")),
       shared_atomic_interval_(arch.count("shared.atomic_interval")),
       generic_interval_(arch.count("shared.generic_interval")),
@@ -121,12 +121,12 @@ void LoadStoreUnit::issue(Cycle now, const Access* access, const Access* destina
         operation.latency += std::max<Cycle>(0, (registers - 1) * register_cycles_ - (operation.wavefronts - 1));
     }
     if (destination && destination->lanes)
-        operation.wavefronts = std::max<unsigned>(operation.wavefronts, shared_wavefronts(instruction, *destination));
+        operation.wavefronts = std::max(operation.wavefronts, shared_wavefronts(instruction, *destination));
     pipeline_free_ = std::max(pipeline_free_, now);
     backlog_.reserve(now, operation.wavefronts);
     queues_[operation.queue].operations.push(newest_);
-    if (!waiting_) turn_ = operation.queue;
-    waiting_ |= 1u << operation.queue;
+    if (!busy_queues_) turn_ = operation.queue;
+    busy_queues_ |= 1u << operation.queue;
     next_step_ = std::min(next_step_, std::max(now, pipeline_ready()));
 }
 
@@ -161,7 +161,7 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
         // Data that had to be waited for is read as its tags were looked up, a few lines at a time.
         const unsigned after_miss = std::min(operation.parts, data_cycles + tag_cycles - 1);
         if (ordered_misses_ && operation.kind == RequestKind::Read)
-            operation.more_after_miss = after_miss - std::min<unsigned>(after_miss, operation.wavefronts);
+            operation.more_after_miss = after_miss - std::min(after_miss, operation.wavefronts);
     }
     if (!statistics_->instructions.empty())
         for (const LineAccess& line : coalesced)
@@ -217,7 +217,7 @@ void LoadStoreUnit::issue_bulk(Cycle now, const std::vector<Box>& boxes) {
 }
 
 Cycle LoadStoreUnit::pipeline_ready() const {
-    if (!waiting_) return kNever;
+    if (!busy_queues_) return kNever;
     if (!operations_[queues_[turn_].operations.front()].parts) return pipeline_free_;
     return can_look_up() ? std::max(pipeline_free_, link_.accepts_at()) : kNever;
 }
@@ -273,12 +273,13 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     pipeline_free_ = std::max(pipeline_free_, banks_free_);
     head_started_ = false;
     queue.operations.pop();
-    waiting_ ^= unsigned{queue.operations.empty()} << turn_;
-    const unsigned later = waiting_ & ~1u << turn_;
-    turn_ = lowest_bit((later ? later : waiting_) | 1u << kMostSubCores);
+    busy_queues_ ^= unsigned{queue.operations.empty()} << turn_;
+    const unsigned later = busy_queues_ & ~1u << turn_;
+    turn_ = lowest_bit((later ? later : busy_queues_) | 1u << kMostSubCores);
     operation.done = std::max(operation.done, pipeline_free_ - 1 + operation.latency);
     operation.queued = false;
-    if ((operation.ordered = ordered_misses_ && operation.replies)) missed_.push(id);
+    waiting_loads_ += operation.missed = operation.replies;
+    if (operation.missed && ordered_misses_) missed_.push(id);
     client_.on_dequeued(operation, pipeline_free_ - 1);
     complete_if_done(id);
 }
@@ -420,7 +421,7 @@ void LoadStoreUnit::receive(Cycle now) {
 
 void LoadStoreUnit::complete_if_done(std::uint32_t operation) {
     if (operations_[operation].queued || operations_[operation].replies) return;
-    if (!operations_[operation].ordered) return complete(operation);
+    if (!(operations_[operation].missed && ordered_misses_)) return complete(operation);
     for (; !missed_.empty() && !operations_[missed_.front()].replies; missed_.pop()) {
         Cycle& done = operations_[missed_.front()].done;
         last_miss_done_ = done = std::max(done, last_miss_done_ + 1);
@@ -429,6 +430,7 @@ void LoadStoreUnit::complete_if_done(std::uint32_t operation) {
 }
 
 void LoadStoreUnit::complete(std::uint32_t operation) {
+    waiting_loads_ -= operations_[operation].missed;
     client_.on_completed(operations_[operation]);
     operations_.release(operation);
 }

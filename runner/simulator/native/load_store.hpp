@@ -18,14 +18,14 @@ struct MemoryOperation {
     Cycle latency = 0;
     BulkCopyRecord bulk;
     unsigned parts = 0;  // lines, or boxes of a bulk copy, still to be looked up
-    unsigned replies = 0;
-    std::uint16_t wavefronts = 1;
+    unsigned wavefronts = 1;
+    std::uint16_t replies = 0;                    // arch.py keeps the miss queues within that
     std::uint8_t more_after_miss = 0, queue = 0;  // the latter is its sub-core
     std::uint16_t warp = 0;
     Stall stall = kStallMemory;
     RequestKind kind = RequestKind::Read;
     bool fences = false, cached = false, queued = true;
-    bool ordered = false;  // it completes only after those that missed before it
+    bool missed = false;
 };
 
 static_assert(sizeof(MemoryOperation) == kHostLineBytes);
@@ -130,7 +130,7 @@ private:
     void complete(std::uint32_t operation);
     Traffic& traffic_of(Address line);
     bool can_send() const { return misses_.in_use() - copied_lines_ < miss_queue_; }
-    bool can_look_up() const { return can_send() && missed_.size() < waiting_loads_; }
+    bool can_look_up() const { return can_send() && waiting_loads_ < most_waiting_loads_; }
     bool can_copy() const { return copy_queue_ ? copied_lines_ < copy_queue_ : can_send(); }
     Cycle pipeline_ready() const;
     Cycle copy_engine_ready() const;
@@ -141,7 +141,7 @@ private:
     Statistics* statistics_ = nullptr;
     Coalescer* coalescer_ = nullptr;
     std::vector<LineAccess>* coalesced_ = nullptr;
-    unsigned sm_, miss_queue_, waiting_loads_, copy_queue_, shared_atomic_interval_, generic_interval_;
+    unsigned sm_, miss_queue_, most_waiting_loads_, copy_queue_, shared_atomic_interval_, generic_interval_;
     Cycle l1_latency_, register_cycles_, shared_latency_, cluster_latency_, fence_latency_, copy_latency_,
         l2_round_trip_;
     double copy_byte_cycles_;
@@ -162,11 +162,12 @@ private:
     std::pmr::vector<std::pair<std::uint32_t, Address>> last_write_;  // by warp: the miss and its line
 
     std::pmr::vector<Queue> queues_;
-    unsigned waiting_ = 0, turn_ = 0;  // a bit for each queue that is not empty, and the one being served
+    unsigned busy_queues_ = 0, turn_ = 0;  // a bit for each queue that is not empty, and the one being served
     Fifo<std::uint32_t> copies_, missed_;
     Fifo<Box> boxes_;
     Cycle pipeline_free_ = 0, banks_free_ = 0;
     bool head_started_ = false;
+    unsigned waiting_loads_ = 0;
     Port backlog_;  // the pipeline's work, counted as it is issued
     Port copy_engine_;
     unsigned copied_lines_ = 0;  // in flight, if the copy engine has a queue of its own

@@ -18,8 +18,7 @@ public:
         return warps.place_of(rank);
     }
 
-    // `block` has the ranks of the oldest eligible warp's block, and `yielded` those that wait for the others in
-    // theirs.
+    // `block` has the ranks of the oldest eligible warp's block, and `yielded` those that let others go first.
     static unsigned choose_rank(std::uint64_t eligible, unsigned last, std::uint64_t block, std::uint64_t& yielded) {
         const std::uint64_t waiting = eligible & block & ~yielded;
         const unsigned next = lowest_bit(waiting ? waiting : eligible);
