@@ -38,12 +38,14 @@ class Flag(IntFlag):
     COMPUTED = 64
     SPILLS = 128
     CONVERGED = 256
+    ONLY_READS = 512
 
 
 _FLAGS_BY_OPCODE = {
     r"BRA\.(DIV|CONV)": Flag.GUARDED,
     r"SYNCS\.PHASECHK": Flag.GUARDED | Flag.POLLS,
     r"NOP$": Flag.CONVERGED,  # with a hook, it is a __syncwarp that the compiler found needless
+    r"LDL\b": Flag.ONLY_READS,
     r"NANOSLEEP\.SYNCS$": Flag.POLLS,
     # A1T0 is one arrival and no bytes; a plain SYNCS.ARRIVE is one arrival and bytes from a register.
     r"SYNCS\.ARRIVE(?!.*T0$)|ARRIVES\b(?!.*ARVCNT$)": Flag.EXPECTS_BYTES,

@@ -2,7 +2,7 @@
 
 from runner.tracer.values.meanings import COMPARISONS, means
 from runner.tracer.values.operands import Operands
-from runner.tracer.values.steps import SPECIAL, ZERO, NotUnderstood, Op, Order
+from runner.tracer.values.steps import LOCAL, SPECIAL, ZERO, NotUnderstood, Op, Order
 from runner.traces.opcodes import width_of
 
 _LANE = SPECIAL["SR_LANEID"]
@@ -31,6 +31,28 @@ def _load_constant(it: Operands) -> None:
 @means("LDG LD LDS", f"{_WIDTHS} E U SYS CONSTANT EF EL LU EU NA LTC64B LTC128B LTC256B")
 def _load(it: Operands) -> None:
     _write_loaded(it, [it.step(Op.LOADED, detail=word) for word in range(4)])
+
+
+def _local_pieces(it: Operands) -> list[int]:
+    """For each word, the detail of its step."""
+    width = width_of(it.line.opcode)
+    return [offset * 8 + min(width, 4) for offset in range(0, width, 4)]
+
+
+@means("LDL", f"{_WIDTHS} LU")
+def _load_local(it: Operands) -> None:
+    if not it.follows_local:
+        raise NotUnderstood
+    memory = it.step.register(LOCAL)
+    _write_loaded(it, [it.step(Op.FROM_LOCAL, memory, detail=piece) for piece in _local_pieces(it)])
+
+
+@means("STL", _WIDTHS)
+def _store_local(it: Operands) -> None:
+    done = ZERO
+    for word, piece in enumerate(_local_pieces(it)):
+        done = it.step(Op.TO_LOCAL, it.word(it.values[1], word), done, detail=piece)
+    it.step.store(it.step.register(LOCAL), done)
 
 
 @means("R2UR", "OR")

@@ -6,6 +6,7 @@ from operator import or_
 
 from runner.tracer.sass.code import Code
 from runner.tracer.sass.operands import conditions
+from runner.tracer.values.steps import LOCAL
 from runner.traces.opcodes import Flow
 
 _UNIFORM_PREDICATES = tuple(f"UP{number}" for number in range(7))
@@ -31,7 +32,11 @@ def wanted_results(code: Code, reads: Reads, roots: Collection[int]) -> list[lis
         return mask(name.lstrip("!") for name in names)
 
     results = [
-        _UNIFORM_PREDICATES if line.operands[:1] == ("UPR",) else instruction.destinations
+        (LOCAL,)
+        if line.name == "STL"
+        else _UNIFORM_PREDICATES
+        if line.operands[:1] == ("UPR",)
+        else instruction.destinations
         for line, instruction in zip(code.lines, code.instructions, strict=True)
     ]
     writes, successors = list(map(mask, results)), _successors(code)
@@ -40,7 +45,7 @@ def wanted_results(code: Code, reads: Reads, roots: Collection[int]) -> list[lis
         changed = False
         for index in reversed(range(len(results))):
             live = after[index] = reduce(or_, map(before.__getitem__, successors[index]), 0)
-            replaced = 0 if code.lines[index].guard else writes[index]
+            replaced = 0 if code.lines[index].guard or LOCAL in results[index] else writes[index]
             live = live & ~replaced | inputs(index, bool(live & writes[index]))
             changed |= live != before[index]
             before[index] = live

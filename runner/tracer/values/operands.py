@@ -18,7 +18,10 @@ _SIGN = 1 << 63
 class Operands:
     """An instruction's operands, with the predicates apart, since their number varies within one opcode."""
 
-    def __init__(self, line: Line, steps: Steps, starts_division: bool = False) -> None:
+    def __init__(
+        self, line: Line, steps: Steps, starts_division: bool = False, follows_local: bool = False
+    ) -> None:
+        self.follows_local = follows_local
         self.starts_division = starts_division  # of integers, which corrects its first estimate
         self.line, self.step = line, steps
         self.name, *self.suffixes = line.opcode.split(".")

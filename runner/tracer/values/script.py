@@ -29,6 +29,8 @@ class Script:
 
     def __init__(self, code: Code, spills: tuple[int, ...] = ()) -> None:
         self._code = code
+        # Following mere spills would take most of the arithmetic, and those with no hook would be missed.
+        self._follows_local = not spills and any(map(_loads_from_local_array, code.lines))
         # The instructions that have no hook, but whose addresses can be computed.
         self.records = {index: record for index, record in enumerate(map(_record_of, code.lines)) if record}
         self.records |= dict.fromkeys(spills, Record.ACCESS)
@@ -48,7 +50,7 @@ class Script:
         return steps.registers_read
 
     def _add(self, steps: Steps, index: int, wanted: Sequence[str]) -> None:
-        it = Operands(self._code.lines[index], steps, self._starts_division(index))
+        it = Operands(self._code.lines[index], steps, self._starts_division(index), self._follows_local)
         targets = set(map(steps.register, wanted))
         try:
             compute(it)
@@ -69,6 +71,11 @@ class Script:
             if set(code.instructions[earlier].destinations) & set(code.instructions[index].sources):
                 return bool(re.fullmatch(r"U?I2F.*\.RP", code.lines[earlier].opcode))
         return False
+
+
+def _loads_from_local_array(line: Line) -> bool:
+    """R1 points to the stack."""
+    return line.name == "LDL" and not re.match(r"\[R1[]+]", line.operands[-1])
 
 
 def _record_of(line: Line) -> Record:

@@ -10,7 +10,7 @@ Op = IntEnum(
     "Op",
     "ADD SUBTRACT MULTIPLY AND OR XOR TABLE LEFT RIGHT RIGHT_SIGNED EXTEND PACK COMPARE PERMUTE "
     "COUNT_BITS HIGHEST_BIT REVERSE WIDEN NARROW FLOAT_FMA FMA FLOAT_COMPARE ROUND FROM_INTEGER TO_INTEGER "
-    "FUNCTION ROUGH BOTH EITHER SELECT CONSTANT LOADED FROM_LANE BALLOT STORE",
+    "FUNCTION ROUGH BOTH EITHER SELECT CONSTANT LOADED FROM_LANE BALLOT STORE TO_LOCAL FROM_LOCAL",
     start=0,
 )
 FUNCTIONS = ("RCP", "RSQ", "SQRT", "EX2", "LG2", "SIN", "COS", "TANH")
@@ -32,6 +32,7 @@ _POSITIONS = [f"SR_{name}.{axis}" for name in ("TID", "CTAID") for axis in "XYZ"
 SPECIAL = {name: slot for slot, name in enumerate(["SR_LANEID", *_POSITIONS, "SR_CgaCtaId"], 2)}
 OUTPUTS = range(10, 20)  # an address, or what a tensor-map store reads
 _TEMPORARIES = range(20, 128)
+LOCAL = "local memory"  # as one register, so that a load which is needed needs the stores before it
 WORD = 0xFFFFFFFF
 
 

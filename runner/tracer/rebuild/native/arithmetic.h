@@ -12,7 +12,8 @@ namespace tracer {
 enum Op : uint32_t {
     kAdd, kSubtract, kMultiply, kAnd, kOr, kXor, kTable, kLeft, kRight, kRightSigned, kExtend, kPack, kCompare,
     kPermute, kCountBits, kHighestBit, kReverse, kWiden, kNarrow, kFloatFma, kFma, kFloatCompare, kRound,
-    kFromInteger, kToInteger, kFunction, kRough, kBoth, kEither, kSelect, kConstant, kLoaded, kFromLane, kBallot, kStore
+    kFromInteger, kToInteger, kFunction, kRough, kBoth, kEither, kSelect, kConstant, kLoaded, kFromLane, kBallot,
+    kStore, kToLocal, kFromLocal
 };
 // clang-format on
 enum Rounding : uint32_t { kNearest, kDown, kUp, kTowardsZero };

@@ -68,24 +68,12 @@ public:
 private:
     static constexpr size_t kMaxRuns = (512 << 20) / sizeof(Run);
     static constexpr uint8_t kHasMask = 4;
-    using Addresses = std::array<int64_t, 32>;
 
     // The part of an access after its base: the mode, and the stride or the differences.
     struct Spread {
         uint8_t mode = 0;
         std::string bytes;
     };
-
-    static Addresses offsets_of(const Event& event) {
-        // The ring keeps 63 bits of each word.
-        const auto offset = [&](uint32_t word) { return static_cast<int64_t>(event.word(word) << 1) >> 1; };
-        const bool linear = event.lanes == kAllLanes && event.words() == kLinearWords - 1;
-        Addresses offsets{};
-        for (uint32_t rank = 1; rank < count_lanes(event.lanes); ++rank)
-            offsets[rank] = linear ? static_cast<uint64_t>(offsets[rank & (rank - 1)]) + offset(first_lane(rank))
-                                   : offset(rank - 1);
-        return offsets;
-    }
 
     static Spread spread_of(const Addresses& offsets, uint32_t lanes) {
         Addresses differences{};

@@ -8,6 +8,7 @@
 
 #include "arithmetic.h"
 #include "bank.h"
+#include "local_memory.h"
 #include "program.h"
 
 namespace tracer {
@@ -78,6 +79,7 @@ public:
     void start(const Place& place) {
         const auto& [block_size, block, rank, warp] = place;
         forget_all(kAllLanes);
+        local_.forget();
         fill(kClusterRank, rank);
         for (uint32_t axis = 0; axis < 3; ++axis) fill(kBlockId + axis, block[axis]);
         for (uint32_t lane = 0; lane < 32; ++lane) {
@@ -104,7 +106,11 @@ public:
     }
 
     // The event shows which lanes passed the guard.
-    void run(const Event& event) { run_line(event.node, event.lanes, {event.lanes, event.lanes, 0}, &event); }
+    void run(const Event& event) {
+        followed_store_ = false;
+        run_line(event.node, event.lanes, {event.lanes, event.lanes, 0}, &event);
+        if (event.kind() == kLocal && !followed_store_ && !(program_[event.node].flags & kOnlyReads)) local_.forget();
+    }
 
     void forget_all(uint32_t lanes) {
         for (const uint32_t slot : registers_) slots_[slot].known &= ~lanes;
@@ -160,6 +166,7 @@ private:
         for_each_step(index, [&](const Step& step) {
             if (step.op == kStore) return store(step, lanes, guard);
             if (step.op == kLoaded) return take_loaded(step, event);
+            if (step.op == kToLocal || step.op == kFromLocal) return use_local(step, event);
             if (step.op == kConstant) return read_bank(step);
             if (step.op == kFromLane) return gather(step, guard.holds);
             if (step.op == kBallot) return vote(step, guard.holds, guard.known == lanes);
@@ -223,6 +230,27 @@ private:
             result.lanes[first_lane(rest)] = values->word(word++);
     }
 
+    // The step's detail is the bytes that it moves, and above them their offset.
+    void use_local(const Step& step, const Event* event) {
+        Slot& result = slots_[step.target];
+        result = {};
+        if (!event || event->kind() != kLocal) return;
+        const Slot& stored = slots_[step.a];
+        const Addresses offsets = offsets_of(*event);
+        const uint32_t bytes = step.detail % 8;
+        followed_store_ |= step.op == kToLocal;
+        for (uint32_t rest = event->lanes, rank = 0; rest; rest &= rest - 1, ++rank) {
+            const uint32_t lane = first_lane(rest), bit = 1U << lane;
+            const uint64_t address = event->base + offsets[rank] + step.detail / 8;
+            if (step.op == kToLocal) {
+                const LocalMemory::Value value{static_cast<uint32_t>(stored.lanes[lane]), (stored.rough & bit) != 0};
+                local_.store(lane, address, bytes, stored.known & bit ? std::optional(value) : std::nullopt);
+            } else if (const auto value = local_.load(lane, address, bytes)) {
+                result.lanes[lane] = value->bits, result.known |= bit, result.rough |= value->rough * bit;
+            }
+        }
+    }
+
     void read_bank(const Step& step) {
         const Bank& bank = step.detail ? variables_ : bank_;
         const Slot& address = slots_[step.a];
@@ -261,6 +289,8 @@ private:
     const Script script_;
     const Program& program_;
     const Bank &bank_, &variables_;
+    LocalMemory local_;
+    bool followed_store_ = false;
     std::vector<Slot> slots_;
     std::vector<uint32_t> registers_;
     std::vector<uint32_t> next_work_;  // for each instruction, the first from there on that has steps

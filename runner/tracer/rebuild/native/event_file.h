@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstring>
 #include <stdexcept>
 #include <string>
@@ -46,6 +47,20 @@ struct Event {
         return load<uint64_t>(shape + sizeof(ShapeHeader) + 8 * number);
     }
 };
+
+using Addresses = std::array<int64_t, 32>;
+
+// From the first lane's address, by rank among the event's lanes.
+inline Addresses offsets_of(const Event& event) {
+    // The ring keeps 63 bits of each word.
+    const auto offset = [&](uint32_t word) { return static_cast<int64_t>(event.word(word) << 1) >> 1; };
+    const bool linear = event.lanes == kAllLanes && event.words() == kLinearWords - 1;
+    Addresses offsets{};
+    for (uint32_t rank = 1; rank < count_lanes(event.lanes); ++rank)
+        offsets[rank] = linear ? static_cast<uint64_t>(offsets[rank & (rank - 1)]) + offset(first_lane(rank))
+                               : offset(rank - 1);
+    return offsets;
+}
 
 class EventFile {
 public:

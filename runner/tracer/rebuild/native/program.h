@@ -19,6 +19,7 @@ enum NodeFlag : uint32_t {
     kComputed = 64,      // it has no hook, and its record is computed
     kSpills = 128,       // that record is an access to local memory
     kConverged = 256,    // the lanes pass it together, but its hook may fire for a few at a time
+    kOnlyReads = 512,    // of local memory
 };
 
 struct Node {
