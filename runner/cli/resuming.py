@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from runner.cli.progress import describe
@@ -49,20 +50,17 @@ def catch_up_csv(terminal: Terminal, specs: list[JobSpec], run: Run) -> None:
     stored = [spec for spec in specs if (run.job_folder(spec) / "results.parquet").exists()]
     if not stored:
         return
-    lines: list[list[str]] = []
+
+    def lines_of(spec: JobSpec) -> Iterator[list[str]]:
+        metrics = find_workload(spec.workload).api_metrics
+        yield from classic_csv.lines_of(run.job_folder(spec) / "results.parquet", metrics).values()
+
     with failing_as(f"Cannot write to csv={run.csv}", "Name another file."):
-        if run.csv.exists() and run.csv.stat().st_size:
-            for spec in stored:
-                classic_csv.append_owed(run.csv, run.job_folder(spec))
-            terminal.say(
-                f"The jobs that ran earlier are not appended to {run.csv} now. A new file would get them."
-            )
-            return
-        for spec in stored:
-            metrics = find_workload(spec.workload).api_metrics
-            lines += classic_csv.lines_of(run.job_folder(spec) / "results.parquet", metrics).values()
-            (run.job_folder(spec) / classic_csv.OWED).unlink(missing_ok=True)
-        classic_csv.append(run.csv, lines)
+        is_new = classic_csv.catch_up(run.csv, {run.job_folder(spec): lines_of(spec) for spec in stored})
+    if not is_new:
+        terminal.say(
+            f"The jobs that ran earlier are not appended to {run.csv} now. A new file would get them."
+        )
 
 
 def output_override(folder: Path) -> str:

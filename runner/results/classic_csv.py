@@ -3,7 +3,7 @@
 import codecs
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
@@ -48,6 +48,21 @@ def append(path: Path, lines: Iterable[list[str]]) -> None:
     """All of the lines or none, with the header if the file is new. Safe beside other writers."""
     with _locked(path) as file:
         _write(file, _text(file, lines, path))
+
+
+def catch_up(path: Path, jobs: Mapping[Path, Iterable[list[str]]]) -> bool:
+    """Appends what those jobs' folders owe. A new file gets their other lines too; returns whether it is."""
+    with _locked(path) as file:  # a job that another command has just stored may append at any moment
+        if is_new := not os.fstat(file.fileno()).st_size:
+            lines = []
+            for job, own in jobs.items():
+                owed = json.loads((job / OWED).read_bytes()) if (job / OWED).exists() else {}
+                coming = owed["lines"] if owed.get("csv") == str(path) else []
+                lines += [line for line in own if line not in coming]
+            _write(file, _text(file, lines, path))
+    for job in jobs:
+        append_owed(path, job)
+    return is_new
 
 
 def owe(path: Path, lines: list[list[str]], job: Path) -> None:

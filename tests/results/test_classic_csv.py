@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runner.errors import InputError
-from runner.results.classic_csv import HEADER, append, check
+from runner.results.classic_csv import HEADER, append, append_owed, catch_up, check, owe
 
 LINE = ["0", "2097152", "cuMemMap", "1.000", "2.000", "3.000"]
 
@@ -38,3 +38,13 @@ def test_another_header_is_refused_and_the_file_untouched(tmp_path, content):
         with pytest.raises(InputError, match="not the header"):
             attempt()
     assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("keeper_first", [True, False])
+def test_a_job_that_is_stored_while_another_command_catches_up_is_appended_once(tmp_path, keeper_first):
+    path = tmp_path / "a.csv"
+    owe(path, [LINE], tmp_path)
+    steps = [lambda: append_owed(path, tmp_path), lambda: catch_up(path, {tmp_path: [LINE]})]
+    for step in steps if keeper_first else reversed(steps):
+        step()
+    assert path.read_text().splitlines() == [HEADER, ",".join(LINE)]
