@@ -5,8 +5,10 @@ from functools import cache, reduce
 from operator import or_
 
 from runner.tracer.sass.code import Code
+from runner.tracer.sass.disassembly import Line
 from runner.tracer.sass.operands import conditions
 from runner.tracer.values.steps import LOCAL
+from runner.traces.model import Instruction
 from runner.traces.opcodes import Flow
 
 _UNIFORM_PREDICATES = tuple(f"UP{number}" for number in range(7))
@@ -31,14 +33,7 @@ def wanted_results(code: Code, reads: Reads, roots: Collection[int]) -> list[lis
             names = conditions(line) if line.kind.flow or line.kind.hooked or line.kind.may_hook else []
         return mask(name.lstrip("!") for name in names)
 
-    results = [
-        (LOCAL,)
-        if line.name == "STL"
-        else _UNIFORM_PREDICATES
-        if line.operands[:1] == ("UPR",)
-        else instruction.destinations
-        for line, instruction in zip(code.lines, code.instructions, strict=True)
-    ]
+    results = [_results(*pair) for pair in zip(code.lines, code.instructions, strict=True)]
     writes, successors = list(map(mask, results)), _successors(code)
     before, after, changed = [0] * (len(results) + 1), [0] * len(results), True
     while changed:
@@ -50,6 +45,14 @@ def wanted_results(code: Code, reads: Reads, roots: Collection[int]) -> list[lis
             changed |= live != before[index]
             before[index] = live
     return [[name for name in names if bits[name] & live] for names, live in zip(results, after, strict=True)]
+
+
+def _results(line: Line, instruction: Instruction) -> Sequence[str]:
+    if line.name == "STL":
+        return (LOCAL,)
+    if line.operands[:1] == ("UPR",):
+        return _UNIFORM_PREDICATES
+    return instruction.destinations
 
 
 def _successors(code: Code) -> list[list[int]]:
