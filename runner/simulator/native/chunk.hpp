@@ -1,6 +1,7 @@
 // Several blocks, as they lie together in a kernel's file. The first thread that needs one decompresses them.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -23,8 +24,10 @@ public:
 
     // `number` counts the kernel's blocks. The bytes last as long as the chunk.
     ByteReader block(std::uint64_t number) {
-        const std::lock_guard lock(mutex_);
-        if (blocks_.empty()) blocks_ = split(bytes_ = decompress_());
+        if (!is_split_) {  // all threads come here at once, and one that meets a lock goes to sleep
+            const std::lock_guard lock(mutex_);
+            if (!is_split_) blocks_ = split(bytes_ = decompress_()), is_split_ = true;
+        }
         return blocks_[number - first_block_];
     }
 
@@ -57,6 +60,7 @@ private:
     const std::uint64_t first_block_, end_block_;
     const std::function<Bytes()> decompress_;
     std::mutex mutex_;
+    std::atomic<bool> is_split_ = false;
     Bytes bytes_;
     std::vector<ByteReader> blocks_;
 };

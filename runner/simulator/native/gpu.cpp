@@ -2,8 +2,6 @@
 
 #include <chrono>
 
-#include "read_ahead.hpp"
-
 namespace engine {
 namespace {
 
@@ -30,9 +28,9 @@ Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
 KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Progress& progress) {
     finish_uploads();
     begin_kernel(kernel);
-    ReadAhead chunks(source, crew_);
+    ReadAhead chunks(source, static_cast<unsigned>(crew_.workers().size()) / 2);
     Dispatcher dispatcher(
-        arch_, topology_, kernel, [&](std::uint64_t block) { return chunks.next(block); },
+        arch_, topology_, kernel, [&](std::uint64_t) { return chunks.next(); },
         [&](unsigned sm, BlockLaunch launch) { launches_[sm].push_back(std::move(launch)); });
     const Cycle launched = clock_, window = window_for(kernel);
     clock_ += arch_.cycles("launch.latency");
@@ -41,7 +39,7 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
     for (Cycle next = dispatcher.begin(clock_); next < kNever;) {
         clock_ = std::max(clock_, next) + window;
         if (clock_ > kLastCycle) throw InputError("it runs past the last cycle that can be simulated, 2^44");
-        next = run_window(clock_, dispatcher, kernel);
+        next = run_window(clock_, dispatcher, chunks, kernel);
         if (kernel.over_time && log.is_due(clock_ - launched))
             log.add(clock_ - launched, activity_until(clock_, kernel.program));
         if (const auto now = std::chrono::steady_clock::now(); now >= next_report) {
@@ -88,11 +86,18 @@ void Gpu::begin_kernel(const Kernel& kernel) {
 }
 
 // Returns the time of the next event.
-Cycle Gpu::run_window(Cycle end, Dispatcher& dispatcher, const Kernel& kernel) {
+Cycle Gpu::run_window(Cycle end, Dispatcher& dispatcher, ReadAhead& chunks, const Kernel& kernel) {
     const auto sms = static_cast<unsigned>(sms_.size());
     crew_.run(topology_.gpcs, busy_, [&](unsigned gpc, Worker& worker) { run_gpc(gpc, end, worker); });
-    crew_.run(sms, busy_, [&](unsigned sm, Worker& worker) { run_sm(sm, end, kernel, worker); });
-    crew_.run(topology_.groups, busy_, [&](unsigned group, Worker& worker) { run_group(group, worker); });
+    crew_.run(sms, busy_, [&](unsigned sm, Worker& worker) {
+        chunks.decompress_one();
+        run_sm(sm, end, kernel, worker);
+    });
+    crew_.run(1 + topology_.groups, busy_, [&](unsigned task, Worker& worker) {
+        if (task) return run_group(task - 1, worker);
+        chunks.tidy();
+        worker.next_event = std::min(worker.next_event, pass_on_news(end, dispatcher));
+    });
     crew_.turn_around();
 
     Cycle next = kNever;
@@ -100,6 +105,15 @@ Cycle Gpu::run_window(Cycle end, Dispatcher& dispatcher, const Kernel& kernel) {
     for (Worker& worker : crew_.workers()) {
         next = std::min(next, std::exchange(worker.next_event, kNever));
         steps += std::exchange(worker.steps, 0);
+    }
+    busy_ = steps >= kStepsWorthSharing;
+    return next;
+}
+
+// Signals and new blocks. Returns the time of the next.
+Cycle Gpu::pass_on_news(Cycle end, Dispatcher& dispatcher) {
+    Cycle next = kNever;
+    for (Worker& worker : crew_.workers()) {
         dispatcher.on_finished(std::exchange(worker.finished_blocks, 0), worker.last_finish);
         for (const Vacancy& vacancy : worker.vacancies) dispatcher.on_vacancy(vacancy);
         for (const Signal& signal : worker.signals) {
@@ -109,7 +123,6 @@ Cycle Gpu::run_window(Cycle end, Dispatcher& dispatcher, const Kernel& kernel) {
         worker.vacancies.clear();
         worker.signals.clear();
     }
-    busy_ = steps >= kStepsWorthSharing;
     return std::min(next, dispatcher.dispatch(end));
 }
 

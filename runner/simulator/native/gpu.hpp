@@ -3,7 +3,7 @@
 // Nothing that an SM does can come back to it, or reach another SM, in less than a window: a trip to
 // L2 and back, the start of a new block, or a signal within a cluster. So a window has three steps,
 // each of tasks that share nothing: the GPCs pass on the replies that are due, the SMs run through the
-// window, and the memory groups answer what the SMs sent in it.
+// window, and the memory groups answer what the SMs sent in it while the dispatcher hands out blocks.
 #pragma once
 
 #include <optional>
@@ -12,6 +12,7 @@
 #include "dispatcher.hpp"
 #include "gpc.hpp"
 #include "l2.hpp"
+#include "read_ahead.hpp"
 #include "sm.hpp"
 
 namespace engine {
@@ -48,7 +49,8 @@ private:
     std::uint64_t copy_lines(Lines lines, CopyKind kind);
     Cycle window_for(const Kernel& kernel) const;
     void begin_kernel(const Kernel& kernel);
-    Cycle run_window(Cycle end, Dispatcher& dispatcher, const Kernel& kernel);
+    Cycle run_window(Cycle end, Dispatcher& dispatcher, ReadAhead& chunks, const Kernel& kernel);
+    Cycle pass_on_news(Cycle end, Dispatcher& dispatcher);
     void run_gpc(unsigned gpc, Cycle end, Worker& worker);
     void run_sm(unsigned sm, Cycle end, const Kernel& kernel, Worker& worker);
     void run_group(unsigned group, Worker& worker);
