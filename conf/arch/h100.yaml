@@ -2,6 +2,7 @@
 #   [driver]    the card's attributes
 #   [measured]  workload=calibration on the card
 #   [probe]     a one-off micro-benchmark of that mechanism on the card; calibration does not repeat it
+#   [samples]   Nsight Compute's PC samples of the validation study's kernels
 #   [fit]       chosen to match the counters of the validation study's probes and tuning kernels
 #   [accel]     Accel-Sim's tested configuration SM90_H100 (github.com/accel-sim/gpgpu-sim_distribution)
 #   [cuda]      NVIDIA's cuda_occupancy.h
@@ -17,7 +18,7 @@ launch:
   block_interval: 1.19             # [measured]
   block_latency: 300               # [probe]
   warp_interval: 1.6               # [fit]
-  lead_blocks: 7                   # [probe] depends on which SMs of the chip are fused off
+  lead_blocks: 8                   # [probe] depends on which SMs of the chip are fused off
 sm:
   count: 132                       # [driver]
   sub_cores: 4                     # [accel]
@@ -29,13 +30,17 @@ sm:
   register_unit: 256               # [cuda]
   register_banks: true             # [probe]
   branch_latency: 6                # [fit]
-  join_latency: 6                  # [probe]
-  switch_latency: 9                # [probe]
+  join_latency: 9                  # [samples]
+  switch_latency: 7                # [samples]
+  indirect_latency: 40             # [samples]
+  to_uniform_latency: 11           # [samples]
+  range_check_latency: 10          # [samples]
   frees_each_warp: true            # [fit] to three kernels whose warps end at different times
   barrier_latency: 14              # [measured]
   barrier_interval: 2              # [measured]
   fence_latency: 680               # [probe]
   gpcs: 8                          # [probe]
+  cpcs: 3                          # [probe] on an H200
   cluster_latency: 200             # [guess]
 pipelines:
   integer: {latency: 4, interval: 2}           # [measured]
@@ -69,10 +74,13 @@ l1:
   queue: 8                         # [guess]
   miss_queue: 640                  # [probe]
   ordered_misses: true             # [fit]
-  waiting_loads: 160               # [probe]
-  merge_cycles: 32                 # [fit] to the sectors that reach the L2
-  narrow_merge_cycles: 44          # [fit]
-  merge_entries: 26                # [fit]
+  waiting_loads: 512               # [probe]
+  late_load_interval: 1.6          # [probe]
+  late_load_burst: 16              # [fit]
+  merge_cycles: 16                 # [probe]
+  narrow_merge_cycles: 16          # [probe]
+  narrow_store_cycles: 1           # [probe] from the count of wavefronts
+  merge_entries: 27                # [probe]
   cache_global: true               # [measured]
   replacement: lru                 # [guess]
   set_hash: scrambled              # [guess]
@@ -95,6 +103,10 @@ constant_cache:
   data_fetch_size: 256             # [probe]
   load_interval: 2                 # [probe]
   address_latency: 12              # [fit] to one kernel, constant_table_checksum
+  indexed_size: 2560               # [probe] from hit rates; some of it may be lines on their way
+  uniform_size: 512                # [guess] less than 1 KiB, by a probe
+  refill_latency: 72               # [probe]
+  refill_interval: 2               # [probe]
 copy_engine:
   latency: 300                     # [fit]
   bytes_per_cycle: 128             # [guess]
@@ -104,8 +116,8 @@ interconnect:
   latency: 85                      # [measured] only twice this plus l2.latency can be seen
   request_bytes_per_cycle: 32      # [measured]
   reply_bytes_per_cycle: 118       # [probe]
-  gpc_bytes_per_cycle: 605         # [fit] what an H200's GPCs carry at the least
-  gpc_request_bytes_per_cycle: 352 # [fit] an H200's GPC of 18 SMs alone sends 420
+  gpc_bytes_per_cycle: 616         # [probe] on an H200
+  gpc_request_bytes_per_cycle: 420 # [probe] on an H200
   merged_reads: 4                  # [probe]
   merge_cycles: 20                 # [fit]
   merge_entries: 512               # [guess]
@@ -115,11 +127,13 @@ l2:
   partitions: 2                    # [measured]
   ways: 16                         # [guess]
   interleave: 512                  # [probe]
+  pair_interleave: 256             # [probe]
   partition_interleave: 4k         # [probe]
   latency: 74                      # see interconnect.latency
   latency_spread: 25               # [probe]
   remote_latency: 183              # [probe]
   request_interval: 1.19           # [probe] one cycle of the L2's own clock
+  write_interval: 1.35             # [probe] on an H200
   bytes_per_cycle: 54              # [guess] 64 B in each of those
   remote_bytes_per_cycle: 1040     # [probe]
   remote_mask_bytes: 16            # [fit]
@@ -128,11 +142,14 @@ l2:
   atomic_interval: 1.45            # [probe]
   atomic_queue: 96                 # [fit] to two kernels whose atomics miss
   float_atomic_latency: 3.5        # [measured]
+  fp64_atomic_passes: 2            # [probe]
   replacement: lru                 # [measured]
   set_hash: scrambled              # [guess]
   stray_share: 0.06                # [fit]
   write_policy: write_back         # [probe]
   dirty_share: 0.475               # [probe]
+  partial_share: 0.125             # [probe] on an H200
+  fill_conflict_cycles: 24         # [fit]
   host_copies: evict_first         # [probe]
   evict_first_share: 0.8           # [fit]
   memset_interleave: 4k            # [guess]

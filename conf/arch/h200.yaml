@@ -8,12 +8,11 @@ validated: true
 launch:
   latency: 2950                    # [fit] an empty kernel gives 2,824
   profiler_share: 0.687            # [probe] 1.02 µs, by the launches of four PyTorch models under both profilers
-  lead_blocks: 3                   # [fit] its first 8 blocks go to SMs whose GPCs cannot be told
+  lead_blocks: 4                   # [fit] its first 8 blocks go to SMs whose GPCs cannot be told
 l2:
   size: 60m                        # [driver]
   slices: 96                       # [accel]
   request_interval: 1.22           # [measured]
-  write_interval: 1.35             # [probe]
   bytes_per_cycle: 50              # [measured]
   remote_bytes_per_cycle: 1240     # [guess] it must carry half of what DRAM was measured to deliver
 dram:

@@ -55,7 +55,7 @@ class Launch:
     block_interval: float = _cycles()  # between two blocks, over the whole GPU
     block_latency: int = _cycles(1)  # from a block's end to its successor's start
     warp_interval: float = _cycles()  # between the starts of two warps on one SM
-    lead_blocks: int = _between(0, 1024)  # the first GPC gets this many before the others get any
+    lead_blocks: int = _between(0, 1024)  # one GPC gets this many before the others get any
     profiler_share: float = _unknown_or_up_to(1)  # of `latency`, what only Nsight Compute adds
 
 
@@ -74,11 +74,15 @@ class Sm:
     branch_latency: int = _cycles()  # added when a branch is taken
     join_latency: int = _usually(0, 0, 1_000_000)  # added where a warp's lanes go on together (BSYNC)
     switch_latency: int = _usually(0, 0, 1_000_000)  # beyond a taken branch, where some wait there for others
+    indirect_latency: int = _usually(0, 0, 1_000_000)  # of a branch to a register; with 0 it is as any other
+    to_uniform_latency: int = _usually(0, 0, 1_000_000)  # added where a special register is read so (S2UR)
+    range_check_latency: int = _usually(0, 0, 1_000_000)  # added to the check in a division (FCHK)
     frees_each_warp: bool = False  # a warp's registers and place come free before its block ends
     barrier_latency: int = _cycles()  # from the last arrival to the release
     barrier_interval: float = _cycles()  # between two arrivals on one SM
     fence_latency: int = _cycles()  # the least that a fence wider than the block takes
     gpcs: int = _between(1, 1024)  # pairs of SMs are dealt out to these; a cluster stays within one
+    cpcs: int = _usually(1, 1, 16)  # parts of a GPC, each with an equal share of its way out
     cluster_latency: int = _cycles(1)  # to another SM of the cluster and back
     clock_scale: float = _clock_scale()  # with the L1 and each SM's ports on the interconnect
 
@@ -162,8 +166,13 @@ class L1:
     miss_queue: int = _between(1, 16384)  # lines that one SM may have in flight
     ordered_misses: bool = False  # instructions that miss complete in order; hits overtake them
     waiting_loads: int = _usually(16384, 1, 16384)  # with so many waiting for data, the cache stops
+    late_load_interval: float = _usually(
+        1, 0, 1000
+    )  # the least between two of those, once their data is there
+    late_load_burst: int = _usually(0, 0, 1_000_000)  # the longest that they keep a hit from the banks
     merge_cycles: int = _usually(0, 0, 1_000_000)  # for which a store waits for others to the same sectors
-    narrow_merge_cycles: int = _usually(0, 0, 1_000_000)  # the same below a word, however busy the port is
+    narrow_merge_cycles: int = _usually(0, 0, 1_000_000)  # the same below a word
+    narrow_store_cycles: int = _usually(0, 0, 1000)  # of the banks, added to each tag cycle of such a store
     merge_entries: int = _usually(16, 1, 1024)  # lines that can wait so
     cache_global: bool
     replacement: Replacement
@@ -193,6 +202,12 @@ class ConstantCache(FetchCache):
     data_fetch_size: Size = _usually(64, 64, 1 << 16)  # what such a miss fetches
     load_interval: float = _usually(1, 0, 1000)  # for each distinct address of a load (LDC), on one SM
     address_latency: int = _usually(0, 0, 1000)  # the least between two addresses of the same load
+    indexed_size: Size = _usually(0, 0, 1 << 16)  # a small cache in front, for indexed loads; 0 has none
+    uniform_size: Size = _usually(
+        0, 0, 1 << 16
+    )  # the same in each sub-core, for those of a whole warp (ULDC)
+    refill_latency: int = _usually(0, 0, 1_000_000)  # added where those miss
+    refill_interval: float = _usually(0, 0, 1000)  # between two misses of indexed loads in one GPC
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -215,6 +230,7 @@ class L2:
     partitions: int = _between(1, 8)  # each keeps copies of the others' lines that its SMs read
     ways: int = _between(1, 256)
     interleave: Size = _between(LINE_BYTES, 1 << 21)  # neighbouring bytes that share a slice
+    pair_interleave: Size = _usually(0, 0, 1 << 21)  # if smaller: two such pieces are mixed in steps of this
     partition_interleave: Size = _between(LINE_BYTES, 1 << 21)  # and that share a home partition
     latency: int = _cycles(1)
     latency_spread: int = _cycles()  # by where SM and slice lie, a trip is up to this much shorter or longer
@@ -229,12 +245,17 @@ class L2:
     atomic_interval: float = _cycles()  # for one pass over part of a sector
     atomic_queue: int = _usually(0, 0, 16384)  # of one slice, which it leaves in order; 0 has no such queue
     float_atomic_latency: float = _cycles()  # between two floating-point passes over the same sector
+    fp64_atomic_passes: int = _usually(1, 1, 64)  # that each of those on doubles counts for
     float_adders: int = _usually(64, 1, 1024)  # sectors of one slice with such a pass under way
     replacement: Replacement
     set_hash: SetHash
     stray_share: float = _between(0, 1)  # lines that land in a random set, as physical pages are scattered
     write_policy: Literal["write_back", "write_through"]
     dirty_share: float = _between(0, 1)  # of a set; beyond that its oldest dirty line is written back
+    partial_share: float = _usually(1, 0, 1)  # of a set, that can have partly written sectors; others fetch
+    fill_conflict_cycles: float = _usually(
+        0, 0, 1_000_000
+    )  # of its slice, for a write that meets such a fetch
     host_copies: Literal["normal", "evict_first"]  # how their lines are kept
     evict_first_share: float = _between(0, 1)  # such lines are replaced once a set is this full
     memset_interleave: Size = _usually(4096, LINE_BYTES, 1 << 21)  # one SM writes so much of a memset or copy
@@ -346,6 +367,9 @@ class Arch:
         yield "l2.size", l2.size >= l2.slices * l2.ways * LINE_BYTES, too_small
         no_time = f"which leaves nothing of arch.dram.refresh_interval={dram.refresh_interval}"
         yield "dram.refresh_cycles", dram.refresh_cycles < dram.refresh_interval, no_time
+        is_step = LINE_BYTES <= l2.pair_interleave <= l2.interleave and l2.pair_interleave.bit_count() == 1
+        steps = f"neither 0 nor a power of two from {LINE_BYTES} to arch.l2.interleave={l2.interleave}"
+        yield "l2.pair_interleave", is_step or not l2.pair_interleave, steps
         sizes = ("l2.interleave", "l2.partition_interleave", "l2.fetch_size", "dram.row_size")
         for key in (*sizes, "interconnect.merge_entries"):
             yield key, attrgetter(key)(self).bit_count() == 1, "not a power of two"

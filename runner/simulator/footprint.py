@@ -12,6 +12,7 @@ def find_footprint(kernel: KernelFile, arch: Arch, wave: int, most_bytes: int) -
     program = prepared(arch, False, kernel.instructions, True).program
     warps = kernel.header.warps_per_block
     try:
-        return Footprint(program, warps, wave, most_bytes // LINE_BYTES, kernel.packed_chunks())
+        with kernel.packed_chunks() as chunks:
+            return Footprint(program, warps, wave, most_bytes // LINE_BYTES, chunks)
     except EngineError as error:
         raise InputError(f"{kernel.origin}: a block is corrupt: {error}") from None

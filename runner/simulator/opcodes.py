@@ -10,6 +10,7 @@ from runner.traces.opcodes import (
     KINDS,
     MATRIX_BITS,
     Action,
+    Flow,
     Unit,
     is_tcgen05_product,
     kind_of,
@@ -35,7 +36,7 @@ _ACTIONS_BY_SUFFIX = {
     ("ATOMS", "POPC"): Action.STORE,  # lanes on one address are counted, and added at once
 }
 _ARITHMETIC = re.compile(r"(?:FH|[FDH])(ADD|MUL|FMA)(2)?")
-_MATCH_PASSES = 3  # as measured with four different values; a trace does not say how many there were
+_JUMP_TABLES = ("BRX", "JMX")
 _WARPS_IN_GROUP = 4
 _SM_ROWS, _MOST_COLUMNS = 128, 256  # of a tcgen05 product; fewer rows take as long
 
@@ -51,6 +52,8 @@ def cost_of(opcode: str, arch: Arch) -> Cost:
         return _matrix_cost(opcode, action, arch)
     for suffix in suffixes:
         action = _ACTIONS_BY_SUFFIX.get((name, suffix), action)
+    if kind_of(name).flow == Flow.RETURN or name in _JUMP_TABLES:
+        return indirect_branch(arch)
     if unit == Unit.NONE:
         return Cost(unit, action, interval=0)
 
@@ -59,8 +62,12 @@ def cost_of(opcode: str, arch: Arch) -> Cost:
         on_chip = action == Action.SHUFFLE or space == Space.SHARED
         return Cost(unit, action, arch.shared.latency if on_chip else arch.l1.latency, pipeline.interval)
     passes = 2 if is_wide_product(opcode) or (works_on_pairs(opcode) and unit != Unit.UNIFORM) else 1
-    passes *= _MATCH_PASSES if name == "MATCH" else 1
-    return Cost(unit, action, pipeline.latency, pipeline.interval * passes)
+    late = {"S2UR": arch.sm.to_uniform_latency, "FCHK": arch.sm.range_check_latency}.get(name, 0)
+    return Cost(unit, action, pipeline.latency + late, pipeline.interval * passes)
+
+
+def indirect_branch(arch: Arch) -> Cost:
+    return Cost(Unit.NONE, Action.BRANCH, max(1, arch.sm.indirect_latency), interval=0)
 
 
 def is_wide_product(opcode: str) -> bool:

@@ -6,9 +6,9 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from runner.simulator.arch import Arch
-from runner.simulator.opcodes import Cost, cost_of, flops_of, is_wide_product, tensor_cores
+from runner.simulator.opcodes import Cost, cost_of, flops_of, indirect_branch, is_wide_product, tensor_cores
 from runner.traces.model import ALL_LANES, Control, Instruction, Record, Space
-from runner.traces.opcodes import Action, Flow, Unit, kind_of, space_of
+from runner.traces.opcodes import Action, Flow, Unit, kind_of, space_of, width_of
 
 CODE_LINE_BYTES = 128
 CONSTANT_LINE_BYTES = 64
@@ -21,7 +21,13 @@ _NO_QUEUE = 7
 _BYPASSES_L1 = re.compile(r"\.(STRONG\.GPU|STRONG\.SYS|BYPASS|MMIO|CG|CV)")
 _FLOATING_POINT = re.compile(r"\.B?F(16|32|64)")
 _ACCESSES = (Action.LOAD, Action.STORE, Action.ATOMIC, Action.REDUCTION, Action.ASYNC_COPY)
-_ARITHMETIC = (Action.COMPUTE, Action.BRANCH, Action.WARPGROUP_MATRIX, Action.CONSTANT_LOAD)
+_ARITHMETIC = (
+    Action.COMPUTE,
+    Action.BRANCH,
+    Action.WARPGROUP_MATRIX,
+    Action.CONSTANT_LOAD,
+    Action.ACROSS_LANES,
+)
 _FIXED_LATENCY = {
     Unit.INTEGER,
     Unit.INTEGER_MULTIPLY,
@@ -47,6 +53,7 @@ class Operation(NamedTuple):
     address_lanes: int
     bypasses_l1: bool
     floating_point: bool
+    fp64: bool
     immediates: tuple[int, int]
     group_queue: int
     decoupled: bool
@@ -56,6 +63,7 @@ class Operation(NamedTuple):
     generic: bool
     compares: bool
     joins: bool
+    diverges: bool
 
 
 class Dependencies(NamedTuple):
@@ -85,7 +93,7 @@ class _Form(NamedTuple):
     width: int
     immediates: tuple[int, ...]
     has_result: bool
-    only_sets_a_constant: bool
+    reads_register: bool  # told apart only where it matters
     write_barrier: int | None
 
 
@@ -104,10 +112,9 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
 
     def row(instruction: Instruction, before: Instruction | None) -> Row:
         pc, opcode, destinations, sources, _, width, record, constant, immediates, control, _ = instruction
-        # Compilers for GPUs with fast FP16 write a move so. It must not cost what Pascal's FP16 does.
-        is_move = opcode[:5] == "HFMA2" and not any("R" in name for name in sources)
+        reads = not opcode.startswith(("HFMA2", "CALL")) or any("R" in name for name in sources)
         barrier = control.write_barrier if control else None
-        operation = operation_of(opcode, record, width, immediates, bool(destinations), is_move, barrier)
+        operation = operation_of(opcode, record, width, immediates, bool(destinations), reads, barrier)
         if use_control and control:
             needs = _by_control_bits(control)
             if operation.action == Action.WAIT_GROUPS:
@@ -142,8 +149,12 @@ def _uses_control_bits(instructions: Sequence[Instruction], arch: Arch) -> bool:
 def _operation(form: _Form, arch: Arch, queues: "_Queues", use_control: bool, memory_only: bool) -> Operation:
     opcode = form.opcode
     cost = _fit_to_record(form, cost_of(opcode, arch), arch)
-    if form.only_sets_a_constant:
+    # Compilers for GPUs with fast FP16 write a move so. It must not cost what Pascal's FP16 does.
+    is_move = opcode.startswith("HFMA2") and not form.reads_register
+    if is_move:
         cost = cost._replace(interval=min(cost.interval, arch.pipelines.integer.interval))
+    if opcode.startswith("CALL") and form.reads_register:
+        cost = indirect_branch(arch)
     queue, closes_group = queues.place(form, cost.action)
     first, second = (*form.immediates, 0, 0)[:2]
     return Operation(
@@ -153,11 +164,12 @@ def _operation(form: _Form, arch: Arch, queues: "_Queues", use_control: bool, me
         latency=cost.latency,
         interval=cost.interval,
         busy_cycles=cost.interval * tensor_cores(opcode, arch),
-        flops=0 if form.only_sets_a_constant else flops_of(opcode),
-        width=form.width or 4,
+        flops=0 if is_move else flops_of(opcode),
+        width=form.width or (width_of(opcode) if cost.action == Action.ACROSS_LANES else 4),
         address_lanes=_address_lanes(opcode),
         bypasses_l1=bool(_BYPASSES_L1.search(opcode)),
         floating_point=bool(_FLOATING_POINT.search(opcode)),
+        fp64=".F64" in opcode,
         immediates=(first, second),
         group_queue=queue,
         decoupled=use_control and (cost.unit == Unit.SPECIAL or opcode.startswith("DMMA")),
@@ -165,8 +177,9 @@ def _operation(form: _Form, arch: Arch, queues: "_Queues", use_control: bool, me
         skipped=memory_only and cost.action in _ARITHMETIC and form.record != Record.ACCESS,
         on_chip=cost.action == Action.SHUFFLE or space_of(opcode) == Space.SHARED,
         generic=space_of(opcode) == Space.GENERIC,
-        compares=".CAS" in opcode,
+        compares=".CAS" in opcode or opcode.startswith("MATCH.ANY"),
         joins=kind_of(opcode).flow == Flow.CLOSE_REGION,
+        diverges=use_control and kind_of(opcode).flow == Flow.BRANCH,
     )
 
 
@@ -181,8 +194,10 @@ def _constant_line(bank: int, offset: int) -> int:
 def _fit_to_record(form: _Form, cost: Cost, arch: Arch) -> Cost:
     """The record decides what an instruction does, where the opcode says otherwise or nothing."""
     match form.record:
-        case Record.ACCESS if cost.action == Action.CONSTANT_LOAD:
+        case Record.ACCESS if cost.action in (Action.CONSTANT_LOAD, Action.ACROSS_LANES):
             return cost
+        case Record.ACCESS if cost.unit == Unit.UNIFORM:
+            return cost._replace(action=Action.CONSTANT_LOAD)
         case Record.ACCESS | Record.ASYNC_COPY if cost.action not in _ACCESSES:
             action = Action.LOAD if form.has_result else Action.STORE
             if form.record == Record.ASYNC_COPY:

@@ -124,12 +124,12 @@ class Simulator:
                 progress(done, totals.blocks)
 
         try:
-            with self._alone():
+            with self._alone(), kernel.packed_chunks() as chunks:
                 cold = code not in self._launched and not (header.ran_before and not self._flushed)
                 self._launched.add(code)
                 conditions = Conditions(totals.blocks, cold, clock_share, by_instruction, over_time)
                 counters, traffic, executions, flops, policy_counts, activity, instructions = self._gpu.run(
-                    program, shape, conditions, kernel.packed_chunks(), report
+                    program, shape, conditions, chunks, report
                 )
         except _engine.EngineError as error:
             raise InputError(f"{_place(kernel)}: {error}") from None

@@ -18,6 +18,7 @@ UNITS = {
     "shared_memory": "shared memory",
     "l1": "L1",
     "constant_cache": "constant cache",
+    "match": "matching and reducing lanes",
     "copy_engine": "copy engine",
     "interconnect": "interconnect",
     "l2": "L2",
@@ -41,9 +42,10 @@ class Peaks:
         self._sub_cores = sms * arch.sm.sub_cores
         self._counts = {
             **dict.fromkeys(("shared_memory", "l1", "copy_engine", "sm_requests", "sm_replies"), sms),
-            "constant_cache": sms,
+            **dict.fromkeys(("constant_cache", "match"), sms),
             **dict.fromkeys(("l2_requests", "l2_data", "l2_atomics"), l2.slices),
-            **dict.fromkeys(("gpc_requests", "gpc_replies"), min(arch.sm.gpcs, math.ceil(sms / 2))),
+            "gpc_requests": min(arch.sm.gpcs * arch.sm.cpcs, math.ceil(sms / 2)),
+            "gpc_replies": min(arch.sm.gpcs, math.ceil(sms / 2)),
             "partition_link": math.gcd(l2.slices, arch.dram.channels) // l2.partitions,
             "dram_activations": arch.dram.channels,
         }

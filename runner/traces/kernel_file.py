@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import asdict
 from functools import cached_property, lru_cache, partial
@@ -130,20 +131,32 @@ class KernelFile:
     @cached_property
     def instructions(self) -> tuple[Instruction, ...]:
         with located(f"{self.path}: static instructions"):
-            return _parse_table(_decompress(self._table, MAX_TABLE_BYTES))
+            return _parse_table(_decompress(_frame(self._table, MAX_TABLE_BYTES)))
 
     def chunks(self) -> Iterator[tuple[int, bytes]]:
         """Each chunk's number of blocks and their bytes."""
-        for count, unpack in self._stored_chunks():
-            yield count, unpack()
+        for count, place, frame in self._frames():
+            with located(place):
+                data = _decompress(frame)
+            yield count, data
 
-    def packed_chunks(self) -> Iterator[tuple[int, Callable[[], bytes]]]:
-        """Each chunk's number of blocks, and a function for their bytes that any thread may call."""
-        if type(self).chunks is KernelFile.chunks:
-            return self._stored_chunks()
-        return ((count, partial(bytes, data)) for count, data in self.chunks())  # a subclass has its own
+    @contextmanager
+    def packed_chunks(self) -> Iterator[Iterator[tuple[int, Callable[[], bytes]]]]:
+        """Each chunk's number of blocks, and a function for their bytes that any thread may call.
 
-    def _stored_chunks(self) -> Iterator[tuple[int, Callable[[], bytes]]]:
+        That function runs no Python code, for which each of the engine's threads would map a stack each time.
+        """
+        if type(self).chunks is not KernelFile.chunks:  # a subclass has its own
+            yield ((count, partial(bytes, data)) for count, data in self.chunks())
+            return
+        try:
+            unpacker = zstandard.ZstdDecompressor
+            yield ((count, partial(unpacker().decompress, frame)) for count, _, frame in self._frames())
+        except zstandard.ZstdError:
+            self.verify()  # which names the chunk
+            raise
+
+    def _frames(self) -> Iterator[tuple[int, str, bytes]]:
         blocks = 0
         with located(self.path), self.path.open("rb", buffering=0) as file:
             (values := _unpacker(file)).skip()
@@ -154,7 +167,8 @@ class KernelFile:
                         break
                     count, frame = fields.sequence("the chunk", value, 2)
                     blocks += fields.integer("its block count", count, 1, self.totals.blocks - blocks)
-                yield count, partial(_unpack_chunk, place, frame)
+                    frame = _frame(frame, MAX_CHUNK_BYTES)
+                yield count, place, frame
         if blocks != self.totals.blocks:
             raise InputError(f"{self.path}: holds {blocks} blocks, but its header says {self.totals.blocks}")
 
@@ -212,21 +226,27 @@ def _totals_from(header: dict[Any, Any], kernel: Kernel) -> Totals:
     )
 
 
-def _unpack_chunk(place: str, frame: object) -> bytes:
-    with located(place):
-        return _decompress(frame, MAX_CHUNK_BYTES)
-
-
-def _decompress(frame: object, limit: int) -> bytes:
-    if not isinstance(frame, bytes):
-        raise fields.wrong("the data", frame, "a zstd frame")
+@contextmanager
+def _corrupt_if_refused() -> Iterator[None]:
     try:
-        size = zstandard.frame_content_size(frame)
-        if not 0 < size <= limit:
-            raise ValueError(f"the frame must state a size of 1 to {limit:,} bytes, not {size:,}")
-        return zstandard.ZstdDecompressor().decompress(frame)
+        yield
     except zstandard.ZstdError as error:
         raise ValueError(f"the data is corrupt ({error})") from None
+
+
+@_corrupt_if_refused()
+def _frame(value: object, limit: int) -> bytes:
+    if not isinstance(value, bytes):
+        raise fields.wrong("the data", value, "a zstd frame")
+    size = zstandard.frame_content_size(value)
+    if not 0 < size <= limit:
+        raise ValueError(f"the frame must state a size of 1 to {limit:,} bytes, not {size:,}")
+    return value
+
+
+@_corrupt_if_refused()
+def _decompress(frame: bytes) -> bytes:
+    return zstandard.ZstdDecompressor().decompress(frame)
 
 
 class _Code(tuple[Instruction, ...]):

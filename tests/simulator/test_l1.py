@@ -134,19 +134,25 @@ def test_stores_hold_up_the_pipeline_once_the_ports_buffer_is_full():
     assert full["cycles"] - roomy["cycles"] == pytest.approx(19 * (32 - 4), rel=0.1)
 
 
-def test_a_load_that_missed_reads_its_data_a_few_lines_at_a_time():
+@pytest.mark.parametrize(("step", "cycles"), [(4096, 3), (0, 2)])
+def test_a_load_that_fetches_its_lines_reads_them_a_few_at_a_time(step, cycles):
     """Its five lines take two cycles of the tags, and two of the data banks if they are read together."""
 
     def cycles_each(ordered):
         def program(warp):
             for index in range(100):
-                warp.op("LDG.E.U8", f"R{index}", address=BASE, stride=18)
+                warp.op("LDG.E.U8", f"R{index}", address=BASE + step * (index + 100 * warp.index), stride=18)
 
-        arch = {"l1.ordered_misses": ordered, "dram.latency": 5000}
+        arch = {
+            "l1.ordered_misses": ordered,
+            "dram.latency": 5000,
+            "l1.tag_hash_low": 128,
+            "l1.tag_hash_high": 256,
+        }
         metrics = run(program, block=128, arch=arch)
         return metrics["l1_of_peak"] * metrics["cycles"] * 4 / 400
 
-    assert [cycles_each(False), cycles_each(True)] == pytest.approx([2, 3])
+    assert [cycles_each(False), cycles_each(True)] == pytest.approx([2, cycles], abs=0.01)
 
 
 @pytest.mark.parametrize(("limit", "trips"), [(16, 1), (4, 2)])
@@ -267,3 +273,52 @@ def test_part_of_a_sector_can_be_read_back_from_the_l1_only_in_local_memory(stor
         warp.op(load, "R1", address=0, mask=1)
 
     assert run(program, arch={"l1.write_policy": "allocate"})["l1_hit_rate"] == hit_rate
+
+
+@pytest.mark.parametrize(("gap", "sectors"), [(10, 4), (30, 40)])
+def test_each_store_to_a_line_starts_its_wait_anew(gap, sectors):
+    def program(warp):
+        for _ in range(10):
+            warp.op("STG.E", address=BASE)
+            for _ in range(gap):
+                warp.op("NOP")
+
+    assert run(program, arch={"l1.merge_cycles": 16})["l2_write_sectors"] == sectors
+
+
+def waiting_loads(warp):
+    for index in range(100):
+        warp.op("LDG.E", f"R{index}", address=BASE, mask=1)
+
+
+def test_loads_that_have_waited_go_through_the_banks_when_their_data_comes():
+    arch = {"l1.ordered_misses": True, "dram.latency": 2000}
+    quick, slow = (run(waiting_loads, block=128, arch=arch | {"l1.late_load_interval": n}) for n in (1, 3))
+    assert slow["cycles"] - quick["cycles"] == pytest.approx(400 * 2, abs=3)
+
+
+@pytest.mark.parametrize(("opcode", "burst", "delay"), [("LDL", 0, 0), ("LDL", 1000, 300), ("LDS", 1000, 0)])
+def test_they_keep_a_hit_from_the_banks_only_for_so_long(opcode, burst, delay):
+    def cycles(has_loads):
+        def program(warp):
+            if warp.index and has_loads:
+                waiting_loads(warp)
+            if not warp.index:
+                warp.op("STL", address=0, mask=1)
+                for _ in range(200):
+                    warp.op(opcode, "R1", "R1", address=0, mask=1)
+
+        arch = {"l1.ordered_misses": True, "dram.latency": 2000, "l1.late_load_burst": burst}
+        return run(program, block=128, arch=arch)["cycles"]
+
+    assert cycles(True) - cycles(False) == pytest.approx(delay, abs=40)
+
+
+@pytest.mark.parametrize(("opcode", "cycles"), [("STG.E", 1), ("STG.E.U8", 11)])
+def test_a_store_of_less_than_a_word_takes_the_banks_for_longer(opcode, cycles):
+    def program(warp):
+        for _ in range(100):
+            warp.op(opcode, address=BASE, mask=1)
+
+    metrics = run(program, arch={"l1.narrow_store_cycles": 10})
+    assert metrics["l1_of_peak"] * metrics["cycles"] * 4 == pytest.approx(100 * cycles)

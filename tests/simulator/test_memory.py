@@ -262,3 +262,54 @@ def test_only_the_atomics_in_a_slices_queue_can_fetch(queue, trips):
     arch = {"l2.slices": 1, "dram.channels": 1, "dram.gb_per_second": 1000, "l2.atomic_queue": queue}
     in_dram = DRAM_LATENCY - L2_LATENCY
     assert run(program, arch=arch)["cycles"] == pytest.approx(L2_LATENCY + trips * in_dram, abs=40)
+
+
+@pytest.mark.parametrize(("blocks", "parts_in_use"), [(1, 1), (4, 2)])
+def test_each_part_of_a_gpc_has_its_share_of_the_way_out(blocks, parts_in_use):
+    arch = {"sm.gpcs": 1, "sm.cpcs": 2, "interconnect.gpc_request_bytes_per_cycle": 4}
+    metrics = run(stream("STG", 32), grid=blocks, block=256, arch=arch)
+    assert metrics["cycles"] == pytest.approx(metrics["l2_write_sectors"] * 32 / 2 / parts_in_use, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("step", "other", "slices"), [(0, 256, 1), (0, 512, 2), (256, 256, 2), (256, 512, 1)]
+)
+def test_two_slices_can_take_turns_within_a_pair_of_pieces(step, other, slices):
+    def program(warp):
+        for _ in range(50):
+            warp.op("RED.E.ADD", address=BASE + other * warp.index, mask=1)
+
+    arch = {"l2.slices": 2, "l2.interleave": 512, "l2.pair_interleave": step, "l2.atomic_interval": 100}
+    assert run(program, block=64, arch=arch)["cycles"] == pytest.approx(100 * 100 / slices, rel=0.05)
+
+
+@pytest.mark.parametrize(("opcode", "passes"), [("RED.E.ADD.64", 1), ("RED.E.ADD.F64.RN", 2)])
+def test_an_atomic_on_doubles_takes_more_passes(opcode, passes):
+    def program(warp):
+        for _ in range(100):
+            warp.op(opcode, address=BASE, mask=1)
+
+    metrics = run(program, arch={"l2.atomic_interval": 100, "l2.fp64_atomic_passes": 2})
+    assert metrics["cycles"] == pytest.approx(100 * 100 * passes, rel=0.03)
+
+
+def scattered_words(times, lines):
+    def program(warp):
+        for line in range(lines):
+            for word in range(times):
+                warp.op("STG.E", address=BASE + 128 * line + 4 * word, mask=1)
+
+    return program
+
+
+@pytest.mark.parametrize(("share", "fetched"), [(1, 0), (0.125, 768), (0, 1024)])
+def test_writes_to_parts_of_more_lines_than_have_a_mask_fetch_the_rest(share, fetched):
+    """The L2 has 2,048 lines."""
+    metrics = run(scattered_words(1, 1024), arch={"l2.partial_share": share})
+    assert (metrics["dram_read_bytes"], metrics["dram_write_bytes"]) == (32 * fetched, 0)
+
+
+@pytest.mark.parametrize(("times", "cycles"), [(1, 0), (2, 1000)])
+def test_a_write_that_meets_such_a_fetch_holds_up_its_slice(times, cycles):
+    arch = {"l2.partial_share": 0, "l2.slices": 1, "l2.fill_conflict_cycles": 1000}
+    assert run(scattered_words(times, 21), arch=arch)["cycles"] == pytest.approx(20 * cycles, abs=500)

@@ -30,7 +30,8 @@ def test_every_instruction_retires_and_every_access_is_a_hit_or_a_miss(seed, arc
         assert hits + misses == metrics[f"{level}_read_sectors"]
     past_l1 = metrics["l2_read_sectors"] + metrics["merged_read_sectors"] - metrics["l1_read_misses"]
     assert past_l1 > 0 if has_bulk_copies else past_l1 == 0
-    assert metrics["l2_write_sectors"] == metrics["l1_write_sectors"]
+    merged = metrics["l1_write_sectors"] - metrics["l2_write_sectors"]
+    assert merged >= 0 if arch.l1.merge_cycles else merged == 0
     assert metrics["dram_write_bytes"] <= 32 * (metrics["l2_write_sectors"] + metrics["l2_atomic_sectors"])
     assert metrics["dram_read_bytes"] <= metrics["cycles"] * arch.dram.gb_per_second + (32 << 10)
     assert 0 < metrics["ipc"] <= arch.sm.sub_cores

@@ -1,8 +1,15 @@
 """A toy GPU whose code really computes its tests, from a parameter, loop counters and a loaded value."""
 
+import struct
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
-from support.toy_gpu import ToyGpu, lanes_of, stored_event
+from runner.tracer.build import rebuilder_library
+from runner.tracer.rebuild.rebuilder import Rebuilder, Source
+from runner.traces import ALL_LANES, Kernel, KernelFile
+from support.recordings import steps_of
+from support.toy_gpu import BASE_PC, EXIT, ToyGpu, code_of, lanes_of, stored_event
 
 CONSTANTS, VALUES = 11, 12
 PARAMETER = 0x9E3779B1
@@ -36,7 +43,10 @@ class Hash:
 
 
 class ComputingGpu(ToyGpu):
-    """Its statements' tests are Hashes. With `lies`, the recorded values are not those that were loaded."""
+    """Its statements' tests are Hashes. With `lies`, the recorded values are not those that were loaded.
+
+    That is so in all warps, or in those whose first threads `lies` lists.
+    """
 
     def __init__(self, statements, threads=32, blocks=1, lies=False):
         self._loops, self._lies, self._started = 0, lies, False
@@ -51,7 +61,8 @@ class ComputingGpu(ToyGpu):
         run_rest = super()._compile(statements, depth)
 
         def run(mask, rounds):
-            values = [loaded(self._first_thread + lane + 4 * self._lies) for lane in lanes_of(mask)]
+            lies = self._lies is True or self._first_thread in (self._lies or ())
+            values = [loaded(self._first_thread + lane + 4 * lies) for lane in lanes_of(mask)]
             self.events[-1].append(stored_event(load, 0, VALUES, mask, [0, *values]))
             self._issue(load, mask, mask, 0, [0x1000] * len(values))
             return run_rest(mask, rounds)
@@ -96,3 +107,20 @@ class ComputingGpu(ToyGpu):
 @dataclass
 class LinesOf:
     lines: list
+
+
+def rebuild_warp(lines, accesses=(), stack=0):
+    """The gaps and steps of one warp with SR_LANEID in R0. Each access is a base and a kind."""
+    code = code_of(["S2R R0, SR_LANEID", *lines, "EXIT"])
+    hooked = [index for index, line in enumerate(code.lines) if line.kind.hooked]
+    events = [stored_event(0, 0, CONSTANTS, 1, [0, 0x28, stack])]
+    events += [
+        stored_event(i, *access, ALL_LANES, [0] * 5) for i, access in zip(hooked, accesses, strict=False)
+    ]
+    content = b"".join([*events, stored_event(hooked[-1], 0, EXIT, ALL_LANES, [])])
+    with tempfile.TemporaryDirectory() as name:
+        recorded, path = Path(name, "events"), Path(name, "kernel")
+        recorded.write_bytes(struct.pack("<HHII", 2, 0, 0, len(content)) + content)
+        source = Source(Kernel("toy", (1, 1, 1), (32, 1, 1)), code, {"toy": BASE_PC}, recorded)
+        gaps = Rebuilder(rebuilder_library(print)).rebuild(source, path, None, False).gaps
+        return gaps, list(steps_of(KernelFile(path)))

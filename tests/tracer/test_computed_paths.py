@@ -68,3 +68,14 @@ def test_a_warp_whose_events_refute_its_values_is_not_called_exact(rebuilder):
     rebuilt, _ = rebuild(rebuilder, gpu)
     assert rebuilt.wants_counts
     assert rebuilt.totals.guessed_instructions > 0
+
+
+@pytest.mark.parametrize("warp", range(5, 60, 6))
+def test_a_refuted_warp_does_not_make_up_for_the_rounds_of_computed_ones(rebuilder, warp):
+    program = [Loop(Hash(3, 8), [Add()]), If(Hash(5, 1), [Load()], [Add()])]
+    gpu = ComputingGpu(program, threads=4, blocks=64, lies=[4 * warp])
+    rebuilt, warps = rebuild(rebuilder, gpu, gpu.counts())
+    mean = sum(map(len, gpu.steps)) / len(gpu.steps)
+    if rebuilt.totals.exact_share < 1:  # else the lie happened to agree with the events
+        assert len(warps[warp]) == pytest.approx(mean, rel=0.05)
+    assert warps[:warp] == gpu.steps[:warp]

@@ -2,8 +2,6 @@
 
 import struct
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -11,12 +9,7 @@ from hypothesis import strategies as st
 
 from runner.paths import PACKAGE
 from runner.tracer import missing_tools, tools
-from runner.tracer.build import rebuilder_library
-from runner.tracer.rebuild.rebuilder import Rebuilder, Source
-from runner.traces import ALL_LANES, Kernel, KernelFile
-from support.computing_gpu import CONSTANTS
-from support.recordings import steps_of
-from support.toy_gpu import BASE_PC, EXIT, code_of, stored_event
+from support.computing_gpu import rebuild_warp
 
 LOCAL, STACK = 2, 0xFFFC00
 SUFFIXES = {1: ".U8", 2: ".U16", 4: "", 8: ".64"}
@@ -28,23 +21,9 @@ stores = st.lists(st.tuples(places, st.none() | st.integers(0, 2**32 - 32)), max
 
 def loaded(lines, accesses):
     """The lower 16 bits of R6 in each lane, or None. `accesses` has the offset of each local access."""
-    code = code_of(
-        ["S2R R0, SR_LANEID", *lines, "LOP3.LUT R6, R6, 0xffff, RZ, 0xc0, !PT", "LDC R9, c[0x4][R6]", "EXIT"]
-    )
-    hooked = [index for index, line in enumerate(code.lines) if line.kind.hooked]
-    events = [stored_event(0, 0, CONSTANTS, 1, [0, 0x28, STACK])]
-    events += [
-        stored_event(i, STACK + at, LOCAL, ALL_LANES, [0] * 5)
-        for i, at in zip(hooked, accesses, strict=False)
-    ]
-    content = b"".join([*events, stored_event(hooked[-1], 0, EXIT, ALL_LANES, [])])
-    with tempfile.TemporaryDirectory() as name:
-        recorded, path = Path(name, "events"), Path(name, "kernel")
-        recorded.write_bytes(struct.pack("<HHII", 2, 0, 0, len(content)) + content)
-        source = Source(Kernel("toy", (1, 1, 1), (32, 1, 1)), code, {"toy": BASE_PC}, recorded)
-        if Rebuilder(rebuilder_library(print)).rebuild(source, path, None, False).gaps:
-            return None
-        return [step.event.addresses for step in steps_of(KernelFile(path)) if step.event][-1]
+    shown = ["LOP3.LUT R6, R6, 0xffff, RZ, 0xc0, !PT", "LDC R9, c[0x4][R6]"]
+    gaps, steps = rebuild_warp([*lines, *shown], [(STACK + at, LOCAL) for at in accesses], STACK)
+    return None if gaps else steps[-2].event.addresses
 
 
 @settings(max_examples=60)

@@ -100,6 +100,14 @@ def test_divergence_with_an_event_on_each_side_is_exact(rebuilder):
     assert list(map(Counter, warps)) == list(map(Counter, gpu.steps))
 
 
+@settings(max_examples=20)
+@given(scatters(2, 3), st.integers(1, 4))
+def test_a_path_runs_to_its_end_before_the_other_begins(rebuilder, test, tail):
+    """Else the simulator would have the loads of both under way at once, which the hardware does not."""
+    gpu = ToyGpu([If(test, [Load(), Add(tail)], [Add(), Load(), Add(tail)]), Load()], 64)
+    assert rebuild(rebuilder, gpu)[1] == gpu.steps
+
+
 def test_a_loop_without_events_gets_its_trip_count_in_every_warp(rebuilder):
     gpu = ToyGpu([Load(), Loop(lambda *_: 7, [Loop(lambda *_: 13, [Add(2)])]), Load(), Add(50)], 64, 3)
     rebuilt, warps = rebuild(rebuilder, gpu, gpu.counts())

@@ -10,6 +10,8 @@
 
 namespace engine {
 
+enum LineFlag : int { kDirty = 1, kPartial = 2 };  // partial: some of its dirty sectors lack bytes
+
 template <class State>
 class Cache {
 public:
@@ -79,21 +81,28 @@ public:
     // Puts a line ahead of all normal lines for replacement, until its next use.
     void evict_first(const Line& line) { stamps_[&line - lines_] = recency_.long_ago(); }
 
-    void set_dirty(const Line& line, bool dirty) {
+    // A line that is partial is dirty too.
+    void set_flags(const Line& line, unsigned flags) {
         std::uint16_t& mark = marks_[&line - lines_];
-        mark = (mark & ~kDirty) | dirty;
+        mark = (mark & ~kFlags) | flags;
     }
 
     // The oldest of the set's dirty lines, if they take more than that share of its ways.
     Line* dirty_beyond(double share, unsigned set) {
         std::size_t oldest = kAbsent;
         unsigned count = 0;
-        const auto is_dirty = [](Sixteen marks) { return (marks & kDirty) == kDirty; };
-        first_slot(set, is_dirty, [&](std::size_t slot) {
+        first_slot(set, has<kDirty>, [&](std::size_t slot) {
             oldest = !count++ || recency_.is_older(stamps_[slot], stamps_[oldest]) ? slot : oldest;
             return false;
         });
         return count > share_of_ways(share, set) ? &lines_[oldest] : nullptr;
+    }
+
+    // Whether one more line of the set can be partial, if that share of its ways can.
+    bool has_room_for_partial(double share, unsigned set) const {
+        unsigned count = 0;
+        first_slot(set, has<kPartial>, [&](std::size_t) { return ++count, false; });
+        return count < share_of_ways(share, set);
     }
 
     void erase(unsigned set, Address number) {
@@ -132,9 +141,14 @@ public:
 
 private:
     static constexpr std::size_t kAbsent = ~std::size_t{0};
-    static constexpr int kDirty = 1;
+    static constexpr int kFlags = kDirty | kPartial;
 
-    static std::uint16_t mark_of(Address number) { return number * 0x9E3779B97F4A7C15 >> 49 << 1; }
+    template <LineFlag flag>
+    static Sixteen has(Sixteen marks) {
+        return (marks & flag) == flag;
+    }
+
+    static std::uint16_t mark_of(Address number) { return number * 0x9E3779B97F4A7C15 >> 50 << 2; }
 
     // A free way, or the way of a line that has to go.
     unsigned way_for(const CacheAccess& access) {
@@ -168,7 +182,7 @@ private:
 
     template <class Wanted>
     std::size_t slot_of(unsigned set, Address number, Wanted wanted) const {
-        return first_slot(set, [&](Sixteen marks) { return (marks & ~kDirty) == mark_of(number); }, wanted);
+        return first_slot(set, [&](Sixteen marks) { return (marks & ~kFlags) == mark_of(number); }, wanted);
     }
 
     std::size_t slot_of(unsigned set, Address number) const {
@@ -182,7 +196,7 @@ private:
     Recency recency_;
     std::unique_ptr<Replacement> replacement_;
     std::uint16_t* used_ = nullptr;   // the ways of a set fill from the front
-    std::uint16_t* marks_ = nullptr;  // a hash of each line's number and kDirty, so that a miss reads no line
+    std::uint16_t* marks_ = nullptr;  // a hash of each line's number and its flags, so that a miss reads no line
     Recency::Stamp* stamps_ = nullptr;
     Replacement::State* states_ = nullptr;
     Line* lines_ = nullptr;

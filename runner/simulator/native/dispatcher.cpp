@@ -26,8 +26,8 @@ Cycle Dispatcher::begin(Cycle start) {
     return first;
 }
 
-// The blocks are spread evenly over the GPCs, and neighbours go to the same one. As on a real GPU,
-// the order of the SMs within it changes from round to round.
+// The blocks are spread evenly over the GPCs and their pairs of SMs, and neighbours go to the same GPC. As on a real
+// GPU, the order of the SMs within it changes from round to round.
 std::vector<unsigned> Dispatcher::order_of_round(unsigned round) const {
     std::vector<unsigned> order(sms_);
     std::iota(order.begin(), order.end(), 0u);
@@ -35,8 +35,10 @@ std::vector<unsigned> Dispatcher::order_of_round(unsigned round) const {
         std::sort(first, last, [&](unsigned sm, unsigned other) { return key(sm) < key(other); });
     };
     sort_by(order.begin(), order.end(), [&](unsigned sm) {
-        const unsigned gpc = topology_.gpc_of(sm), place = sm / 2 / topology_.gpcs * 2 + sm % 2;
-        return std::pair(static_cast<int>(place) - static_cast<int>(gpc == 0 && round == 0 ? lead_blocks_ : 0), gpc);
+        const unsigned gpc = topology_.gpc_of(sm), pair = sm / 2 / topology_.gpcs;
+        const unsigned lead = gpc == topology_.gpcs - 1 && round == 0 ? lead_blocks_ : 0;
+        if (2 * pair + sm % 2 < lead) return std::pair(-1, sm);
+        return std::pair(static_cast<int>(sm % 2 * sms_ + pair - lead / 2), gpc);
     });
     const auto used = static_cast<std::ptrdiff_t>(std::min<std::uint64_t>(sms_, kernel_.blocks - dispatched_));
     sort_by(order.begin(), order.begin() + used, [&](unsigned sm) {

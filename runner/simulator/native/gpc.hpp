@@ -1,4 +1,4 @@
-// The ways into and out of a GPC, whose bandwidth its SMs share. It puts their replies into order of time.
+// The way into a GPC and the ways out of its CPCs, which their SMs share. It puts their replies into order of time.
 // A request pays for the way out when its reply comes, as only here are all of a GPC's messages in order.
 #pragma once
 
@@ -9,10 +9,12 @@ namespace engine {
 
 class alignas(64) GpcPort {
 public:
-    explicit GpcPort(const Parameters& arch)
-        : sms_(arch.count("sm.count")),
+    GpcPort(const Parameters& arch, const Topology& topology)
+        : topology_(&topology),
+          sms_(arch.count("sm.count")),
           sector_cycles_(kSectorBytes / arch.real("interconnect.gpc_bytes_per_cycle")),
-          packet_cycles_(kSectorBytes / arch.real("interconnect.gpc_request_bytes_per_cycle")) {}
+          packet_cycles_(kSectorBytes * topology.cpcs / arch.real("interconnect.gpc_request_bytes_per_cycle")),
+          requests_(topology.cpcs) {}
 
     void accept(const Reply& reply) {
         prefetch_beyond(&waiting_[reply.arrives / kSpan % kSpans].emplace_back(reply));
@@ -31,8 +33,9 @@ public:
         sort_(due_,
               [&](const Reply& reply) { return ((reply.arrives - end) * sms_ + reply.sm) * (1 << 16) + reply.id; });
         for (Reply& reply : due_) {
+            Port& way_out = requests_[topology_->cpc_of(reply.sm)];
             reply.arrives = std::max(port_.reserve(reply.arrives, reply.sectors * sector_cycles_),
-                                     requests_.reserve(reply.arrives, reply.packets * packet_cycles_));
+                                     way_out.reserve(reply.arrives, reply.packets * packet_cycles_));
             deliver(reply);
         }
         if (!(count_ -= due_.size())) return next_ = kNever;
@@ -42,7 +45,7 @@ public:
 
     void add_activity(Cycle now, Activity& activity) const {
         activity["gpc_replies"].add(port_.busy_until(now));
-        activity["gpc_requests"].add(requests_.busy_until(now));
+        for (const Port& way_out : requests_) activity["gpc_requests"].add(way_out.busy_until(now));
     }
 
 private:
@@ -61,9 +64,11 @@ private:
         due_.resize(due);
     }
 
+    const Topology* topology_;
     Cycle sms_;
     double sector_cycles_, packet_cycles_;
-    Port port_, requests_;
+    Port port_;
+    std::vector<Port> requests_;                      // by CPC
     std::array<std::vector<Reply>, kSpans> waiting_;  // by the span of cycles in which they arrive, round and round
     std::size_t count_ = 0;
     Cycle next_ = kNever;

@@ -73,7 +73,7 @@ void Gpu::begin_kernel(const Kernel& kernel) {
     for (auto& sm : sms_) sm.reset();  // a kernel that failed leaves them
     launches_.assign(sms_.size(), {});
     for (HugePages& pages : kernel_pages_) pages.rewind();
-    gpcs_.assign(topology_.gpcs, GpcPort(arch_));
+    gpcs_.assign(topology_.gpcs, GpcPort(arch_, topology_));
     Statistics blank;
     blank.traffic.resize(allocations_.count());
     blank.executions.resize(kernel.program.instructions.size());

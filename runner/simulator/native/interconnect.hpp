@@ -50,7 +50,7 @@ struct Request {
     std::uint32_t allocation = 0, pc = 0;
     std::uint16_t sm = 0, id = 0;
     RequestKind kind = RequestKind::Read;
-    bool floating_point = false;
+    bool floating_point = false, fp64 = false;
 
     unsigned reply_sectors() const { return reply_sectors_of(access, kind); }
     unsigned packets() const { return packets_of(access, kind); }
@@ -76,15 +76,20 @@ public:
         : partitions(arch.count("l2.partitions")),
           groups(std::gcd(arch.count("l2.slices"), arch.count("dram.channels")) / partitions),
           gpcs(arch.count("sm.gpcs")),
+          cpcs(arch.count("sm.cpcs")),
           chunk_shift_(lowest_bit(arch.count("l2.interleave") / kLineBytes)),
           page_shift_(lowest_bit(arch.count("l2.partition_interleave") / kLineBytes)),
+          pair_shift_(arch.count("l2.pair_interleave") ? lowest_bit(arch.count("l2.pair_interleave") / kLineBytes)
+                                                       : chunk_shift_),
           partition_of_(SetHash::Policy::Scrambled, partitions),
           group_of_(SetHash::Policy::Scrambled, groups) {
         for (unsigned sm = 0; sm < arch.count("sm.count"); ++sm)
-            sites_.push_back({sm / 2 % gpcs, sm / 2 % gpcs % partitions});
+            sites_.push_back({sm / 2 % gpcs, sm / 2 / gpcs % cpcs, sm / 2 % gpcs % partitions});
     }
 
     Location locate(Address line) const {
+        const Address differs = (line >> pair_shift_ ^ line >> chunk_shift_) & 1;
+        line ^= differs << pair_shift_ | differs << chunk_shift_;  // swaps those two bits
         const SetHash::Place page = partition_of_(line >> page_shift_);
         const Address in_partition = renumber(line, page.round, page_shift_);
         const SetHash::Place chunk = group_of_(in_partition >> chunk_shift_);
@@ -99,13 +104,14 @@ public:
     }
 
     unsigned gpc_of(unsigned sm) const { return sites_[sm].gpc; }
+    unsigned cpc_of(unsigned sm) const { return sites_[sm].cpc; }
     unsigned partition_of(unsigned sm) const { return sites_[sm].partition; }
 
-    const unsigned partitions, groups, gpcs;
+    const unsigned partitions, groups, gpcs, cpcs;
 
 private:
     struct Site {
-        unsigned gpc, partition;
+        unsigned gpc, cpc, partition;
     };
 
     // The same place within piece number `piece`, of 2^shift lines each.
@@ -113,7 +119,7 @@ private:
         return piece << shift | (line & ((Address{1} << shift) - 1));
     }
 
-    unsigned chunk_shift_, page_shift_;
+    unsigned chunk_shift_, page_shift_, pair_shift_;
     SetHash partition_of_, group_of_;
     std::vector<Site> sites_;  // by SM
 };

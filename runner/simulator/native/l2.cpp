@@ -26,11 +26,16 @@ void begin_fill(Line& line, unsigned sectors, Cycle now, Cycle filled) {
     line.valid |= sectors;
 }
 
+template <class Line>
+unsigned flags_of(const Line& line) {
+    return (line.dirty ? kDirty : 0) | (line.dirty & ~line.valid ? kPartial : 0);
+}
+
 template <class Cache, class Line>
 void forget_writes(Cache& cache, Line& line) {
     line.written = {};
     line.dirty = 0;
-    cache.set_dirty(line, false);
+    cache.set_flags(line, 0);
 }
 
 }  // namespace
@@ -50,8 +55,11 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       write_interval_(std::max(request_interval_, arch.real("l2.write_interval"))),
       remote_mask_packets_(arch.real("l2.remote_mask_bytes") / kSectorBytes),
       dirty_share_(arch.real("l2.dirty_share")),
+      partial_share_(arch.real("l2.partial_share")),
+      fill_conflict_cycles_(arch.real("l2.fill_conflict_cycles")),
       stray_share_(arch.real("l2.stray_share")),
       id_(id),
+      fp64_passes_(arch.count("l2.fp64_atomic_passes")),
       miss_queue_(arch.count("l2.miss_queue")),
       atomic_queue_(arch.count("l2.atomic_queue")),
       fetch_sectors_(arch.count("l2.fetch_size") / kSectorBytes),
@@ -160,11 +168,12 @@ Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned par
     visit.traffic.l2_read_misses += count_sectors(missing);
 
     const Cycle served = use_data_port(near, wanted, visit);
-    if (partition == place.home_partition) return std::max(served, fetch(near, line, place, wanted, visit));
+    if (partition == place.home_partition)
+        return std::max(served, fetch(near, line, place, wanted, fetch_sectors_, visit));
     if (missing) {
         Slice& home = slice_in(place.home_partition, place);
         const unsigned copied = widen(missing, fetch_sectors_) & ~line.valid;
-        const Cycle fetched = fetch(home, line_in(home, visit), place, copied, visit);
+        const Cycle fetched = fetch(home, line_in(home, visit), place, copied, fetch_sectors_, visit);
         const Cycle crossed = cross_partitions(home, copied, count_sectors(copied), visit);
         begin_fill(line, copied, visit.now, std::max(fetched, crossed) + remote_latency_);
     }
@@ -177,15 +186,28 @@ Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned pa
     visit.traffic.l2_write_sectors += count_sectors(sent);
     Slice& near = slice_in(partition, place);
     Slice& home = slice_in(place.home_partition, place);
-    Cycle done = use_data_port(near, sent, visit);
+    Cycle done = visit.now;
     if (&near != &home) {
         line_in(near, visit).valid |= whole_sectors(access.bytes);
         const double packets = count_sectors(sent) + (request.packets() - count_sectors(sent)) * remote_mask_packets_;
         if (sent) done = std::max(done, cross_partitions(home, sent, packets, visit)) + remote_latency_;
     }
     drop_copies(place, partition);
-    store(home, line_in(home, visit), place, access, visit);
+    Line& line = line_in(home, visit);
+    if (partial_share_ < 1 && sent) done = std::max(done, fill_for_write(home, line, place, access, visit));
+    store(home, line, place, access, visit);
     return done;
+}
+
+// Only a few lines of a set have a mask of written bytes. A write to part of an absent sector that gets none fetches
+// the rest, in the queue of the atomics. Another write to that line holds up the slice if it comes meanwhile.
+Cycle MemoryGroup::fill_for_write(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit) {
+    if (line.dirty && line.filled > visit.now)
+        visit.accepted = std::max(visit.accepted, home.tags.reserve(visit.now, fill_conflict_cycles_));
+    const unsigned lacking = access.sectors & ~line.valid & ~whole_sectors(access.bytes);
+    if (!lacking || flags_of(line) & kPartial || home.cache.has_room_for_partial(partial_share_, place.set))
+        return visit.now;
+    return fetch_in_order(home, line, place, lacking, 1, visit);
 }
 
 Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned partition, Visit& visit) {
@@ -193,8 +215,8 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
     visit.traffic.l2_atomic_sectors += count_sectors(access.sectors);
     Slice& home = slice_in(place.home_partition, place);
     Line& line = line_in(home, visit);
-    Cycle done =
-        std::max(compute_atomic(home, request, visit.now), fetch_in_order(home, line, place, access.sectors, visit));
+    Cycle done = std::max(compute_atomic(home, request, visit.now),
+                          fetch_in_order(home, line, place, access.sectors, fetch_sectors_, visit));
     const unsigned returned = request.kind == RequestKind::Atomic ? access.passes : 0;
     if (partition == place.home_partition)
         done = std::max(done, use_data_port(home, access.sectors, visit));
@@ -209,8 +231,8 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
 Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now) const {
     const LineAccess& access = request.access;
     const unsigned whole = count_sectors(whole_sectors(access.bytes));
-    const double cycles =
-        whole * std::min(request_interval_, atomic_interval_) + (access.passes - whole) * atomic_interval_;
+    const double cycles = (request.fp64 ? fp64_passes_ : 1) * (whole * std::min(request_interval_, atomic_interval_) +
+                                                               (access.passes - whole) * atomic_interval_);
     Cycle done = home.atomics.reserve(now, cycles) + static_cast<Cycle>(cycles);
     if (!request.floating_point) return done;
     home.has_added = true;
@@ -223,21 +245,22 @@ Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now
 }
 
 // Atomics leave their slice's queue in order, and only those in it can fetch. So one miss holds up the hits behind it.
-Cycle MemoryGroup::fetch_in_order(Slice& home, Line& line, const Place& place, unsigned sectors, Visit visit) {
-    if (!atomic_queue_) return fetch(home, line, place, sectors, visit);
+Cycle MemoryGroup::fetch_in_order(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run,
+                                  Visit visit) {
+    if (!atomic_queue_) return fetch(home, line, place, sectors, run, visit);
     Fifo<Cycle>& queue = home.queued_atomics;
     const Cycle ahead = queue.empty() ? 0 : queue.back();
     if (queue.size() == atomic_queue_) {
         visit.now = std::max(visit.now, queue.front());
         queue.pop();
     }
-    return queue.push(std::max(ahead, fetch(home, line, place, sectors, visit)));
+    return queue.push(std::max(ahead, fetch(home, line, place, sectors, run, visit)));
 }
 
-// When the home slice has the sectors, from DRAM if need be.
-Cycle MemoryGroup::fetch(Slice& home, Line& line, const Place& place, unsigned sectors, Visit& visit) {
+// When the home slice has the sectors, from DRAM if need be, in runs of `run`.
+Cycle MemoryGroup::fetch(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run, Visit& visit) {
     if (sectors & ~line.valid) {
-        const unsigned fetched = widen(sectors & ~line.valid, fetch_sectors_) & ~line.valid;
+        const unsigned fetched = widen(sectors & ~line.valid, run) & ~line.valid;
         visit.traffic.dram_read_bytes += count_sectors(fetched) * kSectorBytes;
         begin_fill(line, fetched, visit.now,
                    use_dram(home, in_dram(place.home_partition, place.local_line), fetched, DramChannel::Command::Read,
@@ -251,7 +274,7 @@ void MemoryGroup::store(Slice& home, Line& line, const Place& place, const LineA
     line.valid |= whole_sectors(line.written);
     const bool was_clean = !line.dirty;
     line.dirty |= access.sectors;
-    home.cache.set_dirty(line, line.dirty);
+    home.cache.set_flags(line, flags_of(line));
     if (write_policy_ == WritePolicy::WriteThrough)
         write_back(home, line, visit);
     else if (Line* oldest = was_clean ? home.cache.dirty_beyond(dirty_share_, place.set) : nullptr)
@@ -349,7 +372,7 @@ unsigned MemoryGroup::make_dirty(Line& line, const Place& place, unsigned sector
     if (write_policy_ == WritePolicy::WriteThrough) return count_sectors(sectors);
     Cache<Sectors>& home = slice_in(place.home_partition, place).cache;
     line.dirty |= sectors;
-    home.set_dirty(line, true);
+    home.set_flags(line, flags_of(line));
     Line* oldest = home.dirty_beyond(dirty_share_, place.set);
     if (!oldest) return 0;
     const unsigned written_back = count_sectors(oldest->dirty);

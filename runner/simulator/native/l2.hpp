@@ -91,8 +91,9 @@ private:
     Cycle atomic(const Request& request, const Place& place, unsigned partition, Visit& visit);
 
     Cycle compute_atomic(Slice& home, const Request& request, Cycle now) const;
-    Cycle fetch(Slice& home, Line& line, const Place& place, unsigned sectors, Visit& visit);
-    Cycle fetch_in_order(Slice& home, Line& line, const Place& place, unsigned sectors, Visit visit);
+    Cycle fetch(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run, Visit& visit);
+    Cycle fetch_in_order(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run, Visit visit);
+    Cycle fill_for_write(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit);
     Cycle use_data_port(Slice& slice, unsigned sectors, const Visit& visit) const;
     Cycle cross_partitions(Slice& home, unsigned sectors, double packets, Visit& visit);
     Cycle use_dram(Slice& slice, DramPlace dram, unsigned sectors, DramChannel::Command command, Visit& visit);
@@ -107,8 +108,8 @@ private:
     Allocations::Range last_owner_;
     Cycle latency_, latency_spread_, remote_latency_;
     double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, request_interval_,
-        write_interval_, remote_mask_packets_, dirty_share_, stray_share_;
-    unsigned id_, miss_queue_, atomic_queue_, fetch_sectors_, lines_per_writer_;
+        write_interval_, remote_mask_packets_, dirty_share_, partial_share_, fill_conflict_cycles_, stray_share_;
+    unsigned id_, fp64_passes_, miss_queue_, atomic_queue_, fetch_sectors_, lines_per_writer_;
     SetHash slice_of_, channel_of_;  // within a partition
     WritePolicy write_policy_;
     HostCopies host_copies_;

@@ -17,6 +17,10 @@ RequestKind kind_of(Action action) {
     }
 }
 
+unsigned cycles_of(const MemoryOperation& operation) {
+    return std::max<unsigned>(operation.wavefronts, operation.tag_cycles);
+}
+
 CacheAccess use_of(const MemoryOperation& operation, const LineAccess& access) {
     return {access.line, access.set, operation.instruction->pc, operation.kind};
 }
@@ -33,14 +37,17 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       copy_queue_(arch.count("copy_engine.miss_queue")),
       shared_atomic_interval_(arch.count("shared.atomic_interval")),
       generic_interval_(arch.count("shared.generic_interval")),
+      narrow_store_cycles_(arch.count("l1.narrow_store_cycles")),
       l1_latency_(arch.cycles("l1.latency")),
       register_cycles_(arch.cycles("l1.register_cycles")),
+      late_load_burst_(arch.cycles("l1.late_load_burst")),
       shared_latency_(arch.cycles("shared.latency")),
       cluster_latency_(arch.cycles("sm.cluster_latency")),
       fence_latency_(arch.cycles("sm.fence_latency")),
       copy_latency_(arch.cycles("copy_engine.latency")),
       l2_round_trip_(2 * arch.cycles("interconnect.latency") + arch.cycles("l2.latency")),
       copy_byte_cycles_(1 / arch.real("copy_engine.bytes_per_cycle")),
+      late_load_interval_(arch.real("l1.late_load_interval")),
       cache_global_(arch.flag("l1.cache_global")),
       ordered_misses_(arch.flag("l1.ordered_misses")),
       write_policy_(arch.choice<WritePolicy>("l1.write_policy", {"allocate", "no_allocate", "evict"})),
@@ -118,12 +125,13 @@ void LoadStoreUnit::issue(Cycle now, const Access* access, const Access* destina
         plan_on_chip(operation, *access);
     if (instruction.action == Action::Load && instruction.width > 4 && access) {
         const unsigned registers = divide_up(instruction.width * count_bits(instruction.address_lanes), 4 * kLanes);
-        operation.latency += std::max<Cycle>(0, (registers - 1) * register_cycles_ - (operation.wavefronts - 1));
+        operation.latency += std::max<Cycle>(0, (registers - 1) * register_cycles_ - (cycles_of(operation) - 1));
     }
     if (destination && destination->lanes)
         operation.wavefronts = std::max(operation.wavefronts, shared_wavefronts(instruction, *destination));
+    if (!busy_queues_) merger_.pass(std::max<Cycle>(0, now - pipeline_free_));
     pipeline_free_ = std::max(pipeline_free_, now);
-    backlog_.reserve(now, operation.wavefronts);
+    backlog_.reserve(now, cycles_of(operation));
     queues_[operation.queue].operations.push(newest_);
     if (!busy_queues_) turn_ = operation.queue;
     busy_queues_ |= 1u << operation.queue;
@@ -156,13 +164,13 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
     else if (access.space == Space::Global)
         ++(operation.kind == RequestKind::Read ? counters.global_load_requests : counters.global_store_requests);
     if (operation.parts > 1 || instruction.width > 4) {
-        const unsigned tag_cycles = tag_banks_.cycles_for(coalesced);
-        operation.wavefronts = std::max(data_cycles, tag_cycles);
-        // Data that had to be waited for is read as its tags were looked up, a few lines at a time.
-        const unsigned after_miss = std::min(operation.parts, data_cycles + tag_cycles - 1);
-        if (ordered_misses_ && operation.kind == RequestKind::Read)
-            operation.more_after_miss = after_miss - std::min(after_miss, operation.wavefronts);
+        const unsigned tag_cycles = operation.tag_cycles = tag_banks_.cycles_for(coalesced);
+        operation.wavefronts = data_cycles;
+        // Data that it fetches itself is read as its tags were looked up, a few lines at a time.
+        operation.late_wavefronts = std::min(operation.parts, data_cycles + tag_cycles - 1);
     }
+    if (operation.kind == RequestKind::Write && instruction.width < 4)  // the rest of each word is read first
+        operation.wavefronts += operation.tag_cycles * narrow_store_cycles_;
     if (!statistics_->instructions.empty())
         for (const LineAccess& line : coalesced)
             statistics_->instructions[instruction.index].sectors += count_sectors(line.sectors);
@@ -237,7 +245,7 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     Queue& queue = queues_[turn_];
     const std::uint32_t id = queue.operations.front();
     MemoryOperation& operation = operations_[id];
-    if (!head_started_) banks_free_ = now + operation.wavefronts;
+    if (!head_started_) head_began_ = now;
     head_started_ = true;
     pipeline_free_ = now + 1;
     for (unsigned tags = 0; tags < tag_banks_.count() && operation.parts && can_send(); ++tags, --operation.parts) {
@@ -251,7 +259,8 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
             write_line(operation, access);
             access.compares = operation.instruction->compares;
             if (operation.kind == RequestKind::Write)
-                access.merged = merger_.join(now, link_.free_at(), access, operation.instruction->width);
+                access.merged =
+                    merger_.join(cycles_of(operation), link_.free_at() - now, access, operation.instruction->width);
             const std::uint32_t miss = send(now, operation, access);
             if (operation.kind == RequestKind::Write)
                 traffic_of(access.line).l1_write_sectors += count_sectors(access.sectors);
@@ -266,12 +275,21 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
         const auto [miss, line] = last_write_[operation.warp];
         if (miss != kNone && misses_[miss].line == line) wait_for(miss, id);
     }
-    if (operation.replies && operation.more_after_miss) {
-        banks_free_ += operation.more_after_miss, operation.wavefronts += operation.more_after_miss;
-        backlog_.reserve(now, operation.more_after_miss);
+    pipeline_free_ = std::max(pipeline_free_, head_began_ + operation.tag_cycles);
+    if (operation.replies && ordered_misses_) {  // it takes the banks when its data is there
+        const unsigned counted = cycles_of(operation);
+        if (operation.fetches)
+            operation.wavefronts = std::max<unsigned>(operation.wavefronts, operation.late_wavefronts);
+        backlog_.reserve(now, cycles_of(operation) - counted);
+    } else {
+        banks_free_ = std::max(banks_free_, head_began_) + operation.wavefronts;
+        // A hit takes turns with the loads whose data has come, and shared memory goes before them.
+        const Cycle longest_wait = operation.stall == kStallSharedMemory ? 0 : late_load_burst_;
+        pipeline_free_ =
+            std::max(pipeline_free_, std::min(banks_free_, head_began_ + longest_wait + operation.wavefronts));
     }
-    pipeline_free_ = std::max(pipeline_free_, banks_free_);
     head_started_ = false;
+    merger_.pass(cycles_of(operation));
     queue.operations.pop();
     busy_queues_ ^= unsigned{queue.operations.empty()} << turn_;
     const unsigned later = busy_queues_ & ~1u << turn_;
@@ -281,7 +299,7 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     waiting_loads_ += operation.missed = operation.replies;
     if (operation.missed && ordered_misses_) missed_.push(id);
     client_.on_dequeued(operation, pipeline_free_ - 1);
-    complete_if_done(id);
+    complete_if_done(now, id);
 }
 
 void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess& access) {
@@ -310,6 +328,7 @@ void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess& ac
     traffic.l1_read_misses += count_sectors(access.sectors);
     const std::uint32_t miss = send(now, operations_[operation], access);
     wait_for(miss, operation);
+    operations_[operation].fetches = true;
     if (line) fill(*line, miss, access.sectors);
 }
 
@@ -371,7 +390,7 @@ void LoadStoreUnit::step_copy_engine(Cycle now) {
     copies_.pop();
     operation.done = std::max(operation.done, copy_engine_.free_at() + operation.latency);
     operation.queued = false;
-    complete_if_done(id);
+    complete_if_done(now, id);
 }
 
 std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, const LineAccess& access) {
@@ -381,7 +400,7 @@ std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, c
     request.pc = operation.instruction->pc;
     request.sm = static_cast<std::uint16_t>(sm_);
     request.id = static_cast<std::uint16_t>(miss);
-    request.floating_point = operation.instruction->floating_point;
+    request.floating_point = operation.instruction->floating_point, request.fp64 = operation.instruction->fp64;
     misses_[miss].line = access.line;
     misses_[miss].reply_sectors = static_cast<std::uint8_t>(reply_sectors_of(access, operation.kind));
     return miss;
@@ -408,9 +427,9 @@ void LoadStoreUnit::receive(Cycle now) {
         last_reply_ = std::max(last_reply_, received);
         for (Waiter waiter = miss.waiter; waiter.operation != kNone;) {
             MemoryOperation& operation = operations_[waiter.operation];
-            operation.done = std::max(operation.done, received + operation.wavefronts - 1 + operation.latency);
+            operation.done = std::max(operation.done, received + cycles_of(operation) - 1 + operation.latency);
             --operation.replies;
-            complete_if_done(waiter.operation);
+            complete_if_done(now, waiter.operation);
             if (waiter.next == kNone) break;
             waiters_.release(waiter.next);
             waiter = waiters_[waiter.next];
@@ -419,12 +438,15 @@ void LoadStoreUnit::receive(Cycle now) {
     next_step_ = std::max(now, std::min(pipeline_ready(), copy_engine_ready()));
 }
 
-void LoadStoreUnit::complete_if_done(std::uint32_t operation) {
+void LoadStoreUnit::complete_if_done(Cycle now, std::uint32_t operation) {
     if (operations_[operation].queued || operations_[operation].replies) return;
     if (!(operations_[operation].missed && ordered_misses_)) return complete(operation);
     for (; !missed_.empty() && !operations_[missed_.front()].replies; missed_.pop()) {
-        Cycle& done = operations_[missed_.front()].done;
-        last_miss_done_ = done = std::max(done, last_miss_done_ + 1);
+        MemoryOperation& oldest = operations_[missed_.front()];
+        banks_free_ = std::max(banks_free_, now) + oldest.wavefronts;
+        late_loads_.reserve(now, std::max<double>(late_load_interval_, oldest.wavefronts));
+        const Cycle read = std::max(banks_free_, late_loads_.free_at()) - 1;
+        last_miss_done_ = oldest.done = std::max({oldest.done, last_miss_done_ + 1, read + oldest.latency});
         complete(missed_.front());
     }
 }

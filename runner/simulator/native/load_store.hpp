@@ -15,17 +15,18 @@ struct MemoryOperation {
     const Instruction* instruction = nullptr;
     Cycle done = 0;
     std::uint64_t group = 0;  // see CompletionGroups
-    Cycle latency = 0;
+    std::uint32_t latency = 0;
     BulkCopyRecord bulk;
-    unsigned parts = 0;  // lines, or boxes of a bulk copy, still to be looked up
-    unsigned wavefronts = 1;
-    std::uint16_t replies = 0;                    // arch.py keeps the miss queues within that
-    std::uint8_t more_after_miss = 0, queue = 0;  // the latter is its sub-core
+    unsigned parts = 0;         // lines, or boxes of a bulk copy, still to be looked up
+    unsigned wavefronts = 1;    // cycles of the data banks
+    std::uint16_t replies = 0;  // arch.py keeps the miss queues within that
+    std::uint8_t tag_cycles = 1;
+    std::uint8_t queue = 0;            // its sub-core
+    std::uint8_t late_wavefronts = 1;  // the least of those if it `fetches` data from L2
     std::uint16_t warp = 0;
     Stall stall = kStallMemory;
     RequestKind kind = RequestKind::Read;
-    bool fences = false, cached = false, queued = true;
-    bool missed = false;
+    bool fences = false, cached = false, queued = true, missed = false, fetches = false;
 };
 
 static_assert(sizeof(MemoryOperation) == kHostLineBytes);
@@ -126,7 +127,7 @@ private:
     void write_line(const MemoryOperation& operation, const LineAccess& access);
     std::uint32_t send(Cycle now, const MemoryOperation& operation, const LineAccess& access);
     void wait_for(std::uint32_t miss, std::uint32_t operation);
-    void complete_if_done(std::uint32_t operation);
+    void complete_if_done(Cycle now, std::uint32_t operation);
     void complete(std::uint32_t operation);
     Traffic& traffic_of(Address line);
     bool can_send() const { return misses_.in_use() - copied_lines_ < miss_queue_; }
@@ -141,10 +142,11 @@ private:
     Statistics* statistics_ = nullptr;
     Coalescer* coalescer_ = nullptr;
     std::vector<LineAccess>* coalesced_ = nullptr;
-    unsigned sm_, miss_queue_, most_waiting_loads_, copy_queue_, shared_atomic_interval_, generic_interval_;
-    Cycle l1_latency_, register_cycles_, shared_latency_, cluster_latency_, fence_latency_, copy_latency_,
-        l2_round_trip_;
-    double copy_byte_cycles_;
+    unsigned sm_, miss_queue_, most_waiting_loads_, copy_queue_, shared_atomic_interval_, generic_interval_,
+        narrow_store_cycles_;
+    Cycle l1_latency_, register_cycles_, late_load_burst_, shared_latency_, cluster_latency_, fence_latency_,
+        copy_latency_, l2_round_trip_;
+    double copy_byte_cycles_, late_load_interval_;
     bool cache_global_, ordered_misses_;
     WritePolicy write_policy_;
 
@@ -165,7 +167,8 @@ private:
     unsigned busy_queues_ = 0, turn_ = 0;  // a bit for each queue that is not empty, and the one being served
     Fifo<std::uint32_t> copies_, missed_;
     Fifo<Box> boxes_;
-    Cycle pipeline_free_ = 0, banks_free_ = 0;
+    Cycle pipeline_free_ = 0, banks_free_ = 0, head_began_ = 0;
+    Port late_loads_;  // those whose data has come, on their way through the banks
     bool head_started_ = false;
     unsigned waiting_loads_ = 0;
     Port backlog_;  // the pipeline's work, counted as it is issued

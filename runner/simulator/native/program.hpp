@@ -46,6 +46,7 @@ enum class Action : std::uint8_t {
     WarpgroupArrive,
     WarpgroupMatrix,
     ConstantLoad,
+    AcrossLanes,  // a match or a reduction
 };
 
 // These two are numbered as in docs/trace-format.md.
@@ -94,12 +95,14 @@ struct alignas(64) Instruction {
     bool closes_group = false;
     bool bypasses_l1 : 1;
     bool floating_point : 1;  // of an atomic
+    bool fp64 : 1;            // likewise
     bool on_chip : 1;         // by its opcode, for when no lane has an address
     bool generic : 1;         // only its address tells the memory space
-    bool compares : 1;        // an atomic with two operands
+    bool compares : 1;        // an atomic with two operands, or a match of each lane's value
     bool yields : 1;          // to the other warps of its block
     bool joins : 1;           // a branch at which lanes wait for each other
-    bool skipped = false;     // takes no time, but still passes dependencies on
+    bool diverges : 1;        // a branch whose lanes are those that take it
+    bool skipped : 1;         // takes no time, but still passes dependencies on
 };
 
 static_assert(sizeof(Instruction) == 64);

@@ -36,7 +36,7 @@ struct Operation {
         instruction.unit = enum_field(object, "unit", Unit::Tensor);
         instruction.issue_share =
             instruction.unit == Unit::LoadStore ? 0 : divide_up(1 << 16, std::max(1u, instruction.interval));
-        instruction.action = enum_field(object, "action", Action::ConstantLoad);
+        instruction.action = enum_field(object, "action", Action::AcrossLanes);
         instruction.record = enum_field(object, "record", Record::BulkCopy);
         instruction.width = std::max<std::uint8_t>(1, field<std::uint8_t>(object, "width"));
         instruction.group_queue = enum_field<std::uint8_t>(object, "group_queue", kGroupQueues);
@@ -44,10 +44,12 @@ struct Operation {
         instruction.closes_group = field<bool>(object, "closes_group");
         instruction.bypasses_l1 = field<bool>(object, "bypasses_l1");
         instruction.floating_point = field<bool>(object, "floating_point");
+        instruction.fp64 = field<bool>(object, "fp64");
         instruction.on_chip = field<bool>(object, "on_chip");
         instruction.generic = field<bool>(object, "generic");
         instruction.compares = field<bool>(object, "compares");
         instruction.joins = field<bool>(object, "joins");
+        instruction.diverges = field<bool>(object, "diverges");
         instruction.skipped = field<bool>(object, "skipped");
     }
 

@@ -28,7 +28,6 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       is_gto_(arch.names.at("sm.scheduler") == "gto"),
       is_gtob_(arch.names.at("sm.scheduler") == "gtob"),
       warp_interval_(arch.real("launch.warp_interval")),
-      barrier_interval_(arch.real("sm.barrier_interval")),
       turns_(cores_),
       sub_cores_(&pages),
       warps_(&pages),
@@ -60,12 +59,6 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
     memory_.prepare(kernel_.l1_bytes, static_cast<unsigned>(warps_.size()), pages_);
     instructions_.prepare(program_.code_lines);
     if (program_.code_lines) instructions_.preload(0);
-}
-
-void Sm::launch(BlockLaunch block) {
-    block.bytes = block.chunk->block(block.number);
-    launches_.push(std::move(block));
-    next_news_ = std::min(next_news_, launches_.front().start);
 }
 
 void Sm::deliver(const Signal& signal) {
@@ -119,42 +112,6 @@ void Sm::take_news() {
     while (!signals_.empty() && signals_.top().time <= now_) receive_signal();
     next_news_ =
         std::min(launches_.empty() ? kNever : launches_.front().start, signals_.empty() ? kNever : signals_.top().time);
-}
-
-void Sm::start_block(const BlockLaunch& launch) {
-    const auto vacant = std::find_if(blocks_.begin(), blocks_.end(), [](const Block& b) { return !b.resident; });
-    Block& block = vacant == blocks_.end() ? blocks_.emplace_back() : *vacant;
-    BlockBytes bytes = std::move(block.bytes);
-    block = Block{};
-    block.bytes = std::move(bytes);
-    block.resident = true;
-    block.number = launch.number;
-    for (; block.running < kernel_.warps_per_block; ++block.running) {
-        Warp& warp = warps_[block.warps[block.running] = vacancies_.take_warp()];
-        warp.block = static_cast<std::uint16_t>(&block - blocks_.data()), warp.in_block = block.running;
-        block.unretired |= 1u << warp.in_block;
-    }
-    block.cluster_blocks = launch.cluster_blocks;
-    block.cluster_sms = launch.cluster_sms;
-    if (!resident_blocks_++) active_until_ = std::max(active_until_, now_);
-
-    reading_ = nullptr, starting_ = block.number;
-    BlockReader reader(block.bytes.keep(launch, pages_), kernel_.warps_per_block);
-    for_each_warp(block, [&](Warp& warp) {
-        warp.stream = reader.next_warp();
-        warp.start = warp.end = warp.counted_until = warp_starts_.reserve(now_, warp_interval_);
-        warp.earliest = {warp.start, kStallFetch};
-        warp.code_line = ~std::uint32_t{0};
-        warp.cluster_generation = 0;
-        warp.state = Warp::State::AwaitsResult;
-        warp.groups.clear();
-        std::fill_n(warp.slots, program_.slots, Dependency{});
-        sub_cores_[warp.sub_core].board.make_youngest(warp.place, warp.in_block >= cores_);
-    });
-    for_each_warp(block, [&](Warp& warp) {
-        fetch_next(warp);
-        resume(warp);
-    });
 }
 
 inline void Sm::wake(const SubCore& core, Cycle time) {
@@ -217,11 +174,13 @@ unsigned Sm::ask_scheduler(SubCore& core, std::uint64_t eligible) const {
         fetch_next(warp);
     } else {
         // The load/store unit takes even an instruction with no lanes.
-        if (warp.stream.mask() || instruction.unit == Unit::LoadStore) execute(core, warp, instruction);
+        const bool has_lanes = warp.stream.mask();
+        if (has_lanes || instruction.unit == Unit::LoadStore) execute(core, warp, instruction);
         fetch_next(warp);
         if (instruction.action == Action::Branch && warp.next) {
             const bool jumps = warp.next != &instruction + 1;
-            if (const Cycle latency = jumps * branch_latency_ + instruction.joins * join_latencies_[jumps])
+            const bool is_taken = jumps || (has_lanes && instruction.diverges);  // if only by lanes that run later
+            if (const Cycle latency = is_taken * branch_latency_ + instruction.joins * join_latencies_[jumps])
                 warp.earliest.include({now + instruction.stall + latency, kStallFetch});
         }
     }
@@ -281,8 +240,11 @@ inline void Sm::produce(Warp& warp, const Instruction& instruction, Cycle time) 
 void Sm::execute(SubCore& core, Warp& warp, const Instruction& instruction) {
     reading_ = &warp;
     switch (instruction.action) {
-        case Action::Compute:
-        case Action::Branch: break;
+        case Action::Compute: break;
+        case Action::Branch:
+            if (instruction.latency > 1)  // its target is in a register
+                warp.earliest.include({constants_.find_target(now_) + instruction.latency, kStallFetch});
+            break;
         case Action::Barrier:
         case Action::WarpgroupArrive:
         case Action::BarrierArrive: arrive_at_barrier(warp, instruction); break;
@@ -302,7 +264,8 @@ void Sm::execute(SubCore& core, Warp& warp, const Instruction& instruction) {
             warp.wait_count = instruction.immediates[1];
             break;
         case Action::WarpgroupMatrix: multiply_in_warpgroup(core, warp, instruction); break;
-        case Action::ConstantLoad: load_constant(core, warp, instruction); break;
+        case Action::AcrossLanes:
+        case Action::ConstantLoad: use_constant_unit(core, warp, instruction); break;
         default: begin_operation(core, warp, instruction);
     }
 }
@@ -318,13 +281,17 @@ void Sm::multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& ins
                   [&](Dependency& slot) { slot.hold_until({start + instruction.interval, kStallDependency}); });
 }
 
-void Sm::load_constant(SubCore& core, Warp& warp, const Instruction& instruction) {
+void Sm::use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruction) {
     Access access;
     const bool has_access = instruction.record == Record::Access;
     if (has_access) warp.stream.read_access(instruction, access);
     core.board.delay(instruction.unit, now_ + instruction.interval);
-    produce(warp, instruction,
-            constants_.load(now_, instruction, has_access ? &access : nullptr) + instruction.latency);
+    const Access* known = has_access ? &access : nullptr;
+    const Cycle done = instruction.action == Action::AcrossLanes
+                           ? constants_.combine_lanes(now_, instruction, known)
+                           : constants_.load(now_, core.index, instruction, known);
+    if (instruction.unit == Unit::Uniform) warp.earliest.include({done, kStallFetch});  // nothing else waits for it
+    produce(warp, instruction, done + instruction.latency);
 }
 
 void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instruction) {
@@ -359,15 +326,6 @@ void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instructi
     if (has_access) warp.stream.read_access(instruction, access);
     if (has_destination) warp.stream.read_access(instruction, destination);
     memory_.issue(now_, has_access ? &access : nullptr, has_destination ? &destination : nullptr);
-}
-
-inline void Sm::fetch_next(Warp& warp) {
-    try {
-        warp.next = warp.stream.advance(program_);
-    } catch (const InputError&) {
-        reading_ = &warp;
-        throw;
-    }
 }
 
 void Sm::resume(Warp& warp) {
@@ -437,26 +395,6 @@ void Sm::on_completed(const MemoryOperation& operation) {
         release(warp, operation.done, kStallMemory);
     else
         retire_if_drained(warp);
-}
-
-void Sm::retire_if_drained(Warp& warp) {
-    if (warp.state != Warp::State::Exited || warp.operations) return;
-    warp.state = Warp::State::Retired;
-    Counters& counters = worker_->statistics.counters;
-    counters.warp_cycles += warp.end - warp.start;
-    Block& block = blocks_[warp.block];
-    block.end = std::max({block.end, warp.end, now_});
-    vacancies_.free_warp(warp.index, std::max(warp.end, now_));
-    if (!(block.unretired &= ~(1u << warp.in_block))) {
-        block.resident = false;
-        --resident_blocks_;
-        vacancies_.free_block();
-        counters.sm_active_cycles += std::max<Cycle>(0, block.end - active_until_);
-        active_until_ = std::max(active_until_, block.end);
-        ++worker_->finished_blocks;
-        worker_->last_finish = std::max(worker_->last_finish, block.end);
-    }
-    if (vacancies_.set_aside()) worker_->vacancies.push_back({vacancies_.since(), id_});
 }
 
 }  // namespace engine

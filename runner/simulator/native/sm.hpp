@@ -1,5 +1,5 @@
-// A streaming multiprocessor, for the length of one kernel. sm.cpp issues instructions, and
-// synchronisation.cpp holds what makes warps wait for each other.
+// A streaming multiprocessor, for the length of one kernel. sm.cpp issues instructions, residency.cpp starts and
+// ends blocks, and synchronisation.cpp holds what makes warps wait for each other.
 #pragma once
 
 #include "block.hpp"
@@ -64,7 +64,7 @@ private:
     void compute(SubCore& core, Warp& warp, const Instruction& instruction, Cycle now);
     void execute(SubCore& core, Warp& warp, const Instruction& instruction);
     void produce(Warp& warp, const Instruction& instruction, Cycle time);
-    void load_constant(SubCore& core, Warp& warp, const Instruction& instruction);
+    void use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruction);
     void begin_operation(SubCore& core, Warp& warp, const Instruction& instruction);
     void multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& instruction);
     void fetch_next(Warp& warp);
@@ -129,7 +129,7 @@ private:
     const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, operand_buffer_, fp32_interval_;
     const std::array<Cycle, 2> join_latencies_;  // for lanes that go on together, and for a switch to others
     const bool is_gto_, is_gtob_;
-    const double warp_interval_, barrier_interval_;
+    const double warp_interval_;
 
     Cycle now_ = 0, next_news_ = kNever;  // a launch or a signal
     Turns turns_;
@@ -143,7 +143,7 @@ private:
     FetchCache instructions_;
     ConstantUnit constants_;
     Vacancies vacancies_;
-    Port warp_starts_, barrier_unit_;
+    Port warp_starts_;
     std::queue<BlockLaunch> launches_;
     EventQueue<Signal> signals_;
     std::uint64_t signals_sent_ = 0;
@@ -153,5 +153,14 @@ private:
     std::uint64_t starting_ = 0;
     std::vector<Box> boxes_;
 };
+
+inline void Sm::fetch_next(Warp& warp) {
+    try {
+        warp.next = warp.stream.advance(program_);
+    } catch (const InputError&) {
+        reading_ = &warp;
+        throw;
+    }
+}
 
 }  // namespace engine

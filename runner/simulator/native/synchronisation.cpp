@@ -53,8 +53,7 @@ void Sm::arrive_at_barrier(Warp& warp, const Instruction& instruction) {
     Block::Barrier& barrier = block.barriers[id];
     ++barrier.arrived;
     barrier.threads = of_warpgroup ? kWarpsPerGroup * kLanes : record.threads;
-    if (!of_warpgroup)
-        barrier.last_arrival = std::max(barrier_unit_.reserve(now_, barrier_interval_), memory_.pass_barrier(now_));
+    if (!of_warpgroup) barrier.last_arrival = std::max(constants_.arrive_at_barrier(now_), memory_.pass_barrier(now_));
     if (instruction.action == Action::BarrierArrive) return update_barrier(block, id);
     warp.state = Warp::State::AtBarrier;
     warp.wait_object = id;

@@ -1,4 +1,5 @@
 // Stores linger in the L1 for a moment, and a later store to the same sectors leaves with them.
+// Each store to a line starts its wait anew, and no time passes while the way out is blocked.
 #pragma once
 
 #include "interconnect.hpp"
@@ -12,15 +13,22 @@ public:
           narrow_cycles_(arch.cycles("l1.narrow_merge_cycles")),
           writes_(cycles_ || narrow_cycles_ ? arch.count("l1.merge_entries") : 0) {}
 
-    // Those sectors of the store that an earlier one still holds. The way out is taken until `port_free`.
-    std::uint8_t join(Cycle now, Cycle port_free, const LineAccess& access, unsigned width) {
+    // The pipeline has worked, or had no work, for so long.
+    void pass(Cycle cycles) { now_ += cycles; }
+
+    // Those sectors of the store that an earlier one still holds. Its instruction takes the pipeline for `cycles`,
+    // and the way out has `backlog` cycles of work.
+    std::uint8_t join(Cycle cycles, Cycle backlog, const LineAccess& access, unsigned width) {
         if (writes_.empty()) return 0;
-        for (Write& write : writes_)
-            if (write.line == access.line && now < write.leaves)
-                return std::exchange(write.sectors, write.sectors | access.sectors) & access.sectors;
         const bool is_narrow = width < sizeof(std::uint32_t);
+        const Cycle leaves = now_ + std::max(cycles + (is_narrow ? narrow_cycles_ : cycles_), backlog);
+        for (Write& write : writes_) {
+            if (write.line != access.line || now_ >= write.leaves) continue;
+            write.leaves = leaves;
+            return std::exchange(write.sectors, write.sectors | access.sectors) & access.sectors;
+        }
         if (is_narrow) add({});  // its mask of bytes takes an entry too
-        add({access.line, is_narrow ? now + narrow_cycles_ : std::max(now, port_free) + cycles_, access.sectors});
+        add({access.line, leaves, access.sectors});
         return 0;
     }
 
@@ -38,7 +46,7 @@ private:
         if (++oldest_ == writes_.size()) oldest_ = 0;
     }
 
-    Cycle cycles_, narrow_cycles_;
+    Cycle cycles_, narrow_cycles_, now_ = 0;
     std::vector<Write> writes_;
     std::size_t oldest_ = 0;
 };

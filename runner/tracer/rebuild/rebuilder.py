@@ -305,6 +305,7 @@ def _unseen_accesses(
     ]
     if progress.unplaced_constants:
         gaps.append(
-            "has indexed constant loads whose addresses could not be computed, so they cost too little"
+            "has indexed constant loads or matches of lanes whose operands could not be computed, "
+            "so they cost too little"
         )
     return gaps

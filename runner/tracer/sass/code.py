@@ -39,12 +39,14 @@ class Flag(IntFlag):
     SPILLS = 128
     CONVERGED = 256
     ONLY_READS = 512
+    PARTITIONS = 1024
 
 
 _FLAGS_BY_OPCODE = {
     r"BRA\.(DIV|CONV)": Flag.GUARDED,
     r"SYNCS\.PHASECHK": Flag.GUARDED | Flag.POLLS,
     r"NOP$": Flag.CONVERGED,  # with a hook, it is a __syncwarp that the compiler found needless
+    r"WARPSYNC\.(EXCLUSIVE|COLLECTIVE)$": Flag.PARTITIONS,
     r"LDL\b": Flag.ONLY_READS,
     r"NANOSLEEP\.SYNCS$": Flag.POLLS,
     # A1T0 is one arrival and no bytes; a plain SYNCS.ARRIVE is one arrival and bytes from a register.

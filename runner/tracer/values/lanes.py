@@ -86,6 +86,17 @@ def _vote(it: Operands) -> None:
         it.write(ayes)
 
 
+def peers(it: Operands) -> int:
+    """For a MATCH, the lanes that have this lane's value."""
+    low, high = (it.word(it.values[1], word) for word in range(2))
+    return it.step(Op.MATCH, it.step(Op.PACK, low, high) if it.has("U64") else low)
+
+
+@means("MATCH", "ANY U64")
+def _match(it: Operands) -> None:
+    it.write(peers(it))
+
+
 @means("SHFL", "IDX UP DOWN BFLY")
 def _shuffle(it: Operands) -> None:
     """As the PTX manual defines shfl.sync."""

@@ -6,10 +6,11 @@ from functools import partial, reduce
 
 import numpy as np
 
-from runner.tracer.sass.code import Code
+from runner.tracer.sass.code import Code, Flag
 from runner.tracer.sass.disassembly import Line
 from runner.tracer.sass.operands import conditions
-from runner.tracer.values import floats, integers, lanes  # noqa: F401  (they fill the table of meanings)
+from runner.tracer.values import floats, integers  # noqa: F401  (they fill the table of meanings)
+from runner.tracer.values.lanes import peers
 from runner.tracer.values.liveness import wanted_results
 from runner.tracer.values.meanings import compute
 from runner.tracer.values.operands import Operands
@@ -20,6 +21,7 @@ from runner.traces import Record, Space
 _LINE = np.dtype([(name, "<u4") for name in ["first_step", "steps", "guard", "test", "is_any"]])
 _NEGATED = 1 << 31
 _INDEXED_CONSTANT = re.compile(r"c\[0x[0-9a-f]+\]\[U?R\d")
+_INDEXED_VARIABLE = re.compile(r"c\[0x3\]\[UR\d")  # the parameters are too few to leave the cache
 _TENSOR_STORE = re.compile(r"UTMA(STG|REDG)\.([1-5])D")
 _DIVISION_DISTANCE = 64
 
@@ -34,10 +36,11 @@ class Script:
         # The instructions that have no hook, but whose addresses can be computed.
         self.records = {index: record for index, record in enumerate(map(_record_of, code.lines)) if record}
         self.records |= dict.fromkeys(spills, Record.ACCESS)
+        self._roots = {*self.records, *np.flatnonzero(code.nodes["flags"] & Flag.PARTITIONS).tolist()}
         steps, rows = Steps(), []
-        for index, wanted in enumerate(wanted_results(code, self._reads, self.records)):
+        for index, wanted in enumerate(wanted_results(code, self._reads, self._roots)):
             first = len(steps.done)
-            if wanted or index in self.records:
+            if wanted or index in self._roots:
                 self._add(steps, index, wanted)
             rows.append((first, len(steps.done) - first, *_tests(code.lines[index], steps)))
         literals = np.array(steps.literals, np.uint64)
@@ -56,8 +59,9 @@ class Script:
             compute(it)
         except NotUnderstood:
             steps.discard()
-        if index in self.records:
-            outputs = [_address(it)] if self.records[index] == Record.ACCESS else _store_arguments(it)
+        if index in self._roots:
+            is_store = self.records.get(index) == Record.BULK_COPY
+            outputs = _store_arguments(it) if is_store else [_output(it)]
             for target, value in zip(OUTPUTS, outputs, strict=False):
                 steps.store(target, value)
                 targets.add(target)
@@ -81,6 +85,10 @@ def _loads_from_local_array(line: Line) -> bool:
 def _record_of(line: Line) -> Record:
     if line.kind.space == Space.CONSTANT and _INDEXED_CONSTANT.match(line.operands[-1]):
         return Record.ACCESS
+    if line.name == "ULDC" and _INDEXED_VARIABLE.match(line.operands[-1]):
+        return Record.ACCESS
+    if line.opcode.startswith("MATCH.ANY"):
+        return Record.ACCESS
     return Record.BULK_COPY if _TENSOR_STORE.match(line.opcode) else Record.NONE
 
 
@@ -94,8 +102,13 @@ def _tests(line: Line, steps: Steps) -> tuple[int, int, bool]:
     return guard, test, line.opcode.endswith(".ANY") and line.name == "BRA"
 
 
-def _address(it: Operands) -> int:
-    if it.line.kind.space == Space.CONSTANT:
+def _output(it: Operands) -> int:
+    """An address, or the mask of a WARPSYNC."""
+    if it.name == "WARPSYNC":
+        return it.word(it.values[0])
+    if it.name == "MATCH":
+        return it.step(Op.HIGHEST_BIT, peers(it))
+    if it.line.kind.space == Space.CONSTANT or it.name == "ULDC":
         return it.constant_address(it.values[-1])
     terms = next(text for text in it.values if text.startswith("[")).strip("[]").split("+")
     return it.low(reduce(partial(it.step, Op.ADD), map(it.word, terms)))

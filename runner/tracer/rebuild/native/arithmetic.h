@@ -13,7 +13,7 @@ enum Op : uint32_t {
     kAdd, kSubtract, kMultiply, kAnd, kOr, kXor, kTable, kLeft, kRight, kRightSigned, kExtend, kPack, kCompare,
     kPermute, kCountBits, kHighestBit, kReverse, kWiden, kNarrow, kFloatFma, kFma, kFloatCompare, kRound,
     kFromInteger, kToInteger, kFunction, kRough, kBoth, kEither, kSelect, kConstant, kLoaded, kFromLane, kBallot,
-    kStore, kToLocal, kFromLocal
+    kStore, kToLocal, kFromLocal, kMatch
 };
 // clang-format on
 enum Rounding : uint32_t { kNearest, kDown, kUp, kTowardsZero };

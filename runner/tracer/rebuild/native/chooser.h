@@ -131,6 +131,8 @@ public:
 
     bool can_steer(uint32_t index) const { return quotas_.can_steer(index); }
 
+    void change_account() { quotas_.change_account(); }
+
     bool wants_counts = false;
 
 private:

@@ -30,19 +30,31 @@ public:
     void start(uint32_t rank) {
         rank_ = rank;
         runs.clear();
+        late_.clear();
         records.clear();
         bases_.fill(0);
         owners_.fill(kNowhere);
         latest_.fill(0);
     }
 
-    void execute(uint32_t first, uint32_t count, uint32_t lanes) {
-        if (!runs.empty() && runs.back().lanes == lanes && runs.back().first + runs.back().count == first) {
-            runs.back().count += count;
-        } else {
-            require(runs.size() < kMaxRuns, "one warp alone is too long for the trace format");
-            runs.push_back({first, count, lanes});
-        }
+    // Puts a run after the first `place` runs, or with kNowhere after all. Returns the place of one that follows it.
+    // A run that has a record must come after all.
+    uint32_t execute(Run run, uint32_t place) {
+        require(runs.size() + late_.size() < kMaxRuns, "one warp alone is too long for the trace format");
+        if (place < runs.size()) return late_.push_back({place, run}), place;
+        extend(runs, run);
+        return runs.size();
+    }
+
+    // Once the warp has ended, `runs` then has them all.
+    void finish() {
+        if (late_.empty()) return;
+        std::stable_sort(late_.begin(), late_.end(), [](const Late& a, const Late& b) { return a.place < b.place; });
+        std::vector<Run> all;
+        auto late = late_.begin();
+        for (uint32_t place = 0; place < runs.size(); extend(all, runs[place++]))
+            for (; late != late_.end() && late->place == place; ++late) extend(all, late->run);
+        runs.swap(all);
     }
 
     void add_record(const Event& event, const Node& node) {
@@ -68,6 +80,18 @@ public:
 private:
     static constexpr size_t kMaxRuns = (512 << 20) / sizeof(Run);
     static constexpr uint8_t kHasMask = 4;
+
+    struct Late {
+        uint32_t place;
+        Run run;
+    };
+
+    static void extend(std::vector<Run>& runs, Run run) {
+        if (!runs.empty() && runs.back().lanes == run.lanes && runs.back().first + runs.back().count == run.first)
+            runs.back().count += run.count;
+        else
+            runs.push_back(run);
+    }
 
     // The part of an access after its base: the mode, and the stride or the differences.
     struct Spread {
@@ -183,6 +207,7 @@ private:
 
     const Phases& phases_;
     uint32_t rank_ = 0;
+    std::vector<Late> late_;
     std::array<uint64_t, 16> bases_{};
     std::array<uint32_t, 16> owners_{};
     std::array<uint8_t, 8> latest_{};

@@ -170,6 +170,7 @@ private:
             if (step.op == kConstant) return read_bank(step);
             if (step.op == kFromLane) return gather(step, guard.holds);
             if (step.op == kBallot) return vote(step, guard.holds, guard.known == lanes);
+            if (step.op == kMatch) return match(step, guard.holds, guard.known == lanes);
             compute(step);
         });
     }
@@ -284,6 +285,16 @@ private:
         fill(step.target, lanes_set(votes) & active);
         if (!active_is_known || active & ~votes.known) slots_[step.target].known = 0;
         if (votes.rough & active) slots_[step.target].rough = kAllLanes;
+    }
+
+    void match(const Step& step, uint32_t active, bool active_is_known) {
+        const Slot& values = slots_[step.a];
+        Slot& result = slots_[step.target] = {};
+        result.known = active_is_known && !(active & ~values.known) ? active : 0;
+        result.rough = values.rough & active ? kAllLanes : 0;
+        for (uint32_t lane = 0; lane < 32; ++lane)
+            for (uint32_t other = 0; other < 32; ++other)
+                result.lanes[lane] |= uint32_t{values.lanes[lane] == values.lanes[other]} << other & active;
     }
 
     const Script script_;

@@ -20,6 +20,7 @@ enum NodeFlag : uint32_t {
     kSpills = 128,       // that record is an access to local memory
     kConverged = 256,    // the lanes pass it together, but its hook may fire for a few at a time
     kOnlyReads = 512,    // of local memory
+    kPartitions = 1024,  // what follows runs once for each mask that its lanes name
 };
 
 struct Node {

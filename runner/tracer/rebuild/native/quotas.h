@@ -17,7 +17,16 @@ public:
           visits_(counts_.size()),
           uses_(program.edge_count()),
           credit_(credit),
-          lane_credit_(program.edge_count()) {}
+          lane_credit_(program.edge_count()),
+          other_credit_(program.edge_count()),
+          other_lane_credit_(program.edge_count()) {}
+
+    // Warps whose paths are computed run up large credits and debts, which only cancel over the whole grid. One that is
+    // steered instead must not settle those, so it has an account of its own.
+    void change_account() {
+        std::swap_ranges(other_credit_.begin(), other_credit_.end(), credit_);
+        lane_credit_.swap(other_lane_credit_);
+    }
 
     // Far past its count, the counted run must have done other work, and steering might never end.
     bool can_steer(uint32_t branch) const { return !counts_.empty() && visits_[branch] < 2 * counts_[branch]; }
@@ -74,6 +83,8 @@ private:
     std::vector<uint64_t> visits_, uses_;
     int64_t* const credit_;  // for each edge, in units of 1 / count. It is carried from one attempt to the next.
     std::vector<double> lane_credit_;
+    std::vector<int64_t> other_credit_;
+    std::vector<double> other_lane_credit_;
 };
 
 }  // namespace tracer

@@ -11,12 +11,13 @@ namespace tracer {
 struct Tally {
     uint64_t instructions[4];  // by Certainty
     uint64_t jumps;            // events that no path led to
-    uint64_t unplaced[2];      // constant loads and tensor-map stores whose addresses are unknown
+    uint64_t unplaced[2];      // constant loads or matches, and tensor-map stores whose addresses are unknown
     uint64_t refuted_warps;    // whose computed path disagreed with their events
 };
 
 // Lanes diverge at branches and reconverge at BSYNC, as on the hardware since Volta. Whatever is inferred on
-// the way, each event is written once, in recorded order, with its recorded lanes.
+// the way, each event is written once, in recorded order, with its recorded lanes. Lanes are moved only when their
+// next event is due, but the hardware stays with one path. So what they run is written right after their last event.
 class Walker {
 public:
     // `evaluator` may be null.
@@ -37,7 +38,9 @@ public:
             tally = before;
             ++tally.refuted_warps;
             trusts_values_ = false;
+            chooser_.change_account();
             attempt(events, place);
+            chooser_.change_account();
         }
         for (const WarpEncoder::Run& run : out.runs) ++run_edges[run.first], --run_edges[run.first + run.count];
     }
@@ -64,6 +67,7 @@ private:
         uint32_t frame = 0;
         uint32_t awaits = 0;  // the region whose BSYNC it has just executed
         uint32_t unsure_until = kNowhere;
+        uint32_t place = kNowhere;  // in the output, of its next run if that has no record
         Certainty certainty = kExact;
         bool arrived = false;  // it stands at the current event
     };
@@ -79,6 +83,7 @@ private:
             for (size_t slot; (slot = next_to_move(event)) != kNowhere;) move(slot, kNowhere);
             raise(event);
         }
+        out_->finish();
     }
 
     // Of the guard or the branch at which the fragment stands, if it is known for all its lanes.
@@ -127,6 +132,7 @@ private:
     // Returns the slot of a new fragment that takes over `lanes`. References to fragments do not survive this.
     size_t split(size_t slot, uint32_t lanes) {
         if (lanes == fragments_[slot].lanes) return slot;
+        fragments_[slot].place = kNowhere;
         Fragment part = fragments_[slot];
         part.lanes = lanes;
         fragments_[slot].lanes &= ~lanes;
@@ -138,6 +144,7 @@ private:
         for (Fragment& other : fragments_) {
             if (&other == &into || !other.lanes || !belongs(other)) continue;
             into.lanes |= std::exchange(other.lanes, 0);
+            into.place = kNowhere;
             doubt(into, other.certainty, other.unsure_until);
         }
     }
@@ -148,18 +155,33 @@ private:
     }
 
     void execute(Fragment& fragment, uint32_t count, uint32_t lanes) {
-        out_->execute(fragment.node, count, lanes);
+        fragment.place = out_->execute({fragment.node, count, lanes}, fragment.place);
         tally.instructions[fragment.certainty] += count;
         if (fragment.node == fragment.unsure_until) fragment.certainty = kExact;
         fragment.node += count;
     }
 
+    // After a WARPSYNC or a barrier, lanes go on together. Returns whether some have instead been split off,
+    // as before a vote or a reduction for which they name different masks.
+    bool regroup(size_t slot) {
+        Fragment& fragment = fragments_[slot];
+        if (!fragment.node || program_[fragment.node - 1].flow != kJoin) return false;
+        uint32_t group = kAllLanes;
+        if (const uint32_t lane = first_lane(fragment.lanes); program_[fragment.node - 1].flags & kPartitions)
+            if (trusts_values_ && evaluator_->output(0).known >> lane & 1)
+                group = evaluator_->output(0).lanes[lane] | 1U << lane;
+        if (fragment.lanes & ~group) return split(slot, fragment.lanes & ~group), true;
+        absorb(fragment, [&](const Fragment& other) {
+            return other.node == fragment.node && !other.awaits && !(other.lanes & ~group);
+        });
+        return false;
+    }
+
     // Moves a fragment past its next stop. Returns false if it cannot go on without raising an event.
     bool move(size_t slot, uint32_t region_end) {
         if (fragments_[slot].awaits) return reconverge(slot), true;
+        if (regroup(slot)) return true;
         Fragment& fragment = fragments_[slot];
-        if (fragment.node && program_[fragment.node - 1].flow == kJoin)
-            absorb(fragment, [&](const Fragment& other) { return other.node == fragment.node && !other.awaits; });
         const uint32_t index = program_.next_stop(fragment.node);
         if (index > fragment.node) {
             if (trusts_values_)
@@ -233,6 +255,7 @@ private:
         // A failed poll raises no event, but it writes its predicate.
         if (trusts_values_ && (lanes || node.flags & kPolls))
             evaluator_->run(fragment.node, 1, fragment.lanes, is_sure(fragment));
+        if (node.flags & kComputed) fragment.place = kNowhere;
         if (node.flags & kComputed && lanes && !out_->add_computed(fragment.node, node, lanes, *evaluator_))
             tally.unplaced[node.record == kBulkCopyRecord] += !(node.flags & kSpills);
         execute(fragment, 1, lanes);
@@ -350,6 +373,7 @@ private:
         }
         if (node.flags & kWaits) doubt(fragment, kGuessed, kNowhere);
         if (trusts_values_) evaluator_->run(event);
+        fragment.place = kNowhere;
         execute(fragment, 1, event.lanes);
         out_->add_record(event, node);
         if (!floats) fragment.certainty = kExact;

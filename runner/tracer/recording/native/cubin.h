@@ -14,19 +14,20 @@
 namespace tracer {
 
 // Whether replaying this code may need the values that it loads: to count the rounds of a loop that raises no event,
-// to follow a local array, or to find the address of a tensor-map store or of an entry in a constant table. It goes by
-// the encoding of Turing to Blackwell. A wrong answer costs speed or exactness, and the trace states its exactness.
+// to follow a local array, to tell which lanes match, or to find the address of a tensor-map store or of an entry in a
+// constant table. It goes by the encoding of Turing to Blackwell. A wrong answer costs speed or exactness, and the trace states its exactness.
 inline bool needs_values(std::string_view text, int compute_capability) {
     constexpr uint32_t kBranch = 0x147, kBarrier = 0x11D, kFirstAccess = 0x180, kLoadConstant = 0x182;
     constexpr uint32_t kTensorStore = 0x1B5, kTensorReduce = 0x1B6, kZeroRegister = 255;
-    constexpr uint32_t kLoadLocal = 0x183, kStackRegister = 1;
+    constexpr uint32_t kMatch = 0x1A1, kLoadLocal = 0x183, kStackRegister = 1, kIndexedUniformLoad = 0xABB;
     int64_t last_event = -1;
     for (int64_t index = 0; index < static_cast<int64_t>(text.size() / 16); ++index) {
         uint64_t bits;
         std::memcpy(&bits, &text[16 * index], sizeof bits);
         const uint32_t opcode = bits & 0x1FF;
-        if (opcode == kTensorStore || opcode == kTensorReduce) return true;
+        if (opcode == kTensorStore || opcode == kTensorReduce || opcode == kMatch) return true;
         if (opcode == kLoadLocal && (bits >> 24 & 255) != kStackRegister) return true;
+        if ((bits & 0xFFF) == kIndexedUniformLoad && (bits >> 54 & 31) == 3) return true;
         if (opcode == kLoadConstant) {
             if ((bits >> 24 & 255) != kZeroRegister && (bits >> 54 & 31)) return true;
         } else if (opcode >= kFirstAccess || opcode == kBarrier) {
