@@ -1,9 +1,10 @@
 """Simulates whole traces of real programs, side by side with another installation, and on several threads.
 
-    python tests/benchmarks/model_traces.py TRACE... [--against PYTHON] [--threads 16] [--rounds 3]
+    python tests/benchmarks/model_traces.py TRACE... [--against PYTHON] [--threads 16 [--copies]] [--rounds 3]
 
 Each run is a fresh process, timed from opening the trace to the last result. One thread is timed by its
-CPU time against the other installation, and by the wall clock against several.
+CPU time against the other installation, and by the wall clock against several. --copies also runs as
+many one-thread replays at once, which shows what the host's cores can give at best.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -43,8 +45,11 @@ def main():
     parser.add_argument("traces", nargs="+", type=Path)
     parser.add_argument("--against", metavar="PYTHON", help="the interpreter of the other installation")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--copies", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    if options.copies and not options.threads:
+        parser.error("--copies needs --threads")
     for trace in options.traces:
         ours, theirs, parallel = [], [], []
         for _ in range(options.rounds):
@@ -63,6 +68,12 @@ def main():
             speedup = median(run[0] for run in ours) / median(run[0] for run in parallel)
             same = all(run[2] == results for run in parallel)
             print(f"  {options.threads} threads: {speedup:.1f} times as fast, identical results: {same}")
+        if options.copies:
+            count = options.threads
+            with ThreadPoolExecutor(count) as pool:
+                copies = list(pool.map(replay, [sys.executable] * count, [trace] * count, [1] * count))
+            best = count * median(run[0] for run in ours) / median(run[0] for run in copies)
+            print(f"  {count} separate replays at once: {best:.1f} times the work in the same time")
 
 
 if __name__ == "__main__":

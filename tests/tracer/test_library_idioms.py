@@ -10,7 +10,7 @@ from runner.tracer.sass.code import Flag
 from runner.traces import Kernel, KernelFile, Space
 from support.computing_gpu import CONSTANTS
 from support.recordings import steps_of
-from support.toy_gpu import BASE_PC, EXIT, code_of, stored_event
+from support.toy_gpu import BASE_PC, EXIT, MEMORY_BARRIER, code_of, stored_event
 
 ALL, LOCAL, MARK = 2**32 - 1, 2, 4
 STACK = 0xFFFDC0
@@ -42,10 +42,28 @@ def test_spills_that_raise_no_event_stay_on_the_path(rebuild, parameters):
     assert accesses == [(Space.LOCAL, {address}) for address in addresses]
 
 
-def test_a_needless_syncwarp_does_not_split_the_warp_though_its_hook_fires_in_parts(rebuild):
-    events = [stored_event(index, 0, MARK, lanes, []) for index in (0, 2) for lanes in (0x1, 0xE, ALL - 0xF)]
+@pytest.mark.parametrize(("kind", "words"), [(MARK, []), (MEMORY_BARRIER, [1, 0x400])])
+def test_a_hook_on_a_nop_does_not_split_the_warp_though_it_fires_in_parts(rebuild, kind, words):
+    parts = [(index, lanes) for index in (0, 2) for lanes in (0x1, 0xE, ALL - 0xF)]
+    events = [stored_event(index, turn, kind, lanes, words) for turn, (index, lanes) in enumerate(parts)]
     steps = rebuild(["NOP", "UMOV UR4, 0x1", "NOP"], *events)
     assert [(step.instruction.pc // 16, step.mask) for step in steps] == [(index, ALL) for index in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("setup", "succeeds", "path"),
+    [
+        ("MOV R4, UR8", 0, [0, 1, 2, 8]),
+        ("MOV R4, UR8", 4, [0, 1, 4, 2, 8]),
+        ("@P0 MEMBAR.ALL.GPU", 4, [0, 1, 3, 4, 5, 6, 2, 8]),
+    ],
+)
+def test_of_a_retry_that_only_polls_just_the_test_that_succeeds_is_kept(rebuild, setup, succeeds, path):
+    test = "SYNCS.PHASECHK.TRANS64.TRYWAIT P1, [R4+URZ], R7"
+    lines = [test, "@!P1 BRA `(.L_x_1)", ".L_x_0:", "BRA `(.L_x_3)"]
+    lines += [".L_x_1:", setup, ".L_x_2:", test, "@!P1 BRA `(.L_x_2)", "BRA `(.L_x_0)", "NOP", ".L_x_3:"]
+    steps = rebuild(lines, stored_event(succeeds, 0, MEMORY_BARRIER, ALL, [6, 0x400]))
+    assert [step.instruction.pc // 16 for step in steps] == path
 
 
 def test_a_wait_for_registers_is_cut_to_one_try(rebuild):

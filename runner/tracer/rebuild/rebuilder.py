@@ -285,7 +285,8 @@ def _excess(code: Code, executions: NDArray[np.uint64], counted: list[int]) -> f
     """Left out are polls, which timing decides, and jump tables, which ncu counts once for all targets."""
     if not counted:
         return 0
-    steady = (code.nodes["flags"] & Flag.POLLS == 0) & np.array([line.name != "BRX" for line in code.lines])
+    steady = code.nodes["flags"] & (Flag.POLLS | Flag.RETRIES) == 0
+    steady &= np.array([line.name != "BRX" for line in code.lines])
     return int(executions[steady].sum()) / max(1, int(np.array(counted)[steady].sum())) - 1
 
 

@@ -15,7 +15,7 @@ from runner.tracer.sass.graphs import post_dominators
 from runner.tracer.sass.operands import conditions, describe
 from runner.tracer.sass.tcgen05 import with_shapes
 from runner.traces import Instruction, Space
-from runner.traces.opcodes import Flow
+from runner.traces.opcodes import Action, Flow
 
 NOWHERE = 0xFFFFFFFF
 NODE = np.dtype(
@@ -26,6 +26,7 @@ EDGE = np.dtype([(name, "<u8") for name in ("target", "warps", "lanes")])
 _POLL = re.compile(r"LDG?\..*STRONG|ATOM.*\.(CAS|EXCH)\b")
 _LONGEST_WAIT = 48
 _LONGEST_REGISTER_WAIT = 8
+_LONGEST_RETRY = 16
 
 
 class Flag(IntFlag):
@@ -40,12 +41,13 @@ class Flag(IntFlag):
     CONVERGED = 256
     ONLY_READS = 512
     PARTITIONS = 1024
+    RETRIES = 2048
 
 
 _FLAGS_BY_OPCODE = {
     r"BRA\.(DIV|CONV)": Flag.GUARDED,
     r"SYNCS\.PHASECHK": Flag.GUARDED | Flag.POLLS,
-    r"NOP$": Flag.CONVERGED,  # with a hook, it is a __syncwarp that the compiler found needless
+    r"NOP$": Flag.CONVERGED,  # it may bear the hook of a barrier's start, with stray addresses
     r"WARPSYNC\.(EXCLUSIVE|COLLECTIVE)$": Flag.PARTITIONS,
     r"LDL\b": Flag.ONLY_READS,
     r"NANOSLEEP\.SYNCS$": Flag.POLLS,
@@ -92,7 +94,9 @@ class Code:
                 self.successors.append(targets)
                 edges += len(targets)
         self.nodes[:] = rows
-        self.nodes["flags"][self._branches_on_polls()] |= np.uint32(Flag.POLLS)
+        for branch in self._branches_on_polls():
+            self.nodes["flags"][branch] |= np.uint32(Flag.POLLS)
+            self.nodes["flags"][self._retry_of(branch)] |= np.uint32(Flag.RETRIES)
         for index, targets in enumerate(self.successors):
             is_loop = rows[index][0] == Flow.BRANCH and targets and 0 < index - targets[0] < _LONGEST_WAIT
             if is_loop and _only_waits(self.instructions[targets[0] : index + 1]):
@@ -155,6 +159,22 @@ class Code:
             for index, names in tests.items()
             if names and all(is_polled(name.lstrip("!"), index) for name in names)
         ]
+
+    def _retry_of(self, branch: int) -> slice:
+        """The code that the branch goes to, if that only polls again in a loop and then comes back."""
+        start = self.successors[branch][0]
+        names = [line.name for line in self.lines[start : start + _LONGEST_RETRY]]
+        if "BRA" not in names[:-1]:
+            return slice(0)
+        loop = start + names.index("BRA")
+        is_loop = start <= self.successors[loop][0] < loop
+        comes_back = names[loop + 1 - start] == "BRA" and self.successors[loop + 1] == [branch + 1]
+        only_polls = all(
+            line.opcode.startswith("SYNCS.PHASECHK")
+            or (line.kind.action == Action.COMPUTE and line.name != "SYNCS")
+            for line in self.lines[start:loop]
+        )
+        return slice(start, loop + 2) if is_loop and comes_back and only_polls else slice(0)
 
     def _find_meetings(self, flows: list[Flow], guarded: list[bool]) -> None:
         def silent_successors(index: int) -> list[int]:

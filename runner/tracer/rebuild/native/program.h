@@ -21,6 +21,7 @@ enum NodeFlag : uint32_t {
     kConverged = 256,    // the lanes pass it together, but its hook may fire for a few at a time
     kOnlyReads = 512,    // of local memory
     kPartitions = 1024,  // what follows runs once for each mask that its lanes name
+    kRetries = 2048,     // it is part of the slow way round a shared-memory barrier that was not ready
 };
 
 struct Node {

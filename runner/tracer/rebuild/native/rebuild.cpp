@@ -111,9 +111,17 @@ private:
     // Other lanes' events may come between a load's values and its addresses. Its values are then left unknown.
     static bool is_same_load(const Event& a, const Event& b) { return a.node == b.node && a.lanes == b.lanes; }
 
-    bool is_rest_of(const Event& first, const Event& event) const {
-        return event.node == first.node && event.kind() == kMark && !(event.lanes & first.lanes) &&
-               (*program_)[event.node].flags & kConverged;
+    void join_parts() {
+        size_t kept = 0;
+        for (const Event& event : events_) {
+            Event* last = kept ? &events_[kept - 1] : nullptr;
+            if (last && last->node == event.node && !(last->lanes & event.lanes) &&
+                (*program_)[event.node].flags & kConverged)
+                last->lanes |= event.lanes;
+            else
+                events_[kept++] = event;
+        }
+        events_.resize(kept);
     }
 
     void read_warp(uint32_t block, uint32_t warp) {
@@ -133,10 +141,6 @@ private:
             }
             waiting = 0;
             event.node = index_of(event.node);
-            if (kept && is_rest_of(events_[kept - 1], event)) {
-                events_[kept - 1].lanes |= event.lanes;
-                continue;
-            }
             // Where two hooks fire for one instruction, the one with its addresses stands for it.
             if (event.node != kNowhere && event.kind() != kConstants &&
                 (has_addresses(event.kind()) || (*program_)[event.node].record != kAccessRecord))
@@ -168,6 +172,7 @@ private:
         records_.clear();
         for (uint32_t warp = 0; warp < warps_; ++warp) {
             read_warp(number_of(position), warp);
+            join_parts();
             walker_->walk(events_, {geometry_.block, position.axes, rank, warp}, encoder_);
             const uint32_t entry[] = {static_cast<uint32_t>(encoder_.runs.size()),
                                       static_cast<uint32_t>(encoder_.records.size())};
@@ -227,9 +232,8 @@ extern "C" {
 
 const char* rebuild_open(Rebuilder** rebuilder, const char* path, const Geometry* geometry, const CodeRange* code,
                          uint32_t ranges, const char* variables, uint32_t variable_bytes) {
-    return guarded([&] {
-        *rebuilder = new Rebuilder(path, *geometry, {code, code + ranges}, Bank({variables, variable_bytes}));
-    });
+    return guarded(
+        [&] { *rebuilder = new Rebuilder(path, *geometry, {code, code + ranges}, Bank({variables, variable_bytes})); });
 }
 
 const char* rebuild_survey(Rebuilder* rebuilder, Sighting* sightings, uint64_t* foreign_events) {

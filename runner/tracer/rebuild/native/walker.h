@@ -154,9 +154,12 @@ private:
         fragment.certainty = std::max(fragment.certainty, certainty);
     }
 
-    void execute(Fragment& fragment, uint32_t count, uint32_t lanes) {
-        fragment.place = out_->execute({fragment.node, count, lanes}, fragment.place);
-        tally.instructions[fragment.certainty] += count;
+    // Tracing makes many more waits fail at first, so of a retry only the test that succeeds is kept.
+    void execute(Fragment& fragment, uint32_t count, uint32_t lanes, bool raises = false) {
+        if (raises || !(program_[fragment.node].flags & kRetries)) {
+            fragment.place = out_->execute({fragment.node, count, lanes}, fragment.place);
+            tally.instructions[fragment.certainty] += count;
+        }
         if (fragment.node == fragment.unsure_until) fragment.certainty = kExact;
         fragment.node += count;
     }
@@ -374,7 +377,7 @@ private:
         if (node.flags & kWaits) doubt(fragment, kGuessed, kNowhere);
         if (trusts_values_) evaluator_->run(event);
         fragment.place = kNowhere;
-        execute(fragment, 1, event.lanes);
+        execute(fragment, 1, event.lanes, true);
         out_->add_record(event, node);
         if (!floats) fragment.certainty = kExact;
         if (node.flow == kBranch) fragments_[split(slot, event.lanes)].node = program_.edge(node.first_edge).target;

@@ -15,7 +15,8 @@ namespace tracer {
 
 // Whether replaying this code may need the values that it loads: to count the rounds of a loop that raises no event,
 // to follow a local array, to tell which lanes match, or to find the address of a tensor-map store or of an entry in a
-// constant table. It goes by the encoding of Turing to Blackwell. A wrong answer costs speed or exactness, and the trace states its exactness.
+// constant table. It goes by the encoding of Turing to Blackwell. A wrong answer costs speed or exactness, and the
+// trace states its exactness.
 inline bool needs_values(std::string_view text, int compute_capability) {
     constexpr uint32_t kBranch = 0x147, kBarrier = 0x11D, kFirstAccess = 0x180, kLoadConstant = 0x182;
     constexpr uint32_t kTensorStore = 0x1B5, kTensorReduce = 0x1B6, kZeroRegister = 255;
