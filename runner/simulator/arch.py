@@ -165,7 +165,7 @@ class L1:
     queue: int = _between(1, 1024)  # instructions of one sub-core that may wait for the cache
     miss_queue: int = _between(1, 16384)  # lines that one SM may have in flight
     ordered_misses: bool = False  # instructions that miss complete in order; hits overtake them
-    waiting_loads: int = _usually(16384, 1, 16384)  # with so many waiting for data, the cache stops
+    waiting_loads: int = _usually(16384, 1, 16384)  # of few lines; with that many, the cache stops
     late_load_interval: float = _usually(
         1, 0, 1000
     )  # the least between two of those, once their data is there

@@ -322,3 +322,13 @@ def test_a_store_of_less_than_a_word_takes_the_banks_for_longer(opcode, cycles):
 
     metrics = run(program, arch={"l1.narrow_store_cycles": 10})
     assert metrics["l1_of_peak"] * metrics["cycles"] * 4 == pytest.approx(100 * cycles)
+
+
+@pytest.mark.parametrize(("limit", "trips"), [(8, 2), (32, 1)])
+def test_a_waiting_load_of_many_lines_takes_more_room(limit, trips):
+    def program(warp):
+        for index in range(8):
+            warp.op("LDG.E", f"R{index}", address=BASE + 4096 * (index // 4), stride=128)
+
+    arch = {"l1.waiting_loads": limit, "dram.latency": 10_000}
+    assert round(run(program, arch=arch)["cycles"] / 10_000) == trips

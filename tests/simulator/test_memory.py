@@ -313,3 +313,14 @@ def test_writes_to_parts_of_more_lines_than_have_a_mask_fetch_the_rest(share, fe
 def test_a_write_that_meets_such_a_fetch_holds_up_its_slice(times, cycles):
     arch = {"l2.partial_share": 0, "l2.slices": 1, "l2.fill_conflict_cycles": 1000}
     assert run(scattered_words(times, 21), arch=arch)["cycles"] == pytest.approx(20 * cycles, abs=500)
+
+
+def test_neighbouring_pages_do_not_share_their_links():
+    def program(warp):
+        for _ in range(50):
+            for page in range(2):
+                warp.op("STG.E", address=BASE + 4096 * page, mask=1)
+
+    arch = {"l2.partitions": 2, "dram.channels": 4, "l2.remote_bytes_per_cycle": 0.32}
+    metrics = run(program, grid=4, arch=arch)
+    assert metrics["cycles"] == pytest.approx(metrics["l2_remote_sectors"] * 32 / 0.32, rel=0.03)

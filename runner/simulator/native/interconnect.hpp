@@ -81,6 +81,7 @@ public:
           page_shift_(lowest_bit(arch.count("l2.partition_interleave") / kLineBytes)),
           pair_shift_(arch.count("l2.pair_interleave") ? lowest_bit(arch.count("l2.pair_interleave") / kLineBytes)
                                                        : chunk_shift_),
+          groups_apart_(groups / partitions),
           partition_of_(SetHash::Policy::Scrambled, partitions),
           group_of_(SetHash::Policy::Scrambled, groups) {
         for (unsigned sm = 0; sm < arch.count("sm.count"); ++sm)
@@ -93,7 +94,9 @@ public:
         const SetHash::Place page = partition_of_(line >> page_shift_);
         const Address in_partition = renumber(line, page.round, page_shift_);
         const SetHash::Place chunk = group_of_(in_partition >> chunk_shift_);
-        return {chunk.bucket, page.bucket, renumber(in_partition, chunk.round, chunk_shift_)};
+        // Each partition starts at another group, or neighbouring pages would always share their links.
+        const unsigned group = chunk.bucket + page.bucket * groups_apart_;
+        return {std::min(group, group - groups), page.bucket, renumber(in_partition, chunk.round, chunk_shift_)};
     }
 
     // Deals the lines of a group and partition out to its slices or channels: which, and its number there.
@@ -119,7 +122,7 @@ private:
         return piece << shift | (line & ((Address{1} << shift) - 1));
     }
 
-    unsigned chunk_shift_, page_shift_, pair_shift_;
+    unsigned chunk_shift_, page_shift_, pair_shift_, groups_apart_;
     SetHash partition_of_, group_of_;
     std::vector<Site> sites_;  // by SM
 };

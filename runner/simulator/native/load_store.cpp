@@ -21,6 +21,9 @@ unsigned cycles_of(const MemoryOperation& operation) {
     return std::max<unsigned>(operation.wavefronts, operation.tag_cycles);
 }
 
+// Of the queue of loads that wait. An H200's holds 512 that look up their tags in one cycle, and 152 that take nine.
+unsigned room_for(unsigned tag_cycles) { return 2 + tag_cycles; }
+
 CacheAccess use_of(const MemoryOperation& operation, const LineAccess& access) {
     return {access.line, access.set, operation.instruction->pc, operation.kind};
 }
@@ -33,7 +36,7 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       allocations_(allocations),
       sm_(sm),
       miss_queue_(arch.count("l1.miss_queue")),
-      most_waiting_loads_(arch.count("l1.waiting_loads")),
+      waiting_room_(arch.count("l1.waiting_loads") * room_for(1)),
       copy_queue_(arch.count("copy_engine.miss_queue")),
       shared_atomic_interval_(arch.count("shared.atomic_interval")),
       generic_interval_(arch.count("shared.generic_interval")),
@@ -296,7 +299,8 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     turn_ = lowest_bit((later ? later : busy_queues_) | 1u << kMostSubCores);
     operation.done = std::max(operation.done, pipeline_free_ - 1 + operation.latency);
     operation.queued = false;
-    waiting_loads_ += operation.missed = operation.replies;
+    operation.missed = operation.replies;
+    waiting_ += operation.missed * room_for(operation.tag_cycles);
     if (operation.missed && ordered_misses_) missed_.push(id);
     client_.on_dequeued(operation, pipeline_free_ - 1);
     complete_if_done(now, id);
@@ -452,7 +456,7 @@ void LoadStoreUnit::complete_if_done(Cycle now, std::uint32_t operation) {
 }
 
 void LoadStoreUnit::complete(std::uint32_t operation) {
-    waiting_loads_ -= operations_[operation].missed;
+    waiting_ -= operations_[operation].missed * room_for(operations_[operation].tag_cycles);
     client_.on_completed(operations_[operation]);
     operations_.release(operation);
 }

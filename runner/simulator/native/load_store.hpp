@@ -131,7 +131,7 @@ private:
     void complete(std::uint32_t operation);
     Traffic& traffic_of(Address line);
     bool can_send() const { return misses_.in_use() - copied_lines_ < miss_queue_; }
-    bool can_look_up() const { return can_send() && waiting_loads_ < most_waiting_loads_; }
+    bool can_look_up() const { return can_send() && waiting_ < waiting_room_; }
     bool can_copy() const { return copy_queue_ ? copied_lines_ < copy_queue_ : can_send(); }
     Cycle pipeline_ready() const;
     Cycle copy_engine_ready() const;
@@ -142,7 +142,7 @@ private:
     Statistics* statistics_ = nullptr;
     Coalescer* coalescer_ = nullptr;
     std::vector<LineAccess>* coalesced_ = nullptr;
-    unsigned sm_, miss_queue_, most_waiting_loads_, copy_queue_, shared_atomic_interval_, generic_interval_,
+    unsigned sm_, miss_queue_, waiting_room_, copy_queue_, shared_atomic_interval_, generic_interval_,
         narrow_store_cycles_;
     Cycle l1_latency_, register_cycles_, late_load_burst_, shared_latency_, cluster_latency_, fence_latency_,
         copy_latency_, l2_round_trip_;
@@ -170,7 +170,7 @@ private:
     Cycle pipeline_free_ = 0, banks_free_ = 0, head_began_ = 0;
     Port late_loads_;  // those whose data has come, on their way through the banks
     bool head_started_ = false;
-    unsigned waiting_loads_ = 0;
+    unsigned waiting_ = 0;
     Port backlog_;  // the pipeline's work, counted as it is issued
     Port copy_engine_;
     unsigned copied_lines_ = 0;  // in flight, if the copy engine has a queue of its own
