@@ -230,7 +230,7 @@ class L2:
     partitions: int = _between(1, 8)  # each keeps copies of the others' lines that its SMs read
     ways: int = _between(1, 256)
     interleave: Size = _between(LINE_BYTES, 1 << 21)  # neighbouring bytes that share a slice
-    pair_interleave: Size = _usually(0, 0, 1 << 21)  # if smaller: two such pieces are mixed in steps of this
+    pair_interleave: Size = _usually(0, 0, 1 << 21)  # if that is less, two slices take turns at this
     partition_interleave: Size = _between(LINE_BYTES, 1 << 21)  # and that share a home partition
     latency: int = _cycles(1)
     latency_spread: int = _cycles()  # by where SM and slice lie, a trip is up to this much shorter or longer
@@ -367,9 +367,8 @@ class Arch:
         yield "l2.size", l2.size >= l2.slices * l2.ways * LINE_BYTES, too_small
         no_time = f"which leaves nothing of arch.dram.refresh_interval={dram.refresh_interval}"
         yield "dram.refresh_cycles", dram.refresh_cycles < dram.refresh_interval, no_time
-        is_step = LINE_BYTES <= l2.pair_interleave <= l2.interleave and l2.pair_interleave.bit_count() == 1
-        steps = f"neither 0 nor a power of two from {LINE_BYTES} to arch.l2.interleave={l2.interleave}"
-        yield "l2.pair_interleave", is_step or not l2.pair_interleave, steps
+        is_step = l2.pair_interleave.bit_count() <= 1 and l2.pair_interleave % LINE_BYTES == 0
+        yield "l2.pair_interleave", is_step, f"neither 0 nor a power of two from {LINE_BYTES} up"
         sizes = ("l2.interleave", "l2.partition_interleave", "l2.fetch_size", "dram.row_size")
         for key in (*sizes, "interconnect.merge_entries"):
             yield key, attrgetter(key)(self).bit_count() == 1, "not a power of two"

@@ -272,7 +272,7 @@ def test_each_part_of_a_gpc_has_its_share_of_the_way_out(blocks, parts_in_use):
 
 
 @pytest.mark.parametrize(
-    ("step", "other", "slices"), [(0, 256, 1), (0, 512, 2), (256, 256, 2), (256, 512, 1)]
+    ("step", "other", "slices"), [(0, 256, 1), (0, 512, 2), (256, 256, 2), (256, 512, 1), (1024, 512, 2)]
 )
 def test_two_slices_can_take_turns_within_a_pair_of_pieces(step, other, slices):
     def program(warp):

@@ -79,8 +79,7 @@ public:
           cpcs(arch.count("sm.cpcs")),
           chunk_shift_(lowest_bit(arch.count("l2.interleave") / kLineBytes)),
           page_shift_(lowest_bit(arch.count("l2.partition_interleave") / kLineBytes)),
-          pair_shift_(arch.count("l2.pair_interleave") ? lowest_bit(arch.count("l2.pair_interleave") / kLineBytes)
-                                                       : chunk_shift_),
+          pair_shift_(lowest_bit((arch.count("l2.pair_interleave") | arch.count("l2.interleave")) / kLineBytes)),
           groups_apart_(groups / partitions),
           partition_of_(SetHash::Policy::Scrambled, partitions),
           group_of_(SetHash::Policy::Scrambled, groups) {
@@ -89,10 +88,10 @@ public:
     }
 
     Location locate(Address line) const {
-        const Address differs = (line >> pair_shift_ ^ line >> chunk_shift_) & 1;
-        line ^= differs << pair_shift_ | differs << chunk_shift_;  // swaps those two bits
         const SetHash::Place page = partition_of_(line >> page_shift_);
-        const Address in_partition = renumber(line, page.round, page_shift_);
+        Address in_partition = renumber(line, page.round, page_shift_);
+        const Address differs = (in_partition >> pair_shift_ ^ in_partition >> chunk_shift_) & 1;
+        in_partition ^= differs << pair_shift_ | differs << chunk_shift_;  // swaps those two bits
         const SetHash::Place chunk = group_of_(in_partition >> chunk_shift_);
         // Each partition starts at another group, or neighbouring pages would always share their links.
         const unsigned group = chunk.bucket + page.bucket * groups_apart_;
