@@ -131,6 +131,32 @@ def test_a_footprint_leaves_the_l2_as_the_kernel_would(tmp_path):
     assert traffic[0] == traffic[1] == pytest.approx(traffic[2] * (1 - 500 * 2048 / (20 * 131_072)))
 
 
+@pytest.mark.parametrize("preset", ["h100", "h200", "a100"])
+@pytest.mark.parametrize("grid, working", [(1, 1), (4, 4), (20, 20), (528, 1), (528, 32)])
+def test_a_footprint_leaves_lines_in_the_partition_where_the_first_blocks_ran(
+    tmp_path, preset, grid, working
+):
+    def touching(opcode):
+        def program(warp):
+            warp.op("IADD3", "R2", "R1")
+            if warp.block < working:
+                warp.op(opcode, "", "R2", address=BASE + (warp.block * 4 + warp.index) * 4096)
+
+        return program
+
+    launches = [
+        (kernel("write", grid), 2, touching("STG.E")),
+        (kernel("read", working), 2, touching("LDG.E")),
+    ]
+    trace, arch = make_recording(tmp_path, launches).trace, load_arch(preset)
+    first, second = map(trace.kernel, trace.launches)
+    ran, warmed = Simulator(arch), Simulator(arch)
+    ran.run(first)
+    warmed.warm(find_footprint(first, arch, grid, 1 << 30))
+    hits = [simulator.run(second).metrics["l2_read_hits"] for simulator in (ran, warmed)]
+    assert hits[0] == hits[1] > 0
+
+
 @pytest.mark.parametrize("blocks", [32, 132])
 def test_the_first_blocks_stand_for_the_whole_launch(tmp_path, blocks):
     shape, arch = kernel("stream", 264, shared_bytes=200_000), load_arch("h100", {"dram.gb_per_second": 500})

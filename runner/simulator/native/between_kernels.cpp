@@ -68,10 +68,20 @@ std::uint64_t Gpu::copy_lines(Lines lines, CopyKind kind) {
 void Gpu::warm(const Footprint& footprint, std::size_t last_lines) {
     finish_uploads();
     const std::size_t count = std::min(last_lines, footprint.touches.size()), first = footprint.touches.size() - count;
+    // A short kernel's time depends on whether the one before left its data on the near side.
+    const std::vector<unsigned> sms = order_of_round(arch_, topology_, 0, footprint.blocks);
+    std::array<std::uint32_t, 2> blocks_on{};
+    for (unsigned block = 0; block < kFirstBlocks; ++block)
+        blocks_on[topology_.partition_of(sms[block % sms.size()]) % 2] |= 1u << block;
+    const auto placed = [&](std::size_t index) {
+        Touch touch = footprint.touches[first + index];
+        for (unsigned side = 0; side < 2; ++side) touch.sides |= !!(touch.first_blocks & blocks_on[side]) << side;
+        return touch;
+    };
     const auto warm_all = [](MemoryGroup& group, const std::vector<Touch>& touches) {
         for (const Touch& touch : touches) group.warm(touch);
     };
-    visit_by_group(count, [&](std::size_t index) { return footprint.touches[first + index]; }, warm_all);
+    visit_by_group(count, placed, warm_all);
 }
 
 void Gpu::flush() {

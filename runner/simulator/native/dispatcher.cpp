@@ -2,17 +2,40 @@
 
 namespace engine {
 
+// The blocks are spread evenly over the GPCs and their pairs of SMs, and neighbours go to the same GPC. As on a real
+// GPU, the order of the SMs within it changes from round to round.
+std::vector<unsigned> order_of_round(const Parameters& arch, const Topology& topology, unsigned round,
+                                     std::uint64_t blocks) {
+    const unsigned sms = arch.count("sm.count"), lead_blocks = arch.count("launch.lead_blocks");
+    std::vector<unsigned> order(sms);
+    std::iota(order.begin(), order.end(), 0u);
+    const auto sort_by = [](auto first, auto last, auto key) {
+        std::sort(first, last, [&](unsigned sm, unsigned other) { return key(sm) < key(other); });
+    };
+    sort_by(order.begin(), order.end(), [&](unsigned sm) {
+        const unsigned gpc = topology.gpc_of(sm), pair = sm / 2 / topology.gpcs;
+        const unsigned lead = gpc == topology.gpcs - 1 && round == 0 ? lead_blocks : 0;
+        if (2 * pair + sm % 2 < lead) return std::pair(-1, sm);
+        return std::pair(static_cast<int>(sm % 2 * sms + pair - lead / 2), gpc);
+    });
+    const auto used = static_cast<std::ptrdiff_t>(std::min<std::uint64_t>(sms, blocks));
+    sort_by(order.begin(), order.begin() + used, [&](unsigned sm) {
+        const unsigned gpc = topology.gpc_of(sm);
+        return std::tuple(scramble(gpc), scramble(round << 16 | sm), sm);
+    });
+    return order;
+}
+
 Dispatcher::Dispatcher(const Parameters& arch, const Topology& topology, const Kernel& kernel, ChunkSource source,
                        Launcher launcher)
-    : topology_(topology),
+    : arch_(arch),
+      topology_(topology),
       kernel_(kernel),
       source_(std::move(source)),
       launcher_(std::move(launcher)),
-      sms_(arch.count("sm.count")),
-      lead_blocks_(arch.count("launch.lead_blocks")),
       block_latency_(arch.cycles("launch.block_latency")),
       block_interval_(arch.real("launch.block_interval")),
-      room_(sms_, kernel.blocks_per_sm),
+      room_(arch.count("sm.count"), kernel.blocks_per_sm),
       by_room_(kernel.blocks_per_sm + 1),
       most_room_(kernel.blocks_per_sm),
       waiting_(topology.gpcs) {}
@@ -24,28 +47,6 @@ Cycle Dispatcher::begin(Cycle start) {
         throw InputError("it does not fit: no GPC (arch.sm.gpcs) has room for a cluster of " +
                          std::to_string(kernel_.cluster_size) + " blocks");
     return first;
-}
-
-// The blocks are spread evenly over the GPCs and their pairs of SMs, and neighbours go to the same GPC. As on a real
-// GPU, the order of the SMs within it changes from round to round.
-std::vector<unsigned> Dispatcher::order_of_round(unsigned round) const {
-    std::vector<unsigned> order(sms_);
-    std::iota(order.begin(), order.end(), 0u);
-    const auto sort_by = [](auto first, auto last, auto key) {
-        std::sort(first, last, [&](unsigned sm, unsigned other) { return key(sm) < key(other); });
-    };
-    sort_by(order.begin(), order.end(), [&](unsigned sm) {
-        const unsigned gpc = topology_.gpc_of(sm), pair = sm / 2 / topology_.gpcs;
-        const unsigned lead = gpc == topology_.gpcs - 1 && round == 0 ? lead_blocks_ : 0;
-        if (2 * pair + sm % 2 < lead) return std::pair(-1, sm);
-        return std::pair(static_cast<int>(sm % 2 * sms_ + pair - lead / 2), gpc);
-    });
-    const auto used = static_cast<std::ptrdiff_t>(std::min<std::uint64_t>(sms_, kernel_.blocks - dispatched_));
-    sort_by(order.begin(), order.begin() + used, [&](unsigned sm) {
-        const unsigned gpc = topology_.gpc_of(sm);
-        return std::tuple(scramble(gpc), scramble(round << 16 | sm), sm);
-    });
-    return order;
 }
 
 void Dispatcher::on_finished(std::uint64_t blocks, Cycle last) {
@@ -76,7 +77,8 @@ Cycle Dispatcher::dispatch(Cycle end) {
 // The SM with the most free places. An empty GPU so fills in rounds, unless some blocks end before it is full.
 unsigned Dispatcher::take_place() {
     if (most_room_ + rounds_ == kernel_.blocks_per_sm)
-        for (const unsigned sm : order_of_round(rounds_++)) by_room_[most_room_].push(sm);
+        for (const unsigned sm : order_of_round(arch_, topology_, rounds_++, kernel_.blocks - dispatched_))
+            by_room_[most_room_].push(sm);
     const unsigned sm = by_room_[most_room_].front();
     by_room_[most_room_].pop();
     --room_[sm];

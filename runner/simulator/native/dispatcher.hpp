@@ -8,6 +8,10 @@
 
 namespace engine {
 
+// All the SMs, in the order in which they get one block each while the GPU fills, when so many blocks are left.
+std::vector<unsigned> order_of_round(const Parameters& arch, const Topology& topology, unsigned round,
+                                     std::uint64_t blocks);
+
 class Dispatcher {
 public:
     using Launcher = std::function<void(unsigned sm, BlockLaunch)>;
@@ -29,16 +33,15 @@ public:
     Cycle last_finish() const { return last_finish_; }
 
 private:
-    std::vector<unsigned> order_of_round(unsigned round) const;
     unsigned take_place();
     Cycle offer(unsigned sm, Cycle time);
     bool take_block(BlockLaunch& launch);
 
+    const Parameters& arch_;
     const Topology& topology_;
     const Kernel& kernel_;
     ChunkSource source_;
     Launcher launcher_;
-    unsigned sms_, lead_blocks_;
     Cycle block_latency_;
     double block_interval_;
 

@@ -19,16 +19,19 @@ public:
 
     Footprint finish(std::size_t most_lines) const {
         Footprint footprint;
-        std::vector<Touch>& touches = footprint.touches;
+        footprint.blocks = block_;
+        std::vector<std::pair<float, const Touch*>> lines;
         for (const auto& [number, page] : pages_)
             for (const Seen& seen : page)
-                if (seen.touch.sectors) touches.push_back(seen.touch);
-        if (!touches.empty()) footprint.sharing = static_cast<double>(visits_) / static_cast<double>(touches.size());
-        std::sort(touches.begin(), touches.end(),
-                  [](const Touch& a, const Touch& b) { return std::tie(a.when, a.line) < std::tie(b.when, b.line); });
-        touches.erase(touches.begin(),
-                      touches.end() - static_cast<std::ptrdiff_t>(std::min(most_lines, touches.size())));
-        touches.shrink_to_fit();
+                if (seen.touch.sectors) lines.emplace_back(seen.when, &seen.touch);
+        if (!lines.empty()) footprint.sharing = static_cast<double>(visits_) / static_cast<double>(lines.size());
+        std::sort(lines.begin(), lines.end(), [](const auto& a, const auto& b) {
+            return a.first != b.first ? a.first < b.first : a.second->line < b.second->line;
+        });
+        const std::size_t kept = std::min(most_lines, lines.size());
+        footprint.touches.reserve(kept);
+        for (std::size_t index = lines.size() - kept; index < lines.size(); ++index)
+            footprint.touches.push_back(*lines[index].second);
         return footprint;
     }
 
@@ -38,6 +41,7 @@ private:
     struct Seen {
         Touch touch;
         std::uint64_t last_block = 0;
+        float when = 0;  // of the last touch, in waves of blocks
     };
     using Page = std::array<Seen, kPageLines>;
 
@@ -82,14 +86,17 @@ private:
 
     void add(const LineAccess& line, bool writes) {
         if (!page_ || page_number_ != line.line / kPageLines) page_ = &pages_[page_number_ = line.line / kPageLines];
-        auto& [touch, last_block] = (*page_)[line.line % kPageLines];
+        auto& [touch, last_block, when] = (*page_)[line.line % kPageLines];
         visits_ += !touch.sectors || last_block != block_;
         last_block = block_;
         touch.line = line.line;
-        touch.when = std::max(touch.when, when_);
+        when = std::max(when, when_);
         touch.sectors |= line.sectors;
         if (writes) touch.written |= line.sectors;
-        touch.sides |= 1 << (scramble(block_) >> 16 & 1);
+        if (block_ < kFirstBlocks)
+            touch.first_blocks |= 1u << block_;
+        else
+            touch.sides |= 1 << (scramble(block_) >> 16 & 1);
     }
 
     const Program& program_;

@@ -5,16 +5,19 @@
 
 namespace engine {
 
+constexpr unsigned kFirstBlocks = 32;
+
 struct Touch {
     Address line = 0;
-    float when = 0;  // of the last touch, in waves of blocks
+    std::uint32_t first_blocks = 0;  // a bit for each of the grid's first that touches it; a GPU knows where they run
     std::uint8_t sectors = 0, written = 0;
-    std::uint8_t sides = 0;  // one bit for each half of the blocks, which stand for the L2's partitions
+    std::uint8_t sides = 0;  // a bit for each half of the later blocks, which stand for the L2's partitions
 };
 
 struct Footprint {
     std::vector<Touch> touches;  // the latest lines, oldest first
     double sharing = 1;          // how many blocks touch a line, on average
+    std::uint64_t blocks = 0;    // that were traced
 };
 
 // `wave` blocks run at a time.
