@@ -19,6 +19,7 @@ from runner.simulator.policies import Policies, Prefetcher, Replacement, Schedul
 from runner.units import Size, format_size
 
 LINE_BYTES = 128
+CONSTANT_LINE_BYTES = 64
 SECTOR_BYTES = 32
 MAX_WARPS_PER_SUB_CORE = 64
 
@@ -202,7 +203,7 @@ class ConstantCache(FetchCache):
     data_fetch_size: Size = _usually(64, 64, 1 << 16)  # what such a miss fetches
     load_interval: float = _usually(1, 0, 1000)  # for each distinct address of a load (LDC), on one SM
     address_latency: int = _usually(0, 0, 1000)  # the least between two addresses of the same load
-    indexed_size: Size = _usually(0, 0, 1 << 16)  # a small cache in front, for indexed loads; 0 has none
+    indexed_size: Size = _usually(0, 0, 1 << 16)  # a small cache in front, for indexed loads; 0 never misses
     uniform_size: Size = _usually(
         0, 0, 1 << 16
     )  # the same in each sub-core, for those of a whole warp (ULDC)
@@ -369,6 +370,9 @@ class Arch:
         yield "dram.refresh_cycles", dram.refresh_cycles < dram.refresh_interval, no_time
         is_step = l2.pair_interleave.bit_count() <= 1 and l2.pair_interleave % LINE_BYTES == 0
         yield "l2.pair_interleave", is_step, f"neither 0 nor a power of two from {LINE_BYTES} up"
+        for key in ("constant_cache.indexed_size", "constant_cache.uniform_size"):
+            whole_lines = attrgetter(key)(self) % CONSTANT_LINE_BYTES == 0
+            yield key, whole_lines, f"not a whole number of {CONSTANT_LINE_BYTES} B lines"
         sizes = ("l2.interleave", "l2.partition_interleave", "l2.fetch_size", "dram.row_size")
         for key in (*sizes, "interconnect.merge_entries"):
             yield key, attrgetter(key)(self).bit_count() == 1, "not a power of two"

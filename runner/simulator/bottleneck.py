@@ -12,6 +12,7 @@ IS_THE_LIMIT = 0.6  # of a unit's peak, as in Nsight Compute
 SHORT_MICROSECONDS = 3
 LAUNCH, FEW_BLOCKS, LATENCY = "launch", "few blocks", "latency"
 
+_MOSTLY_IDLE = 0.5
 _WAITS = {
     "stall_memory": "for global memory",
     "stall_shared_memory": "for shared memory",
@@ -21,6 +22,13 @@ _WAITS = {
     "busy_stall_load_store": "for the load/store unit",
     "busy_stall_pipeline": "for a pipeline",
     "busy_stall_not_selected": "for their turn to issue",
+}
+_LINKS = {
+    "partition_link": "between the L2's partitions",
+    "sm_requests": "out of the SMs",
+    "sm_replies": "into the SMs",
+    "gpc_requests": "out of the GPCs",
+    "gpc_replies": "into the GPCs",
 }
 CONFLICTED = 1.2  # passes through the banks, over those that the accesses need
 SCATTERED = 16.5  # sectors for each request; 32 lanes of 16 bytes in a row take 16
@@ -49,7 +57,7 @@ def name_limit(shares: Mapping[str, float], microseconds: float, busy_sms: float
         return busiest
     if microseconds < SHORT_MICROSECONDS:
         return LAUNCH
-    return FEW_BLOCKS if busy_sms < 0.5 else LATENCY
+    return FEW_BLOCKS if busy_sms < _MOSTLY_IDLE else LATENCY
 
 
 def judge(evidence: Evidence, arch: Arch) -> Verdict:
@@ -80,17 +88,18 @@ def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
         conflicts = _conflicts(metrics)
         return limit, f"most of it shared memory{conflicts and ' with '}{conflicts}"
     if limit == UNITS["l2"]:
-        are_atomics = metrics["l2_atomic_sectors"] and 2 * parts.get("l2_atomics", 0) >= units["l2"]
-        if share > units["l2"]:
+        is_one_slice = share > units["l2"]
+        are_atomics = 2 * parts.get("l2_slice_atomics" if is_one_slice else "l2_atomics", 0) >= share
+        if is_one_slice:
             return "one slice of the L2", f"from {'atomics on' if are_atomics else 'uses of'} few addresses"
         return limit, "from atomics" if are_atomics else traffic
     if limit == UNITS["dram"]:
         if share > units["dram"]:
             return "DRAM's row activations", "from scattered accesses"
         return limit, _over_fetch(metrics)
-    if limit == UNITS["interconnect"] and parts.get("partition_link", 0) >= share:
-        return "the interconnect between the L2's partitions", traffic
-    return limit, traffic if limit in (UNITS["l1"], UNITS["interconnect"]) else ""
+    if limit == UNITS["interconnect"]:
+        return f"the interconnect {_LINKS[max(_LINKS, key=lambda link: parts.get(link, 0))]}", traffic
+    return limit, traffic if limit == UNITS["l1"] else ""
 
 
 def _conflicts(metrics: Mapping[str, float]) -> str:
@@ -122,8 +131,11 @@ def _why_idle(limit: str, evidence: Evidence, arch: Arch) -> str:
     metrics, blocks, shape, sms = evidence.metrics, evidence.blocks, evidence.shape, arch.sm.count
     if limit == LAUNCH:
         return "too short to fill the GPU"
-    if limit == FEW_BLOCKS and blocks >= sms:
-        return f"SMs have none for {1 - evidence.busy_sms:.0%} of the time, as a few run far longer"
+    if limit == FEW_BLOCKS and evidence.busy_sms < _MOSTLY_IDLE * min(1, blocks / sms):
+        uneven = f"SMs have none for {1 - evidence.busy_sms:.0%} of the time, as a few run far longer"
+        return (
+            uneven if blocks >= sms else f"{blocks:,} for {sms} SMs, and a few run far longer than the others"
+        )
     wait = max(_WAITS, key=lambda name: metrics.get(name, 0))
     waiting = f"warps wait {metrics.get(wait, 0):.0%} of the time {_WAITS[wait]}"
     if limit == FEW_BLOCKS:

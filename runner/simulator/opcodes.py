@@ -86,6 +86,8 @@ def matrix_fmas(opcode: str) -> float:
 
 def flops_of(opcode: str) -> float:
     """For each thread. A multiply-add is two. As in Nsight Compute, comparisons and functions are none."""
+    if opcode.startswith("HADD2.F32"):  # how compilers convert a half to a float
+        return 0
     kind = kind_of(opcode)
     if kind.unit == Unit.TENSOR:
         is_integer = matrix_type(opcode) in ("B1", "INT4", "INT8")

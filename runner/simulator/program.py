@@ -5,13 +5,12 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from runner.simulator.arch import Arch
+from runner.simulator.arch import CONSTANT_LINE_BYTES, Arch
 from runner.simulator.opcodes import Cost, cost_of, flops_of, indirect_branch, is_wide_product, tensor_cores
 from runner.traces.model import ALL_LANES, Control, Instruction, Record, Space
 from runner.traces.opcodes import Action, Flow, Unit, kind_of, space_of, width_of
 
 CODE_LINE_BYTES = 128
-CONSTANT_LINE_BYTES = 64
 CONSTANT_BANK_LINES = 1024
 
 _Key = TypeVar("_Key", int, str)

@@ -62,6 +62,7 @@ class Peaks:
             shares["dram"] = activity["dram"][0] * clock_mhz / cycles / self._dram_bytes_in_microsecond
         slices = [activity[name][1] for name in ("l2_requests", "l2_data", "l2_atomics") if name in activity]
         shares["l2_slice"] = max(slices, default=0) / cycles
+        shares["l2_slice_atomics"] = activity.get("l2_atomics", (0, 0))[1] / cycles
         return shares
 
     def over_time(

@@ -2,6 +2,8 @@
 
 import pytest
 
+from runner import InputError
+from runner.simulator import load_arch
 from runner.traces import Access, Control, Space
 from support.simulate import run
 
@@ -122,3 +124,9 @@ def test_the_sms_of_a_gpc_share_the_refills(blocks):
     arch = {"sm.gpcs": 1, "constant_cache.indexed_size": 512, "constant_cache.refill_interval": 100}
     metrics = run(walk("LDC", 9, False), grid=blocks, arch=arch)
     assert metrics["cycles"] == pytest.approx(200 * 100 * blocks, rel=0.01)
+
+
+@pytest.mark.parametrize("key", ["constant_cache.indexed_size", "constant_cache.uniform_size"])
+def test_a_small_cache_holds_whole_lines(key):
+    with pytest.raises(InputError, match=f"arch.{key} is 63, not a whole number of 64 B lines"):
+        load_arch("h100", {key: 63})

@@ -77,6 +77,7 @@ def test_the_stall_belongs_to_the_instruction_that_waits(tmp_path):
     [
         *(("FFMA", "fp32", 64), ("FADD", "fp32", 32), ("DFMA", "fp64", 64), ("HFMA2", "fp16", 128)),
         *(("HMMA.16816.F32", "tensor", 2 * 16 * 8 * 16), ("MUFU.EX2", "special", 0)),
+        *(("HADD2", "fp16", 64), ("HADD2.F32", "fp16", 0)),
     ],
 )
 def test_a_loop_of_one_opcode_fills_its_unit_and_counts_its_flops(opcode, unit, each):
@@ -135,6 +136,49 @@ def test_a_shared_load_without_lanes_is_no_wait_for_global_memory():
 
     metrics = run(program)
     assert metrics["stall_memory"] == 0 < metrics["stall_shared_memory"]
+
+
+@pytest.mark.parametrize(
+    ("opcode", "stall"),
+    [("LDC", "stall_fetch"), ("MATCH.ANY", "stall_shared_memory"), ("REDUX.SUM", "stall_shared_memory")],
+)
+def test_a_wait_for_the_constant_unit_is_none_for_arithmetic(tmp_path, opcode, stall):
+    def program(warp):
+        warp.op(opcode, "R1", "R2")
+        warp.op("FADD", "R3", "R1")
+
+    arch = paper_arch({"constant_cache.load_interval": 100})
+    _, user = result_of(build(tmp_path, program), arch, by_instruction=True).instructions
+    assert user["stall_dependency"] == 0 < user[stall]
+
+
+@pytest.mark.parametrize(("sms", "words"), [(8, "as a few run far longer"), (9, "a few run far longer")])
+def test_a_spare_sm_does_not_hide_that_blocks_are_uneven(tmp_path, sms, words):
+    def program(warp):
+        repeated("FFMA", 9000 if warp.block == 0 else 10)(warp)
+
+    verdict = result_of(build(tmp_path, program, grid=8), paper_arch({"sm.count": sms})).verdict
+    assert verdict.limit == "few blocks" and words in verdict.sentence
+
+
+@pytest.mark.parametrize(
+    ("key", "opcode", "link"),
+    [
+        ("request_bytes_per_cycle", "STG.E.128", "out of the SMs"),
+        ("reply_bytes_per_cycle", "LDG.E.128", "into the SMs"),
+        ("gpc_request_bytes_per_cycle", "STG.E.128", "out of the GPCs"),
+        ("gpc_bytes_per_cycle", "LDG.E.128", "into the GPCs"),
+    ],
+)
+def test_the_link_that_is_full_is_named(tmp_path, key, opcode, link):
+    def program(warp):
+        for step in range(20):
+            warp.op(opcode, f"R{4 * step}" * ("LDG" in opcode), address=BASE + 512 * (20 * warp.block + step))
+
+    arch = load_arch("h100", {f"interconnect.{key}": 1})
+    assert result_of(build(tmp_path, program, grid=132), arch).verdict.sentence.startswith(
+        f"the interconnect {link}"
+    )
 
 
 def test_a_burst_of_requests_keeps_dram_busy_for_as_long_as_it_takes(tmp_path):

@@ -225,11 +225,10 @@ unsigned Sm::ask_scheduler(SubCore& core, std::uint64_t eligible) const {
 }
 
 // For an instruction whose time is known when it issues.
-inline void Sm::produce(Warp& warp, const Instruction& instruction, Cycle time) {
-    for_each_written(warp, instruction, [&](Dependency& slot) { slot.hold_until({time, kStallDependency}); });
-    for_each_read(warp, instruction, [&](Dependency& slot) {
-        slot.hold_until({std::min(time, now_ + operand_latency_), kStallDependency});
-    });
+inline void Sm::produce(Warp& warp, const Instruction& instruction, Cycle time, Stall reason) {
+    for_each_written(warp, instruction, [&](Dependency& slot) { slot.hold_until({time, reason}); });
+    for_each_read(warp, instruction,
+                  [&](Dependency& slot) { slot.hold_until({std::min(time, now_ + operand_latency_), reason}); });
     if (instruction.closes_group) {
         CompletionGroups& groups = warp.group_queue(instruction.group_queue);
         groups.end_work(groups.begin_work(), time);
@@ -249,7 +248,7 @@ void Sm::execute(SubCore& core, Warp& warp, const Instruction& instruction) {
         case Action::WarpgroupArrive:
         case Action::BarrierArrive: arrive_at_barrier(warp, instruction); break;
         case Action::MemoryBarrier:
-            produce(warp, instruction, now_ + instruction.latency);
+            produce(warp, instruction, now_ + instruction.latency, kStallSharedMemory);
             use_memory_barrier(warp, warp.stream.read_memory_barrier());
             break;
         case Action::ClusterArrive:
@@ -287,11 +286,11 @@ void Sm::use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruc
     if (has_access) warp.stream.read_access(instruction, access);
     core.board.delay(instruction.unit, now_ + instruction.interval);
     const Access* known = has_access ? &access : nullptr;
-    const Cycle done = instruction.action == Action::AcrossLanes
-                           ? constants_.combine_lanes(now_, instruction, known)
-                           : constants_.load(now_, core.index, instruction, known);
+    const bool combines = instruction.action == Action::AcrossLanes;
+    const Cycle done = combines ? constants_.combine_lanes(now_, instruction, known)
+                                : constants_.load(now_, core.index, instruction, known);
     if (instruction.unit == Unit::Uniform) warp.earliest.include({done, kStallFetch});  // nothing else waits for it
-    produce(warp, instruction, done + instruction.latency);
+    produce(warp, instruction, done + instruction.latency, combines ? kStallSharedMemory : kStallFetch);
 }
 
 void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instruction) {
@@ -304,7 +303,7 @@ void Sm::begin_operation(SubCore& core, Warp& warp, const Instruction& instructi
         operation.bulk = warp.stream.read_bulk_copy(boxes_);
         if (operation.bulk.barrier == BulkCopyRecord::kNoBarrier)
             operation.group = warp.group_queue(instruction.group_queue).begin_work();
-        produce(warp, instruction, now_ + operand_latency_);
+        produce(warp, instruction, now_ + operand_latency_, kStallLoadStore);
         return memory_.issue_bulk(now_, boxes_);
     }
 

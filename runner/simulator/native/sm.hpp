@@ -63,7 +63,7 @@ private:
                              std::array<std::uint64_t, kStallCount>& stalls);
     void compute(SubCore& core, Warp& warp, const Instruction& instruction, Cycle now);
     void execute(SubCore& core, Warp& warp, const Instruction& instruction);
-    void produce(Warp& warp, const Instruction& instruction, Cycle time);
+    void produce(Warp& warp, const Instruction& instruction, Cycle time, Stall reason = kStallDependency);
     void use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruction);
     void begin_operation(SubCore& core, Warp& warp, const Instruction& instruction);
     void multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& instruction);

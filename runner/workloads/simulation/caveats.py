@@ -6,6 +6,7 @@ from operator import attrgetter
 from runner import Job
 from runner.simulator import Arch, choose_preset, recorded
 from runner.simulator.generations import missing_features
+from runner.simulator.idle_keys import idle_keys
 from runner.simulator.presets import preset_arch
 from runner.simulator.program import units_timed_by_stall_counts
 from runner.traces import Kernel, KernelFile, Launch, Trace
@@ -39,6 +40,8 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
     unused = ("board.fp32_clock_mhz", "dram.size")
     if base.name == arch.name and attrgetter(*unused)(base) != attrgetter(*unused)(arch):
         job.warn("arch.board.fp32_clock_mhz and arch.dram.size change nothing here, only in a prediction.")
+    for key, reason in idle_keys(arch, base) if base.name == arch.name else ():
+        job.warn(f"arch.{key} changes nothing where {reason}.")
     chosen = {arch.sm.scheduler, arch.l1.replacement, arch.l1.prefetcher, arch.l2.replacement}
     for name, parameters in vars(arch.policies).items():
         if name not in chosen and parameters != type(parameters)():

@@ -57,6 +57,11 @@ class ProgramTotals:
         times = {"program_time": whole["kernel_time"] + self._copy_time}
         if self._copy_time:
             times["program_copy_time"] = self._copy_time
+        if 5 * self._copy_time > times["program_time"]:
+            job.warn(
+                "Memsets and copies take over a fifth of program_time, and their model has not been compared "
+                "with hardware. kernel_time and program_cycles leave them out."
+            )
         if self._transfer_times and None not in self._transfer_times:
             times["program_transfer_time"] = sum(filter(None, self._transfer_times))
         # Programs that read results rely on every row having a kernel_id.

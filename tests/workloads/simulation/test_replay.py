@@ -149,3 +149,9 @@ def test_validating_against_another_gpu_is_warned_of(trace):
     made_up_counters().save(trace)
     assert "different GPUs" in simulate(load_arch("h100"), trace=trace, validate=True).said
     assert "different GPUs" not in simulate(load_arch("v100"), trace=trace, validate=True).said
+
+
+def test_a_key_that_another_has_turned_off_gets_a_warning():
+    assert simulate(load_arch("a100", {"l1.late_load_interval": 5})).status.warnings == [
+        "arch.l1.late_load_interval changes nothing where arch.l1.ordered_misses is false."
+    ]

@@ -58,6 +58,13 @@ def test_copies_count_towards_the_program_and_transfers_stand_beside_it(tmp_path
     assert not part["program_copy_time"] and not part["program_transfer_time"]
 
 
+def test_a_total_that_rests_on_copies_says_so(tmp_path):
+    write_three_reads(tmp_path, t.Memset(A, 1 << 20))
+    [warning] = simulate(trace=tmp_path).status.warnings
+    assert warning.startswith("Memsets and copies take over a fifth of program_time")
+    assert not simulate(trace=tmp_path, kernels="0-1").status.warnings
+
+
 def test_the_kernel_after_a_memset_pays_its_write_backs_only_if_asked(tmp_path):
     builder = t.TraceBuilder(tmp_path)
     builder.add(t.Memset(A, 1 << 20))

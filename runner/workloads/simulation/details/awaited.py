@@ -10,6 +10,7 @@ from runner.traces.opcodes import Action, kind_of
 
 _OFF_CHIP = {Space.GLOBAL, Space.LOCAL, Space.GENERIC, Space.TEXTURE}
 _ON_CHIP = {Space.SHARED, Space.REMOTE_SHARED, Space.CONSTANT, Space.GENERIC}
+_AMONG_LANES = {Action.SHUFFLE, Action.ACROSS_LANES}
 _BARRIERS = range(6)
 
 
@@ -62,7 +63,8 @@ class AwaitedLoads:
 
 def _loads(instruction: Instruction, on_chip: bool) -> bool:
     if on_chip:
-        return instruction.space in _ON_CHIP or kind_of(instruction.opcode).action == Action.SHUFFLE
+        action = kind_of(instruction.opcode).action
+        return action in _AMONG_LANES or (instruction.space in _ON_CHIP and action != Action.CONSTANT_LOAD)
     return instruction.space in _OFF_CHIP
 
 

@@ -19,7 +19,7 @@ _REASONS = {
     "stall_memory": "memory",
     "stall_shared_memory": "shared memory",
     "stall_barrier": "other warps",
-    "stall_fetch": "fetch",
+    "stall_fetch": "code or constants",
     "busy_stall_load_store": "load/store queue",
     "busy_stall_pipeline": "its pipeline",
     "busy_stall_not_selected": "its turn",
