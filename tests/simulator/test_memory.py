@@ -2,8 +2,8 @@
 
 import pytest
 
-from runner.simulator import Simulator
-from runner.traces import Allocate, Copy, Memset
+from runner.simulator import Simulator, load_arch
+from runner.traces import Allocate, Copy, Memset, TraceBuilder
 from support.memory_kernels import BASE, chase, stream
 from support.simulate import DRAM_LATENCY, L1_LATENCY, L2_LATENCY, build, paper_arch, replay, run
 
@@ -324,3 +324,16 @@ def test_neighbouring_pages_do_not_share_their_links():
     arch = {"l2.partitions": 2, "dram.channels": 4, "l2.remote_bytes_per_cycle": 0.32}
     metrics = run(program, grid=4, arch=arch)
     assert metrics["cycles"] == pytest.approx(metrics["l2_remote_sectors"] * 32 / 0.32, rel=0.03)
+
+
+@pytest.mark.parametrize("preset", ["h100", "h200"])
+@pytest.mark.parametrize("grid", [2, 33, 132, 528])
+def test_a_grid_of_any_size_begins_in_the_same_partition(tmp_path, preset, grid):
+    def first_block_reads(warp):
+        for page in range(16):
+            warp.op("LDG.E", f"R{page}", address=BASE + 4096 * page, mask=int(warp.block == 0))
+
+    builder = TraceBuilder(tmp_path)
+    builder.launch(first_block_reads, grid)
+    builder.launch(first_block_reads, 1)
+    assert replay(builder.finish(), load_arch(preset))[1].metrics["l2_hit_rate"] == 1

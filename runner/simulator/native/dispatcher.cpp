@@ -3,7 +3,7 @@
 namespace engine {
 
 // The blocks are spread evenly over the GPCs and their pairs of SMs, and neighbours go to the same GPC. As on a real
-// GPU, the order of the SMs within it changes from round to round.
+// GPU, the order of the SMs within it changes from round to round, and every grid begins on the same few SMs.
 std::vector<unsigned> order_of_round(const Parameters& arch, const Topology& topology, unsigned round,
                                      std::uint64_t blocks) {
     const unsigned sms = arch.count("sm.count"), lead_blocks = arch.count("launch.lead_blocks");
@@ -12,16 +12,17 @@ std::vector<unsigned> order_of_round(const Parameters& arch, const Topology& top
     const auto sort_by = [](auto first, auto last, auto key) {
         std::sort(first, last, [&](unsigned sm, unsigned other) { return key(sm) < key(other); });
     };
+    const unsigned lead = round == 0 ? lead_blocks : 0, lead_gpc = topology.gpcs - 1;
+    const auto pair_of = [&](unsigned sm) { return sm / 2 / topology.gpcs; };
+    const auto leads = [&](unsigned sm) { return topology.gpc_of(sm) == lead_gpc && 2 * pair_of(sm) + sm % 2 < lead; };
     sort_by(order.begin(), order.end(), [&](unsigned sm) {
-        const unsigned gpc = topology.gpc_of(sm), pair = sm / 2 / topology.gpcs;
-        const unsigned lead = gpc == topology.gpcs - 1 && round == 0 ? lead_blocks : 0;
-        if (2 * pair + sm % 2 < lead) return std::pair(-1, sm);
-        return std::pair(static_cast<int>(sm % 2 * sms + pair - lead / 2), gpc);
+        if (leads(sm)) return std::pair(-1, sm);
+        const unsigned gpc = topology.gpc_of(sm);
+        return std::pair(static_cast<int>(sm % 2 * sms + pair_of(sm) - (gpc == lead_gpc ? lead / 2 : 0)), gpc);
     });
     const auto used = static_cast<std::ptrdiff_t>(std::min<std::uint64_t>(sms, blocks));
     sort_by(order.begin(), order.begin() + used, [&](unsigned sm) {
-        const unsigned gpc = topology.gpc_of(sm);
-        return std::tuple(scramble(gpc), scramble(round << 16 | sm), sm);
+        return std::tuple(!leads(sm), scramble(topology.gpc_of(sm)), scramble(round << 16 | sm), sm);
     });
     return order;
 }
