@@ -131,11 +131,10 @@ def _why_idle(limit: str, evidence: Evidence, arch: Arch) -> str:
     metrics, blocks, shape, sms = evidence.metrics, evidence.blocks, evidence.shape, arch.sm.count
     if limit == LAUNCH:
         return "too short to fill the GPU"
-    if limit == FEW_BLOCKS and evidence.busy_sms < _MOSTLY_IDLE * min(1, blocks / sms):
-        uneven = f"SMs have none for {1 - evidence.busy_sms:.0%} of the time, as a few run far longer"
-        return (
-            uneven if blocks >= sms else f"{blocks:,} for {sms} SMs, and a few run far longer than the others"
-        )
+    if limit == FEW_BLOCKS and blocks > 1 and evidence.busy_sms < _MOSTLY_IDLE * min(1, blocks / sms):
+        if blocks < sms:
+            return f"{blocks:,} for {sms} SMs, and a few run far longer than the others"
+        return f"SMs have none for {1 - evidence.busy_sms:.0%} of the time, as a few run far longer"
     wait = max(_WAITS, key=lambda name: metrics.get(name, 0))
     waiting = f"warps wait {metrics.get(wait, 0):.0%} of the time {_WAITS[wait]}"
     if limit == FEW_BLOCKS:

@@ -119,7 +119,7 @@ class KernelCaveats:
                 self._lacks_shapes[seen]
             ),
             "Some paths were inferred from execution counts; see exact_share": totals.inferred_instructions,
-            "Some paths were guessed with no execution counts, so cycles may be far off; see exact_share": (
+            "Some paths were guessed, so cycles may be far off; see exact_share": (
                 totals.guessed_instructions
             ),
         }
