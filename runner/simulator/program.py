@@ -1,9 +1,10 @@
 """Turns a trace's static instructions into the table that the engine executes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain, compress, count
+from typing import NamedTuple, Self, TypeVar
 
 from runner.simulator.arch import CONSTANT_LINE_BYTES, Arch
 from runner.simulator.opcodes import Cost, cost_of, flops_of, indirect_branch, is_wide_product, tensor_cores
@@ -17,6 +18,7 @@ _Key = TypeVar("_Key", int, str)
 _BARRIERS = range(6)
 _WARPGROUP_QUEUE = 6
 _NO_QUEUE = 7
+_COMMITS = ("LDGDEPBAR", "UTMACMDFLUSH")
 _BYPASSES_L1 = re.compile(r"\.(STRONG\.GPU|STRONG\.SYS|BYPASS|MMIO|CG|CV)")
 _FLOATING_POINT = re.compile(r"\.B?F(16|32|64)")
 _ACCESSES = (Action.LOAD, Action.STORE, Action.ATOMIC, Action.REDUCTION, Action.ASYNC_COPY)
@@ -73,15 +75,8 @@ class Dependencies(NamedTuple):
     yields: bool = False
 
 
-class Row(NamedTuple):
-    """native/program_bindings.hpp reads these by their places."""
-
-    operation: Operation
-    dependencies: Dependencies
-    pc: int
-    code_line: int
-    constant_line: int | None
-    bank_reads: tuple[int, int]
+# With the PC, the lines of its code and of its constant operand, and the cycles of each register bank.
+Row = tuple[Operation, Dependencies, int, int, int | None, tuple[int, int]]
 
 
 class _Form(NamedTuple):
@@ -98,38 +93,55 @@ class _Form(NamedTuple):
 
 def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, complete: bool) -> list[Row]:
     """`complete` is false for a trace without its arithmetic, whose control bits then mean nothing."""
+    # A column at a time, which is several times faster. Many threads have to wait for this one.
+    columns = zip(*instructions, strict=True) if instructions else [()] * len(Instruction._fields)
+    pcs, opcodes, destinations, sources, _, widths, records, constants, immediates, controls, _ = columns
     use_control = complete and _uses_control_bits(instructions, arch)
-    registers = {} if use_control else _numbered(name for i in instructions for name in i.destinations)
-    code_lines = _numbered(i.pc // CODE_LINE_BYTES for i in instructions)
-    banks = _numbered([0, *(i.constant[0] for i in instructions if i.constant)])
-    queues = _Queues(instructions, use_control)
-    count_reads = use_control and arch.sm.register_banks
+    names = set(opcodes)
 
-    @cache
-    def operation_of(*form: Any) -> Operation:
-        return _operation(_Form(*form), arch, queues, use_control, memory_only)
+    def places(is_wanted: Callable[[str], bool]) -> Iterator[int]:
+        wanted = set(filter(is_wanted, names))
+        return compress(count(), map(wanted.__contains__, opcodes)) if wanted else iter(())
 
-    def row(instruction: Instruction, before: Instruction | None) -> Row:
-        pc, opcode, destinations, sources, _, width, record, constant, immediates, control, _ = instruction
-        reads = not opcode.startswith(("HFMA2", "CALL")) or any("R" in name for name in sources)
-        barrier = control.write_barrier if control else None
-        operation = operation_of(opcode, record, width, immediates, bool(destinations), reads, barrier)
-        if use_control and control:
-            needs = _by_control_bits(control)
-            if operation.action == Action.WAIT_GROUPS:
-                needs = _with_its_queue(needs, operation)
-        else:
-            needs = _by_scoreboard(instruction, registers)
-        return Row(
-            operation,
-            needs,
-            pc,
-            code_lines[pc // CODE_LINE_BYTES],
-            _constant_line(banks[constant[0]], constant[1]) if constant else None,
-            _bank_cycles(opcode, operation, sources, before) if count_reads else (0, 0),
-        )
+    reads = [True] * len(pcs)
+    for index in places(lambda name: name.startswith(("HFMA2", "CALL"))):
+        reads[index] = any("R" in name for name in sources[index])
+    grouping = places(lambda name: name.startswith((*_COMMITS, "DEPBAR")))
+    queues = _Queues.of([instructions[index] for index in grouping], use_control)
+    barriers = [control and control.write_barrier for control in controls]
+    forms = opcodes, records, widths, immediates, map(bool, destinations), reads, barriers
+    operations = list(map(_operations(arch, queues, use_control, memory_only), *forms))
 
-    return list(map(row, instructions, (None, *instructions)))
+    if use_control:
+        needs = list(map(_by_control_bits, controls))
+        for index in places(lambda name: "DEPBAR" in name):
+            needs[index] = _with_its_queue(needs[index], operations[index])
+    else:
+        registers = _numbered(chain.from_iterable(destinations))
+        needs = [_by_scoreboard(instruction, registers) for instruction in instructions]
+
+    lines = [pc // CODE_LINE_BYTES for pc in pcs]
+    banks = _numbered([0, *(bank for bank, _ in filter(None, constants))])
+    constant_lines = [place and _constant_line(banks[place[0]], place[1]) for place in constants]
+    bank_reads = [(0, 0)] * len(pcs)
+    if use_control and arch.sm.register_banks:
+        bank_reads = list(map(_by_bank, sources))
+        for index in compress(count(1), [control.reuse_mask for control in controls[:-1]]):
+            bank_reads[index] = _bank_reads(sources[index], instructions[index - 1])
+        for index in places(is_wide_product):  # it keeps others from their operands for as long as it runs
+            bank_reads[index] = (operations[index].interval,) * 2
+        for index in places(lambda name: kind_of(name).unit == Unit.TENSOR):
+            bank_reads[index] = 0, 0
+    code_lines = map(_numbered(lines).__getitem__, lines)
+    return list(zip(operations, needs, pcs, code_lines, constant_lines, bank_reads, strict=True))
+
+
+@lru_cache(maxsize=64)
+def _operations(
+    arch: Arch, queues: "_Queues", use_control: bool, memory_only: bool
+) -> Callable[..., Operation]:
+    """Most of a program's kernels can share them."""
+    return lru_cache(2**12)(lambda *form: _operation(_Form(*form), arch, queues, use_control, memory_only))
 
 
 def units_timed_by_stall_counts(instructions: Sequence[Instruction], arch: Arch) -> set[Unit]:
@@ -229,7 +241,8 @@ def _by_control_bits(control: Control) -> Dependencies:
 
 def _with_its_queue(needs: Dependencies, wait: Operation) -> Dependencies:
     """A wait that leaves no group pending also waits for the compiler's barrier of that number."""
-    waits_for_all = wait.group_queue in _BARRIERS and wait.immediates[1] == 0
+    is_wait = wait.action == Action.WAIT_GROUPS
+    waits_for_all = is_wait and wait.group_queue in _BARRIERS and wait.immediates[1] == 0
     return needs._replace(waits=[*needs.waits, wait.group_queue]) if waits_for_all else needs
 
 
@@ -239,23 +252,12 @@ def _by_scoreboard(instruction: Instruction, registers: dict[str, int]) -> Depen
     return Dependencies(1, sorted(sources | writes), sorted(writes), [])
 
 
-def _bank_cycles(
-    opcode: str, operation: Operation, sources: tuple[str, ...], before: Instruction | None
-) -> tuple[int, int]:
-    if operation.unit == Unit.TENSOR:
-        return 0, 0
-    if is_wide_product(opcode):  # it keeps other instructions from their operands for as long as it runs
-        return operation.interval, operation.interval
-    return _bank_reads(sources, before)
-
-
-def _bank_reads(sources: tuple[str, ...], before: Instruction | None) -> tuple[int, int]:
+def _bank_reads(sources: tuple[str, ...], before: Instruction) -> tuple[int, int]:
     """Operands from each register bank, less those that the instruction before keeps for reuse."""
-    if before and before.control and before.control.reuse_mask:
-        shared = [name for name in sources if name[0] == "R" and name in before.sources]
-        kept = shared[: before.control.reuse_mask.bit_count() * (2 if before.opcode[0] == "D" else 1)]
-        sources = tuple(name for name in sources if name not in kept)
-    return _by_bank(sources)
+    reused = before.control.reuse_mask.bit_count() if before.control else 0
+    shared = [name for name in sources if name[0] == "R" and name in before.sources]
+    kept = shared[: reused * (2 if before.opcode[0] == "D" else 1)]
+    return _by_bank(tuple([name for name in sources if name not in kept]))
 
 
 @lru_cache(maxsize=2**14)
@@ -271,35 +273,42 @@ def _address_lanes(opcode: str) -> int:
     return {"4": ALL_LANES, "2": 0xFFFF}.get(opcode.rpartition(".")[2], 0xFF)
 
 
-class _Queues:
+class _Queues(NamedTuple):
     """Which in-order queue counts an instruction's completion. `DEPBAR` waits on these queues."""
 
-    def __init__(self, instructions: Sequence[Instruction], use_control: bool) -> None:
-        self._commits = {
+    async_copies: int
+    bulk_copies: int
+    counted: frozenset[int]
+
+    @classmethod
+    def of(cls, instructions: Sequence[Instruction], use_control: bool) -> Self:
+        commits = {
             i.opcode.partition(".")[0]: _commit_barrier(i)
             for i in instructions
-            if i.opcode.startswith(("LDGDEPBAR", "UTMACMDFLUSH"))
+            if i.opcode.startswith(_COMMITS)
         }
-        counted = {i.immediates[0] for i in instructions if i.opcode.startswith("DEPBAR") and i.immediates}
-        self._counted = (counted & set(_BARRIERS)) - set(self._commits.values()) if use_control else set()
+        awaited = {i.immediates[0] for i in instructions if i.opcode.startswith("DEPBAR") and i.immediates}
+        counted = (awaited & set(_BARRIERS)) - set(commits.values()) if use_control else ()
+        async_copies, bulk_copies = (commits.get(name, 0) for name in _COMMITS)
+        return cls(async_copies, bulk_copies, frozenset(counted))
 
     def place(self, form: _Form, action: Action) -> tuple[int, bool]:
         """The queue, and whether the instruction ends a group in it."""
         name = form.opcode.partition(".")[0]
         match action:
             case Action.ASYNC_COPY:
-                return self._commits.get("LDGDEPBAR", 0), False
+                return self.async_copies, False
             case Action.BULK_COPY:
-                return self._commits.get("UTMACMDFLUSH", 0), False
+                return self.bulk_copies, False
             case Action.COMMIT_GROUP:
-                return self._commits[name], False
+                return self.async_copies if name == "LDGDEPBAR" else self.bulk_copies, False
             case Action.WARPGROUP_MATRIX:
                 return _WARPGROUP_QUEUE, form.immediates[:1] != (0,)
             case Action.WAIT_GROUPS if name == "WARPGROUP":
                 return _WARPGROUP_QUEUE, False
             case Action.WAIT_GROUPS:
                 return min((*form.immediates, 0)[0], _BARRIERS[-1]), False
-        if form.write_barrier is not None and form.write_barrier in self._counted:
+        if form.write_barrier is not None and form.write_barrier in self.counted:
             return form.write_barrier, True
         return _NO_QUEUE, False
 

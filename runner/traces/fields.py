@@ -5,6 +5,7 @@ import re
 import reprlib
 from contextlib import suppress
 from itertools import starmap
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -94,7 +95,8 @@ def instructions_from(table: object) -> tuple[Instruction, ...]:
     # All at once is ten times faster. One by one forgives more, and names the fault.
     with suppress(msgspec.ValidationError, LookupError):
         instructions = msgspec.convert(rows, tuple[Instruction, ...])
-        if all(len(row[_REQUIRED_FIELDS - 1] or Control._fields) == len(Control._fields) for row in rows):
+        controls = filter(None, map(itemgetter(_REQUIRED_FIELDS - 1), rows))
+        if set(map(len, controls)) <= {len(Control._fields)}:
             return instructions
     return tuple(starmap(_numbered_instruction, enumerate(rows)))
 

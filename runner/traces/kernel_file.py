@@ -131,7 +131,7 @@ class KernelFile:
     @cached_property
     def instructions(self) -> tuple[Instruction, ...]:
         with located(f"{self.path}: static instructions"):
-            return _parse_table(_decompress(_frame(self._table, MAX_TABLE_BYTES)))
+            return _parse_table(_frame(self._table, MAX_TABLE_BYTES))
 
     def chunks(self) -> Iterator[tuple[int, bytes]]:
         """Each chunk's number of blocks and their bytes."""
@@ -262,7 +262,8 @@ class _Code(tuple[Instruction, ...]):
 
 @lru_cache(maxsize=KERNELS_CACHED)
 @no_garbage_collection()
-def _parse_table(data: bytes) -> tuple[Instruction, ...]:
+def _parse_table(frame: bytes) -> tuple[Instruction, ...]:
+    data = _decompress(frame)
     try:
         rows = msgpack.unpackb(data, use_list=False)
     except (msgpack.UnpackException, ValueError):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -14,7 +14,17 @@ NO_BARRIER = 0xFFFFFFFF
 
 Dim3 = tuple[int, int, int]
 U32 = Annotated[int, Meta(ge=0, lt=2**32)]
-Register = Annotated[str, Meta(pattern=r"\A(U?R([01]?[0-9]?[0-9]|2[0-4][0-9]|25[0-5])|U?P0{0,2}[0-7])\Z")]
+if TYPE_CHECKING:
+    Register = str
+else:  # A list is checked three times faster than a pattern.
+    Register = Literal[
+        tuple(
+            f"{kind}{number:0{digits}}"
+            for kind, count in (("R", 256), ("UR", 256), ("P", 8), ("UP", 8))
+            for number in range(count)
+            for digits in (1, 2, 3)
+        )
+    ]
 Constant = tuple[Annotated[int, Meta(ge=0, le=255)], Annotated[int, Meta(ge=-(2**31), lt=2**31)]]
 
 

@@ -40,7 +40,7 @@ void Gpu::finish_uploads() {
 template <class ItemAt, class Visit>
 void Gpu::visit_by_group(std::size_t count, ItemAt item_at, Visit visit) {
     const bool shared = count >= kLinesWorthSharing;
-    const auto pieces = static_cast<unsigned>(shared ? crew_.workers().size() : 1);
+    const unsigned pieces = shared ? crew_.size() : 1;
     std::vector<Mail<Touch>> sorted(pieces, Mail<Touch>(topology_.groups));
     crew_.gather();
     crew_.run(pieces, shared, [&](unsigned piece, Worker&) {

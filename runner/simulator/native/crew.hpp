@@ -13,19 +13,27 @@ public:
     Crew(unsigned threads, const Worker& model) : workers_(threads, model) {}
     ~Crew() { leave_parents_threads(); }
 
+    unsigned size() const { return static_cast<unsigned>(workers_.size()); }
+    ThreadPool& pool() { return *pool_; }
     std::vector<Worker>& workers() { return workers_; }
     const std::vector<Worker>& workers() const { return workers_; }
 
     // Calls `task(index, worker)` for each index, on all threads if that is `worth_sharing`.
-    // Rethrows the failure of the lowest task, so that even errors do not depend on the threads.
     template <class Task>
     void run(unsigned tasks, bool worth_sharing, Task task) {
+        run(tasks, worth_sharing, task, [](unsigned index) { return index; });
+    }
+
+    // Of several failures, it rethrows that of the lowest `rank(index)`, whichever came first.
+    template <class Task, class Rank>
+    void run(unsigned tasks, bool worth_sharing, Task task, Rank rank) {
         const auto attempt = [&](unsigned thread, unsigned index) {
             try {
                 task(index, workers_[thread]);
             } catch (...) {
                 const std::lock_guard lock(mutex_);
-                if (!error_ || index < failed_task_) error_ = std::current_exception(), failed_task_ = index;
+                if (!error_ || rank(index) < failed_rank_)
+                    error_ = std::current_exception(), failed_rank_ = rank(index);
             }
         };
         is_shared_ = workers_.size() > 1 && worth_sharing;
@@ -60,7 +68,7 @@ private:
     bool backwards_ = false, is_shared_ = false;
     std::mutex mutex_;
     std::exception_ptr error_;
-    unsigned failed_task_ = 0;
+    unsigned failed_rank_ = 0;
 };
 
 }  // namespace engine

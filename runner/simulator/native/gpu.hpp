@@ -1,13 +1,17 @@
 // The whole GPU, and the loop that moves it through time.
 //
 // Nothing that an SM does can come back to it, or reach another SM, in less than a window: a trip to
-// L2 and back, the start of a new block, or a signal within a cluster. So a window has three steps,
-// each of tasks that share nothing: the GPCs pass on the replies that are due, the SMs run through the
-// window, and the memory groups answer what the SMs sent in it while the dispatcher hands out blocks.
+// L2 and back, the start of a new block, or a signal within a cluster. So a window has two rounds of
+// tasks that share nothing. The SMs run through it, once their GPC has passed on the replies that are due. Then the
+// memory groups answer what the SMs sent, while the dispatcher hands out blocks.
+//
+// Many threads would wait long at the end of each round. They take windows of half the length instead, so that
+// the second round of one can overlap the first of the next. The results are the same.
 #pragma once
 
 #include <optional>
 
+#include "agenda.hpp"
 #include "crew.hpp"
 #include "dispatcher.hpp"
 #include "gpc.hpp"
@@ -45,14 +49,29 @@ private:
         Address size() const { return end - first; }
     };
 
+    struct Round {
+        const Kernel& kernel;
+        Dispatcher& dispatcher;
+        ReadAhead& chunks;
+        Cycle end, known_until;  // to which the SMs run, and to which they had run when they posted their news
+    };
+
+    struct alignas(64) Inbox {
+        std::vector<BlockLaunch> launches;
+        std::vector<Signal> signals;
+
+        void clear() { launches.clear(), signals.clear(); }
+    };
+
     void finish_uploads();
     std::uint64_t copy_lines(Lines lines, CopyKind kind);
     Cycle window_for(const Kernel& kernel) const;
     void begin_kernel(const Kernel& kernel);
-    Cycle run_window(Cycle end, Dispatcher& dispatcher, ReadAhead& chunks, const Kernel& kernel);
-    Cycle pass_on_news(Cycle end, Dispatcher& dispatcher);
+    Cycle run_window(const Round& round, bool overlaps);
+    Outlook run_round(const Agenda& agenda, const Round& round);
+    void pass_on_news(const Round& round, Worker& worker);
     void run_gpc(unsigned gpc, Cycle end, Worker& worker);
-    void run_sm(unsigned sm, Cycle end, const Kernel& kernel, Worker& worker);
+    void run_sm(unsigned sm, const Round& round, Worker& worker);
     void run_group(unsigned group, Worker& worker);
     [[noreturn]] void report_deadlock(Cycle cycles) const;
     Statistics total_statistics() const;
@@ -71,10 +90,14 @@ private:
     std::vector<MemoryGroup> groups_;
     Fifo<Lines> uploads_;
     Address uploaded_lines_ = 0;
-    std::pmr::vector<std::optional<Sm>> sms_;         // empty until an SM gets its first block
-    std::vector<std::vector<BlockLaunch>> launches_;  // by SM, until its own thread takes them
+    std::pmr::vector<std::optional<Sm>> sms_;    // empty until an SM gets its first block
+    std::vector<HugePages*> pages_of_;           // by SM
+    std::array<std::vector<Inbox>, 2> inboxes_;  // of even and odd rounds, by SM
     std::vector<GpcPort> gpcs_;
+    std::vector<OnceARound> gpc_steps_;
     Crew crew_;
+    const Agenda sm_tasks_, memory_tasks_, all_tasks_;
+    alignas(64) std::uint64_t round_ = 0;
     Cycle clock_ = 0;
     bool busy_ = false;  // whether the last window held enough work to be worth sharing
 };

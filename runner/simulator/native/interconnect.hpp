@@ -132,13 +132,17 @@ class Mail {
 public:
     explicit Mail(unsigned receivers) : boxes_(receivers) {}
     std::vector<Message>& to(unsigned receiver) { return boxes_[receiver].messages; }
+    const std::vector<Message>& to(unsigned receiver) const { return boxes_[receiver].messages; }
 
+    // Another thread has read them, and asking for all at once is quicker than at each first message.
     void clear() {
+        for (Box& box : boxes_)
+            if (!box.messages.empty()) prefetch_to_write(&box), prefetch_to_write(box.messages.data());
         for (Box& box : boxes_) box.messages.clear();
     }
 
 private:
-    struct alignas(64) Box {  // different threads empty neighbouring boxes
+    struct alignas(64) Box {  // different threads read neighbouring boxes
         std::vector<Message> messages;
     };
     std::vector<Box> boxes_;
@@ -163,7 +167,7 @@ public:
 
     // Only the requests that leave before `end` go to `mail`, so that the slices see them in order of time.
     void begin_window(Cycle end, Mail<Request>& mail) {
-        end_ = end, mail_ = &mail;
+        end_ = end, mail_ = &mail, has_posted_ = false;
         for (; next_departure() < end; leaving_.pop()) box_for(leaving_.front().access).push_back(leaving_.front());
     }
 
@@ -176,6 +180,7 @@ public:
         return request;
     }
 
+    bool has_posted() const { return has_posted_; }  // in this window
     Cycle next_departure() const { return leaving_.empty() ? kNever : leaving_.front().arrives - latency_; }
 
     // Replies come in order of time.
@@ -200,10 +205,14 @@ public:
     }
 
 private:
-    std::vector<Request>& box_for(const LineAccess& access) { return mail_->to(topology_.locate(access.line).group); }
+    std::vector<Request>& box_for(const LineAccess& access) {
+        has_posted_ = true;
+        return mail_->to(topology_.locate(access.line).group);
+    }
 
     const Topology& topology_;
     Mail<Request>* mail_ = nullptr;
+    bool has_posted_ = false;
     Cycle latency_, buffer_cycles_, end_ = 0;
     double request_sector_cycles_, reply_sector_cycles_;
     Port out_, in_;

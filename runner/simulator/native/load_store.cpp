@@ -81,7 +81,7 @@ void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps, HugePages& pages)
 }
 
 void LoadStoreUnit::begin_window(Cycle end, Worker& worker) {
-    link_.begin_window(end, worker.requests);
+    link_.begin_window(end, worker.outbox().requests);
     statistics_ = &worker.statistics;
     coalescer_ = &worker.coalescer;
     coalesced_ = &worker.coalesced;

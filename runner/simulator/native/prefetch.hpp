@@ -14,9 +14,18 @@ inline void prefetch(const void* address) {
     asm volatile("");
 }
 
+// Takes the line from any other core's cache. Processors without this instruction skip it.
+inline void prefetch_to_write(const void* address) {
+#ifdef __x86_64__
+    asm volatile("prefetchw (%0)" ::"r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 // For a list that grows: where it will soon be written.
 inline void prefetch_beyond(const void* last) {
-    prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(last) + 2 * kHostLineBytes));
+    prefetch_to_write(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(last) + 2 * kHostLineBytes));
 }
 
 template <class Item>
@@ -36,6 +45,14 @@ void prefetch(const Item* first, std::size_t count) {
 template <class Item, class Allocator>
 void prefetch(const std::vector<Item, Allocator>& items) {
     prefetch(items.data(), items.size());
+}
+
+// A list of each owner. They lie in other cores' caches, so one after another would be slow.
+template <class Owners, class ListOf>
+void prefetch_lists(const Owners& owners, ListOf list_of) {
+    for (const auto& owner : owners) prefetch(&list_of(owner));
+    for (const auto& owner : owners) prefetch(list_of(owner).data());
+    for (const auto& owner : owners) prefetch(list_of(owner));
 }
 
 // The first items, and the place of the next.

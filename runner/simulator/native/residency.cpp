@@ -50,6 +50,7 @@ void Sm::retire_if_drained(Warp& warp) {
     warp.state = Warp::State::Retired;
     Counters& counters = worker_->statistics.counters;
     counters.warp_cycles += warp.end - warp.start;
+    News& news = worker_->outbox().news;
     Block& block = blocks_[warp.block];
     block.end = std::max({block.end, warp.end, now_});
     vacancies_.free_warp(warp.index, std::max(warp.end, now_));
@@ -59,10 +60,10 @@ void Sm::retire_if_drained(Warp& warp) {
         vacancies_.free_block();
         counters.sm_active_cycles += std::max<Cycle>(0, block.end - active_until_);
         active_until_ = std::max(active_until_, block.end);
-        ++worker_->finished_blocks;
-        worker_->last_finish = std::max(worker_->last_finish, block.end);
+        ++news.finished_blocks;
+        news.last_finish = std::max(news.last_finish, block.end);
     }
-    if (vacancies_.set_aside()) worker_->vacancies.push_back({vacancies_.since(), id_});
+    if (vacancies_.set_aside()) news.vacancies.push_back({vacancies_.since(), id_});
 }
 
 }  // namespace engine

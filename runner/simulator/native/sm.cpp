@@ -84,8 +84,9 @@ void Sm::run(Cycle end, Worker& worker) {
         const std::uint64_t block = reading_ ? blocks_[reading_->block].number : starting_;
         throw InputError("block " + std::to_string(block) + warp + " is corrupt: " + error.what());
     }
-    worker.steps += steps_;
-    worker.next_event = std::min({worker.next_event, next, memory_.link().next_departure()});
+    const Link& link = memory_.link();
+    worker.outlook.include(
+        {std::min(next, link.next_departure()), steps_, link.has_posted() || !worker.outbox().news.empty()});
 }
 
 void Sm::take_counts(NamedCounts& totals) {

@@ -149,7 +149,7 @@ void Sm::send_signal(Block& block, Signal signal, std::uint32_t ranks, Cycle tim
         if (signal.to_rank == signal.from_rank)
             apply(block, signal);
         else
-            worker_->signals.push_back(signal);
+            worker_->outbox().news.signals.push_back(signal);
     }
 }
 

@@ -4,26 +4,18 @@
 
 #include <chrono>
 
-#include "common.hpp"
+#include "prefetch.hpp"
 
 namespace engine {
 namespace {
 
-// Longer than the usual gap between two rounds, and than waking a sleeping thread takes.
-constexpr std::chrono::microseconds kSpinTime{500};
+// Longer than the usual gap between two kernels, and than waking a sleeping thread takes.
+constexpr std::chrono::microseconds kSpinTime{2000};
 
 unsigned usable_cores() {
     cpu_set_t cores;
     if (sched_getaffinity(0, sizeof cores, &cores) != 0) return std::thread::hardware_concurrency();
     return static_cast<unsigned>(CPU_COUNT(&cores));
-}
-
-void relax() {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("yield");
-#endif
 }
 
 }  // namespace
@@ -41,38 +33,42 @@ ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
     stopping_ = true;
-    wake(round_began_);
+    wake(idle_);
     for (std::thread& thread : threads_) thread.join();
 }
 
 void ThreadPool::run(unsigned tasks, const Task& task) {
     task_ = &task;
-    unfinished_ = tasks;
+    unfinished_.store(tasks, std::memory_order_relaxed);
     const std::uint64_t threads = shares_.size();
     for (std::uint64_t thread = 0; thread < threads; ++thread)
-        shares_[thread].range = (thread * tasks / threads) << 32 | (thread + 1) * tasks / threads;
+        shares_[thread].range.store(first_task(thread, threads, tasks) << 32 | first_task(thread + 1, threads, tasks),
+                                    std::memory_order_release);
     ++round_;
-    wake(round_began_);
+    wake(idle_);
     work(0);
-    wait(round_ended_, [this] { return unfinished_ == 0; });
+    wait(caller_, [this] { return unfinished_ == 0; });
 }
 
 void ThreadPool::serve(unsigned thread) {
     for (std::uint64_t seen = 0;;) {
-        wait(round_began_, [&] { return stopping_ || round_ != seen; });
+        wait(idle_, [&] { return stopping_ || round_ != seen || free_chores_; });
         if (stopping_) return;
-        seen = round_;
-        work(thread);
+        if (const std::uint64_t round = round_; std::exchange(seen, round) != round) work(thread);
+        do_chore();
     }
 }
 
 void ThreadPool::work(unsigned thread) {
-    unsigned finished = 0;
-    for (std::size_t step = 0; step < shares_.size(); ++step) {
+    const std::uint64_t round = round_;
+    for (std::size_t step = 0; step < shares_.size() && round_ == round; ++step) {
         Share& share = shares_[(thread + step) % shares_.size()];
+        unsigned finished = 0;
         for (unsigned task; claim(share, step == 0, task); ++finished) (*task_)(thread, task);
+        if (finished && unfinished_.fetch_sub(finished) == finished) return wake(caller_);
+        if (step == 0)
+            for (const Share& other : shares_) prefetch(&other);
     }
-    if (finished && unfinished_.fetch_sub(finished) == finished && thread != 0) wake(round_ended_);
 }
 
 // The owner takes from the front and the others from the back, so the same tasks change hands each round.
@@ -85,15 +81,46 @@ bool ThreadPool::claim(Share& share, bool own, unsigned& task) {
     }
 }
 
-void ThreadPool::wake(std::condition_variable& sleepers) {
+void ThreadPool::add(Chore chore) {
     {
-        const std::lock_guard<std::mutex> lock(mutex_);
+        const std::lock_guard lock(mutex_);
+        chores_.push_back(std::move(chore));
+        ++unfinished_chores_, ++free_chores_;
+    }
+    wake(idle_);
+}
+
+void ThreadPool::do_chore() {
+    // Counting first keeps all but one of the waiting threads from the lock, where they would go to sleep.
+    unsigned count = free_chores_;
+    if (!count || !free_chores_.compare_exchange_strong(count, count - 1)) return;
+    {
+        std::unique_lock lock(mutex_);
+        const Chore chore = std::move(chores_.front());
+        chores_.pop_front();
+        lock.unlock();
+        chore();
+    }
+    if (--unfinished_chores_ == 0) wake(caller_);
+}
+
+void ThreadPool::drop_chores() {
+    unfinished_chores_ -= free_chores_.exchange(0);
+    wait(caller_, [this] { return unfinished_chores_ == 0; });
+    chores_.clear();
+}
+
+void ThreadPool::wake(Sleepers& sleepers) {
+    if (!sleepers.count) return;
+    {
+        const std::lock_guard lock(mutex_);
     }  // a thread between its check and its sleep holds this
-    sleepers.notify_all();
+    sleepers.bell.notify_all();
 }
 
 template <class Condition>
-void ThreadPool::wait(std::condition_variable& sleepers, Condition condition) {
+void ThreadPool::wait(Sleepers& sleepers, Condition condition) {
+    if (condition()) return;
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
     while (spins_ && std::chrono::steady_clock::now() < deadline) {
         for (int spin = 0; spin < 256; ++spin) {
@@ -102,8 +129,10 @@ void ThreadPool::wait(std::condition_variable& sleepers, Condition condition) {
         }
         std::this_thread::yield();  // other programs may be using the cores
     }
-    std::unique_lock<std::mutex> lock(mutex_);
-    sleepers.wait(lock, condition);
+    std::unique_lock lock(mutex_);
+    ++sleepers.count;
+    sleepers.bell.wait(lock, condition);
+    --sleepers.count;
 }
 
 }  // namespace engine

@@ -42,25 +42,64 @@ struct Arrival {
 template <class Event>
 using EventQueue = std::priority_queue<Event, std::vector<Event>, std::greater<>>;
 
+// For the dispatcher, and for other SMs.
+struct alignas(64) News {
+    std::vector<Vacancy> vacancies;
+    std::vector<Signal> signals;
+    std::uint64_t finished_blocks = 0;
+    Cycle last_finish = 0;
+
+    bool empty() const { return vacancies.empty() && signals.empty() && !finished_blocks; }
+};
+
+struct alignas(64) Outbox {
+    Mail<Request> requests;
+    Mail<Reply> replies;
+    News news;
+
+    void clear() {
+        requests.clear(), replies.clear();
+        if (!news.empty()) news.vacancies.clear(), news.signals.clear(), news.finished_blocks = news.last_finish = 0;
+    }
+};
+
+// What a round leaves to do.
+struct Outlook {
+    Cycle next_event = kNever;
+    std::uint64_t steps = 0;  // a measure of the work done in it
+    bool has_posted = false;  // requests or news, whose answers are not yet among the events
+
+    void expect(Cycle event) { next_event = std::min(next_event, event); }
+    void include(const Outlook& other) {
+        expect(other.next_event), steps += other.steps, has_posted |= other.has_posted;
+    }
+};
+
 struct alignas(64) Worker {
     Worker(unsigned gpcs, unsigned groups, Coalescer banks)
-        : requests(groups), replies(gpcs), coalescer(std::move(banks)) {}
+        : outboxes{Outbox{Mail<Request>(groups), Mail<Reply>(gpcs), {}},
+                   Outbox{Mail<Request>(groups), Mail<Reply>(gpcs), {}}},
+          coalescer(std::move(banks)) {}
 
     // A kernel that failed may have left anything.
     void begin_kernel(const Statistics& blank) {
         statistics = blank;
-        requests.clear(), replies.clear(), vacancies.clear(), signals.clear();
-        next_event = kNever, steps = finished_blocks = 0, last_finish = 0;
+        for (Outbox& box : outboxes) box.clear();
     }
 
+    void join(std::uint64_t now) {
+        if (round == now) return;
+        round = now, outlook = {};
+        outbox().clear();
+    }
+
+    Outbox& outbox() { return outboxes[round % 2]; }
+    const Outbox& posted_before(std::uint64_t now) const { return outboxes[(now - 1) % 2]; }
+
+    std::array<Outbox, 2> outboxes;  // other threads read one while this one fills the other
+    Outlook outlook;
+    std::uint64_t round = 0;
     Statistics statistics;
-    Mail<Request> requests;
-    Mail<Reply> replies;
-    std::vector<Vacancy> vacancies;
-    std::vector<Signal> signals;
-    Cycle next_event = kNever, last_finish = 0;
-    std::uint64_t finished_blocks = 0;
-    std::uint64_t steps = 0;  // a measure of the work done in this window
 
     // Scratch space.
     std::vector<Arrival> arrivals;
