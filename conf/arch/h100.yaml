@@ -116,6 +116,7 @@ interconnect:
   latency: 85                      # [measured] only twice this plus l2.latency can be seen
   request_bytes_per_cycle: 32      # [measured]
   reply_bytes_per_cycle: 118       # [probe]
+  atomic_reply_cycles: 2.2         # [probe] on an H200
   gpc_bytes_per_cycle: 616         # [probe] on an H200
   gpc_request_bytes_per_cycle: 420 # [probe] on an H200
   merged_reads: 4                  # [probe]

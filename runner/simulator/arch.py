@@ -221,6 +221,7 @@ class Interconnect:
     buffer_cycles: int = _usually(64, 0, 1_000_000)  # of requests that may wait at an SM's port
     merged_reads: int = _between(1, 255)  # how many reads of one GPC can share a reply
     merge_cycles: int = _cycles()  # a read can still join for this long after the reply has left L2
+    atomic_reply_cycles: float = _usually(0, 0, 1000)  # the least for which one takes its SM's port
     merge_entries: int = _usually(512, 1, 1 << 16)  # reads that can be joined, for each DRAM channel
 
 

@@ -315,15 +315,24 @@ def test_a_write_that_meets_such_a_fetch_holds_up_its_slice(times, cycles):
     assert run(scattered_words(times, 21), arch=arch)["cycles"] == pytest.approx(20 * cycles, abs=500)
 
 
-def test_neighbouring_pages_do_not_share_their_links():
+@pytest.mark.parametrize(("pages", "slices"), [((0,), 1), ((0, 1), 1), ((0, 2), 2)])
+def test_a_pair_of_pages_has_the_same_slices_in_both_partitions(pages, slices):
     def program(warp):
-        for _ in range(50):
-            for page in range(2):
-                warp.op("STG.E", address=BASE + 4096 * page, mask=1)
+        for _ in range(100):
+            for page in pages:
+                warp.op("RED.E.ADD", address=BASE + 4096 * page, mask=1)
 
-    arch = {"l2.partitions": 2, "dram.channels": 4, "l2.remote_bytes_per_cycle": 0.32}
-    metrics = run(program, grid=4, arch=arch)
-    assert metrics["cycles"] == pytest.approx(metrics["l2_remote_sectors"] * 32 / 0.32, rel=0.03)
+    arch = {"l2.partitions": 2, "l2.slices": 128, "dram.channels": 128, "l2.request_interval": 100}
+    metrics = run(program, arch=arch | {"l2.size": "1m"})
+    assert metrics["cycles"] == pytest.approx(100 * 100 * len(pages) / slices, rel=0.05)
+
+
+def test_data_for_the_other_partition_leaves_the_homes_port_to_its_own_readers():
+    arch = NO_L1 | {"l2.partitions": 2, "l2.slices": 2, "dram.channels": 2, "l2.bytes_per_cycle": 1}
+    uploaded = [Copy("host_to_device", BASE, 0, 1 << 16)]
+    metrics = run(stream("LDG", 16), grid=4, block=256, arch=arch | {"sm.gpcs": 2}, before=uploaded)
+    assert metrics["l2_remote_sectors"] > 0.3 * metrics["l2_read_sectors"]
+    assert metrics["cycles"] == pytest.approx(32 * metrics["l2_read_sectors"] / 2, rel=0.05)
 
 
 @pytest.mark.parametrize("preset", ["h100", "h200"])

@@ -46,6 +46,7 @@ arches = st.fixed_dictionaries(
         "l1.late_load_interval": st.sampled_from([1, 1.6]),
         "l1.late_load_burst": st.sampled_from([0, 16]),
         "l1.merge_cycles": st.sampled_from([0, 16]),
+        "interconnect.atomic_reply_cycles": st.sampled_from([0, 2.2]),
         "sm.cpcs": st.sampled_from([1, 3]),
         "l2.partial_share": st.sampled_from([0, 0.125, 1]),
         "l2.fill_conflict_cycles": st.sampled_from([0, 24]),

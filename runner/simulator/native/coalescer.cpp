@@ -5,6 +5,7 @@ namespace {
 
 constexpr unsigned kWordBytes = 4;
 constexpr unsigned kMaxBanks = 64;
+constexpr unsigned kLinesTogether = 4;
 constexpr unsigned kPatterns = 512;
 
 using Addresses = std::array<Address, kLanes>;
@@ -76,19 +77,25 @@ unsigned wavefronts_of(const Addresses& addresses, std::uint32_t lanes, unsigned
     return wavefronts;
 }
 
-// Fills in LineAccess::passes. Only `lanes` may meet on a word.
-void count_atomic_passes(const Addresses& addresses, std::uint32_t lanes, std::vector<LineAccess>& lines) {
-    for (LineAccess& line : lines) {
-        std::array<std::uint8_t, kLineBytes / kWordBytes> on_word{};
-        std::array<std::uint8_t, kSectors> passes{};
+// Lanes on one word take turns, and each turn makes requests of its own.
+void touch_in_turns(const Addresses& addresses, std::uint32_t lanes, unsigned width, std::vector<LineAccess>& lines) {
+    for (std::vector<LineAccess> turn; lanes; turn.clear()) {
         for (std::uint32_t rest = lanes; rest; rest &= rest - 1) {
             const Address address = addresses[lowest_bit(rest)];
-            if (address / kLineBytes != line.line) continue;
-            std::uint8_t& most = passes[address % kLineBytes / kSectorBytes];
-            most = std::max(most, ++on_word[address % kLineBytes / kWordBytes]);
+            const std::uint32_t taken =
+                entry_for(address / kLineBytes, turn).bytes[address % kLineBytes / kSectorBytes];
+            if (taken >> address % kSectorBytes & 1) continue;
+            touch_range(address, width, turn);
+            lanes ^= rest & -rest;
         }
-        const unsigned total = std::accumulate(passes.begin(), passes.end(), 0u);
-        line.passes = static_cast<std::uint8_t>(std::max(total, count_sectors(line.sectors)));
+        // Lines are looked up four at a time, and go without a mask only if each of those has a single word.
+        const auto has_one_word = [&](const LineAccess& line) { return count_bytes(line) <= width; };
+        for (auto first = turn.begin(); first != turn.end();) {
+            const auto last = first + std::min<std::ptrdiff_t>(kLinesTogether, turn.end() - first);
+            for (const bool is_bare = std::all_of(first, last, has_one_word); first != last; ++first)
+                first->is_bare = is_bare;
+        }
+        lines.insert(lines.end(), turn.begin(), turn.end());
     }
 }
 
@@ -123,9 +130,8 @@ unsigned touch_bytes(LineAccess& line, Address address, std::uint64_t bytes) {
 
 unsigned Coalescer::coalesce(const Access& access, unsigned width, bool is_atomic, std::vector<LineAccess>& lines) {
     lines.clear();
-    if (access.dense) {
+    if (access.dense && !is_atomic) {
         touch_range(access.base, width * count_bits(access.lanes), lines);
-        if (is_atomic) count_atomic_passes({}, 0, lines);
         return wavefronts_of_dense(access, width, banks_, Sharing::Words);
     }
     const Pattern& pattern = pattern_of(access, width, Sharing::Words, is_atomic ? Wanted::AtomicLines : Wanted::Lines);
@@ -135,7 +141,7 @@ unsigned Coalescer::coalesce(const Access& access, unsigned width, bool is_atomi
     return pattern.wavefronts;
 }
 
-unsigned Coalescer::coalesce_local(const Access& access, unsigned width, bool is_atomic, Address first_line,
+unsigned Coalescer::coalesce_local(const Access& access, unsigned width, Address first_line,
                                    std::vector<LineAccess>& lines) {
     constexpr Address kOffsetMask = (1 << 24) - 1;
     const Addresses addresses = access.addresses(access.base);
@@ -147,7 +153,6 @@ unsigned Coalescer::coalesce_local(const Access& access, unsigned width, bool is
             touch_bytes(entry_for(first_line + (offset + byte) / kWordBytes, lines),
                         lane * kWordBytes + offset % kWordBytes, std::min(width, kWordBytes));
     }
-    if (is_atomic) count_atomic_passes({}, 0, lines);
     return divide_up(width, kWordBytes);  // each lane has a bank to itself
 }
 
@@ -186,10 +191,10 @@ const Coalescer::Pattern& Coalescer::pattern_of(const Access& access, unsigned w
     pattern.key = key;
     pattern.steps = access.steps;
     pattern.lines.clear();
-    for (std::uint32_t rest = wanted == Wanted::Wavefronts ? 0 : access.lanes; rest; rest &= rest - 1)
+    for (std::uint32_t rest = wanted == Wanted::Lines ? access.lanes : 0; rest; rest &= rest - 1)
         touch_range(addresses[lowest_bit(rest)], width, pattern.lines);
     pattern.wavefronts = wavefronts_of(addresses, access.lanes, width, banks_, sharing);
-    if (wanted == Wanted::AtomicLines) count_atomic_passes(addresses, access.lanes, pattern.lines);
+    if (wanted == Wanted::AtomicLines) touch_in_turns(addresses, access.lanes, width, pattern.lines);
     return pattern;
 }
 

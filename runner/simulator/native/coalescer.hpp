@@ -22,7 +22,7 @@ public:
     unsigned coalesce(const Access& access, unsigned width, bool is_atomic, std::vector<LineAccess>& lines);
 
     // The same for local memory, where the lanes' words are interleaved. `first_line` is the warp's own.
-    static unsigned coalesce_local(const Access& access, unsigned width, bool is_atomic, Address first_line,
+    static unsigned coalesce_local(const Access& access, unsigned width, Address first_line,
                                    std::vector<LineAccess>& lines);
 
     unsigned count_wavefronts(const Access& access, unsigned width, Sharing sharing);

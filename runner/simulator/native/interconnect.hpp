@@ -16,7 +16,7 @@ struct LineAccess {
     Address line = 0;                             // the address divided by kLineBytes
     std::array<std::uint32_t, kSectors> bytes{};  // one bit a byte
     std::uint8_t sectors = 0;
-    std::uint8_t passes = 0;  // for atomics: sector operations, as lanes on one word take turns
+    bool is_bare = false;     // for atomics: a single word, which needs no mask
     std::uint8_t merged = 0;  // for stores: sectors that travel with an earlier one, at no cost
     bool compares = false;    // for atomics: each has two operands
     std::uint32_t set = 0;    // in the L1
@@ -32,16 +32,25 @@ inline unsigned whole_sectors(const std::array<std::uint32_t, kSectors>& bytes) 
     return sectors;
 }
 
+inline unsigned count_bytes(const LineAccess& access) {
+    unsigned count = 0;
+    for (const std::uint32_t bytes : access.bytes) count += count_bits(bytes);
+    return count;
+}
+
 inline unsigned reply_sectors_of(const LineAccess& access, RequestKind kind) {
     return kind == RequestKind::Read || kind == RequestKind::Atomic ? count_sectors(access.sectors) : 0;
 }
 
 // Of 32 B each. Byte masks and atomic operations take a packet of their own, but for a single word's.
+// A comparison's two operands need twice the room, so each half of a line goes apart.
 inline unsigned packets_of(const LineAccess& access, RequestKind kind) {
     if (kind == RequestKind::Read) return 1;
     if (kind == RequestKind::Write)
         return count_sectors(access.sent_sectors()) + ((access.sent_sectors() & ~whole_sectors(access.bytes)) != 0);
-    return count_sectors(access.sectors) > 1 ? (access.passes + 1) << access.compares : access.passes;
+    if (access.is_bare) return 1;
+    if (!access.compares) return count_sectors(access.sectors) + 1;
+    return 2 * count_sectors(access.sectors) + !!(access.sectors & 0b0011) + !!(access.sectors & 0b1100);
 }
 
 struct Request {
@@ -80,7 +89,6 @@ public:
           chunk_shift_(lowest_bit(arch.count("l2.interleave") / kLineBytes)),
           page_shift_(lowest_bit(arch.count("l2.partition_interleave") / kLineBytes)),
           pair_shift_(lowest_bit((arch.count("l2.pair_interleave") | arch.count("l2.interleave")) / kLineBytes)),
-          groups_apart_(groups / partitions),
           partition_of_(SetHash::Policy::Scrambled, partitions),
           group_of_(SetHash::Policy::Scrambled, groups) {
         for (unsigned sm = 0; sm < arch.count("sm.count"); ++sm)
@@ -93,9 +101,7 @@ public:
         const Address differs = (in_partition >> pair_shift_ ^ in_partition >> chunk_shift_) & 1;
         in_partition ^= differs << pair_shift_ | differs << chunk_shift_;  // swaps those two bits
         const SetHash::Place chunk = group_of_(in_partition >> chunk_shift_);
-        // Each partition starts at another group, or neighbouring pages would always share their links.
-        const unsigned group = chunk.bucket + page.bucket * groups_apart_;
-        return {std::min(group, group - groups), page.bucket, renumber(in_partition, chunk.round, chunk_shift_)};
+        return {chunk.bucket, page.bucket, renumber(in_partition, chunk.round, chunk_shift_)};
     }
 
     // Deals the lines of a group and partition out to its slices or channels: which, and its number there.
@@ -121,7 +127,7 @@ private:
         return piece << shift | (line & ((Address{1} << shift) - 1));
     }
 
-    unsigned chunk_shift_, page_shift_, pair_shift_, groups_apart_;
+    unsigned chunk_shift_, page_shift_, pair_shift_;
     SetHash partition_of_, group_of_;
     std::vector<Site> sites_;  // by SM
 };
@@ -157,6 +163,7 @@ public:
           buffer_cycles_(arch.cycles("interconnect.buffer_cycles")),
           request_sector_cycles_(kSectorBytes / arch.real("interconnect.request_bytes_per_cycle")),
           reply_sector_cycles_(kSectorBytes / arch.real("interconnect.reply_bytes_per_cycle")),
+          atomic_reply_cycles_(arch.real("interconnect.atomic_reply_cycles")),
           leaving_(memory),
           arriving_(memory) {}
 
@@ -195,8 +202,8 @@ public:
     }
 
     // When a reply's data gets through the SM's port.
-    Cycle receive(const Reply& reply, unsigned sectors) {
-        return in_.reserve(reply.arrives, sectors * reply_sector_cycles_);
+    Cycle receive(const Reply& reply, unsigned sectors, bool is_atomic) {
+        return in_.reserve(reply.arrives, std::max(sectors * reply_sector_cycles_, is_atomic * atomic_reply_cycles_));
     }
 
     void add_activity(Cycle now, Activity& activity) const {
@@ -214,7 +221,7 @@ private:
     Mail<Request>* mail_ = nullptr;
     bool has_posted_ = false;
     Cycle latency_, buffer_cycles_, end_ = 0;
-    double request_sector_cycles_, reply_sector_cycles_;
+    double request_sector_cycles_, reply_sector_cycles_, atomic_reply_cycles_;
     Port out_, in_;
     Fifo<Request> leaving_;
     Fifo<Reply> arriving_;

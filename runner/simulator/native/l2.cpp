@@ -217,11 +217,14 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
     Line& line = line_in(home, visit);
     Cycle done = std::max(compute_atomic(home, request, visit.now),
                           fetch_in_order(home, line, place, access.sectors, fetch_sectors_, visit));
-    const unsigned returned = request.kind == RequestKind::Atomic ? access.passes : 0;
+    // Between partitions, sectors of at most eight bytes each need no mask.
+    const unsigned sectors = count_sectors(access.sectors);
+    const bool is_sparse = sectors > 1 && count_bytes(access) <= sectors * sizeof(std::uint64_t);
+    const unsigned sent = is_sparse ? sectors << access.compares : request.packets();
     if (partition == place.home_partition)
         done = std::max(done, use_data_port(home, access.sectors, visit));
     else
-        done = std::max(done, cross_partitions(home, access.sectors, request.packets() + returned, visit)) +
+        done = std::max(done, cross_partitions(home, access.sectors, sent + request.reply_sectors(), visit)) +
                remote_latency_;
     drop_copies(place, place.home_partition);
     store(home, line, place, access, visit);
@@ -231,15 +234,15 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
 Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now) const {
     const LineAccess& access = request.access;
     const unsigned whole = count_sectors(whole_sectors(access.bytes));
-    const double cycles = (request.fp64 ? fp64_passes_ : 1) * (whole * std::min(request_interval_, atomic_interval_) +
-                                                               (access.passes - whole) * atomic_interval_);
+    const double cycles =
+        (request.fp64 ? fp64_passes_ : 1) * (whole * std::min(request_interval_, atomic_interval_) +
+                                             (count_sectors(access.sectors) - whole) * atomic_interval_);
     Cycle done = home.atomics.reserve(now, cycles) + static_cast<Cycle>(cycles);
     if (!request.floating_point) return done;
     home.has_added = true;
-    const double in_turn = float_atomic_latency_ * access.passes / count_sectors(access.sectors);
     for (unsigned rest = access.sectors; rest; rest &= rest - 1) {
         Port& sector = home.adders[(scramble(access.line) + lowest_bit(rest)) % home.adders.size()];
-        done = std::max(done, sector.reserve(now, in_turn) + static_cast<Cycle>(in_turn));
+        done = std::max(done, sector.reserve(now, float_atomic_latency_) + static_cast<Cycle>(float_atomic_latency_));
     }
     return done;
 }
@@ -325,8 +328,7 @@ Cycle MemoryGroup::use_data_port(Slice& slice, unsigned sectors, const Visit& vi
 Cycle MemoryGroup::cross_partitions(Slice& home, unsigned sectors, double packets, Visit& visit) {
     visit.traffic.l2_remote_sectors += count_sectors(sectors);
     const Cycle looked_up = home.tags.reserve(visit.now, request_interval_);
-    return std::max(
-        {looked_up, use_data_port(home, sectors, visit), link_.reserve(visit.now, packets * remote_packet_cycles_)});
+    return std::max(looked_up, link_.reserve(visit.now, packets * remote_packet_cycles_));
 }
 
 MemoryGroup::Line& MemoryGroup::line_in(Slice& slice, Visit& visit) {

@@ -154,9 +154,9 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
     operation.latency = l1_latency_;
     operation.cached = local || (!instruction.bypasses_l1 && (cache_global_ || access.space == Space::Texture));
     const bool atomic = operation.kind == RequestKind::Atomic || operation.kind == RequestKind::Reduction;
-    const unsigned data_cycles = local ? Coalescer::coalesce_local(access, instruction.width, atomic,
-                                                                   first_local_line(sm_, operation.warp), coalesced)
-                                       : coalescer_->coalesce(access, instruction.width, atomic, coalesced);
+    const unsigned data_cycles =
+        local ? Coalescer::coalesce_local(access, instruction.width, first_local_line(sm_, operation.warp), coalesced)
+              : coalescer_->coalesce(access, instruction.width, atomic, coalesced);
     operation.parts = static_cast<unsigned>(coalesced.size());
 
     Counters& counters = statistics_->counters;
@@ -257,7 +257,8 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
             const std::uint8_t sectors = access.sectors;
             read_line(now, id, access);
             if (prefetcher_ && operation.cached)
-                run_prefetcher(now, operation, {access.line, {}, sectors, 0, 0, false, access.set}, !access.sectors);
+                run_prefetcher(now, operation, {access.line, {}, sectors, false, 0, false, access.set},
+                               !access.sectors);
         } else {
             write_line(operation, access);
             access.compares = operation.instruction->compares;
@@ -372,10 +373,9 @@ void LoadStoreUnit::step_copy_engine(Cycle now) {
         const Address address = box.address + row_offset_;
         LineAccess access{address / kLineBytes};
         row_offset_ += touch_bytes(access, address, box.row_bytes - row_offset_);
-        access.passes = static_cast<std::uint8_t>(count_sectors(access.sectors));
         copy_engine_.reserve(now, kLineBytes * copy_byte_cycles_);
         if (!statistics_->instructions.empty())
-            statistics_->instructions[operation.instruction->index].sectors += access.passes;
+            statistics_->instructions[operation.instruction->index].sectors += count_sectors(access.sectors);
         const std::uint32_t miss = send(now, operation, access);
         if (copy_queue_) misses_[miss].in_copy_queue = true, ++copied_lines_;
         if (operation.bulk.action == BulkCopyRecord::Action::Load) wait_for(miss, id);
@@ -406,6 +406,7 @@ std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, c
     request.id = static_cast<std::uint16_t>(miss);
     request.floating_point = operation.instruction->floating_point, request.fp64 = operation.instruction->fp64;
     misses_[miss].line = access.line;
+    misses_[miss].is_atomic = operation.kind == RequestKind::Atomic;
     misses_[miss].reply_sectors = static_cast<std::uint8_t>(reply_sectors_of(access, operation.kind));
     return miss;
 }
@@ -427,7 +428,8 @@ void LoadStoreUnit::receive(Cycle now) {
         const Miss miss = std::exchange(misses_[reply.id], Miss{});
         misses_.release(reply.id);
         copied_lines_ -= miss.in_copy_queue;
-        const Cycle received = miss.reply_sectors ? link_.receive(reply, miss.reply_sectors) : reply.arrives;
+        const Cycle received =
+            miss.reply_sectors ? link_.receive(reply, miss.reply_sectors, miss.is_atomic) : reply.arrives;
         last_reply_ = std::max(last_reply_, received);
         for (Waiter waiter = miss.waiter; waiter.operation != kNone;) {
             MemoryOperation& operation = operations_[waiter.operation];

@@ -99,11 +99,11 @@ private:
     };
 
     struct Miss {
-        static constexpr Address kNoLine = ~Address{0} >> 5;
+        static constexpr Address kNoLine = ~Address{0} >> 6;
 
-        Miss() : line(kNoLine), reply_sectors(0), fills(false), in_copy_queue(false) {}
+        Miss() : line(kNoLine), reply_sectors(0), fills(false), in_copy_queue(false), is_atomic(false) {}
 
-        Address line : 59, reply_sectors : 3, fills : 1, in_copy_queue : 1;
+        Address line : 58, reply_sectors : 3, fills : 1, in_copy_queue : 1, is_atomic : 1;
         Waiter waiter{kNone, kNone};  // the first of a list
     };
 
