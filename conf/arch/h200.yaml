@@ -11,7 +11,7 @@ launch:
   lead_blocks: 4                   # [fit] its first 8 blocks go to SMs whose GPCs cannot be told
 l2:
   size: 60m                        # [driver]
-  slices: 96                       # [accel]
+  slices: 96                       # [accel] a probe of one card found 94 in use
   request_interval: 1.22           # [measured]
   bytes_per_cycle: 50              # [measured]
   remote_bytes_per_cycle: 1240     # [guess] it must carry half of what DRAM was measured to deliver

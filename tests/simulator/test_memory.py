@@ -346,3 +346,9 @@ def test_a_grid_of_any_size_begins_in_the_same_partition(tmp_path, preset, grid)
     builder.launch(first_block_reads, grid)
     builder.launch(first_block_reads, 1)
     assert replay(builder.finish(), load_arch(preset))[1].metrics["l2_hit_rate"] == 1
+
+
+def test_stores_that_merge_are_written_through_once():
+    arch = {"l1.merge_cycles": 40, "l2.write_policy": "write_through"}
+    metrics = run(scattered_words(times=4, lines=8), arch=arch)
+    assert (metrics["l2_write_sectors"], metrics["dram_write_bytes"]) == (8, 8 * 32)

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kProgressInterval{100};
 constexpr Cycle kLongestWindow = 4096;  // keeps Ctrl-C prompt
-constexpr std::uint64_t kStepsWorthSharing = 100;
+constexpr std::uint64_t kStepsWorthSharing = 50;
 constexpr unsigned kThreadsWorthOverlapping = 4;
 
 }  // namespace

@@ -273,10 +273,12 @@ Cycle MemoryGroup::fetch(Slice& home, Line& line, const Place& place, unsigned s
 }
 
 void MemoryGroup::store(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit) {
-    for (unsigned sector = 0; sector < kSectors; ++sector) line.written[sector] |= access.bytes[sector];
-    line.valid |= whole_sectors(line.written);
     const bool was_clean = !line.dirty;
-    line.dirty |= access.sectors;
+    line.dirty |= access.sent_sectors();  // merged ones have gone wherever the earlier store has
+    if (!line.dirty) return;
+    for (unsigned sector = 0; sector < kSectors; ++sector)
+        line.written[sector] |= access.bytes[sector] * (line.dirty >> sector & 1);
+    line.valid |= whole_sectors(line.written);
     home.cache.set_flags(line, flags_of(line));
     if (write_policy_ == WritePolicy::WriteThrough)
         write_back(home, line, visit);
