@@ -50,7 +50,7 @@ def test_threads_agree_on_what_copies_and_warming_leave_in_the_l2(tmp_path):
 
 
 def test_threads_agree_on_a_kernel_of_many_chunks(many_chunks):
-    one, several = (Simulator(load_arch("h100"), threads).run(many_chunks) for threads in (1, 4))
+    one, several = (Simulator(load_arch("h100"), threads).run(many_chunks) for threads in (1, 8))
     assert several == one
 
 

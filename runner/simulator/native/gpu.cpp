@@ -8,7 +8,7 @@ namespace {
 constexpr std::chrono::milliseconds kProgressInterval{100};
 constexpr Cycle kLongestWindow = 4096;  // keeps Ctrl-C prompt
 constexpr std::uint64_t kStepsWorthSharing = 50;
-constexpr unsigned kThreadsWorthOverlapping = 4;
+constexpr unsigned kManyThreads = 8;
 
 }  // namespace
 
@@ -28,6 +28,7 @@ Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
     for (std::size_t place = 0; place < sm_tasks_.size(); ++place)
         if (sm_tasks_[place].kind == Task::Kind::Sm)
             pages_of_[sm_tasks_[place].index] = &kernel_pages_[place * crew_.size() / sm_tasks_.size()];
+    for (Worker& worker : crew_.workers()) worker.has_few_sms = crew_.size() >= kManyThreads;
     groups_.reserve(topology_.groups);
     for (unsigned group = 0; group < topology_.groups; ++group)
         groups_.emplace_back(arch_, topology_, allocations_, group, lasting_pages_);
@@ -41,8 +42,7 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
         arch_, topology_, kernel, [&](std::uint64_t) { return chunks.next(); },
         [&](unsigned sm, BlockLaunch launch) { inboxes_[round_ % 2][sm].launches.push_back(std::move(launch)); });
     // Samples over time, and the errors of running ahead, would depend on the windows, and so on the threads.
-    const bool overlaps =
-        crew_.size() >= kThreadsWorthOverlapping && !kernel.over_time && !run_ahead_ && window_for(kernel) > 1;
+    const bool overlaps = crew_.size() >= kManyThreads && !kernel.over_time && !run_ahead_ && window_for(kernel) > 1;
     const Cycle launched = clock_, window = window_for(kernel) >> overlaps;
     clock_ += arch_.cycles("launch.latency");
     ActivityLog log;

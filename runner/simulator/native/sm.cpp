@@ -69,7 +69,7 @@ void Sm::deliver(const Signal& signal) {
 void Sm::run(Cycle end, Worker& worker) {
     worker_ = &worker;
     memory_.begin_window(end, worker);
-    if (std::exchange(steps_, 0) >= kStepsWorthPrefetching) prefetch_state();
+    if (std::exchange(steps_, 0) >= kStepsWorthPrefetching && !worker.has_few_sms) prefetch_state();
     Cycle next = next_event();
     try {
         for (; next < end; next = next_event(), ++steps_) {

@@ -99,6 +99,7 @@ struct alignas(64) Worker {
     std::array<Outbox, 2> outboxes;  // other threads read one while this one fills the other
     Outlook outlook;
     std::uint64_t round = 0;
+    bool has_few_sms = false;  // which then stay in its core's cache
     Statistics statistics;
 
     // Scratch space.
