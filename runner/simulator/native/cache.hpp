@@ -132,6 +132,12 @@ public:
         return found != kAbsent;
     }
 
+    void prefetch_whole_set(unsigned set) const {
+        prefetch_set(set);
+        for (unsigned way = 0; way < ways_; way += kHostLineBytes / sizeof(Line))
+            prefetch(&lines_[std::size_t{set} * ways_ + way]);
+    }
+
     void prefetch_all() const {
         prefetch(used_, sets_);
         prefetch(marks_, lines());

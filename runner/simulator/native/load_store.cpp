@@ -178,7 +178,8 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
         for (const LineAccess& line : coalesced)
             statistics_->instructions[instruction.index].sectors += count_sectors(line.sectors);
     look_ups_ += operation.parts;
-    for (const LineAccess& line : coalesced) queues_[operation.queue].lines.push(line).set = cache_.set_of(line.line);
+    for (const LineAccess& line : coalesced)
+        cache_.prefetch_whole_set(queues_[operation.queue].lines.push(line).set = cache_.set_of(line.line));
 }
 
 void LoadStoreUnit::plan_on_chip(MemoryOperation& operation, const Access& access) {
