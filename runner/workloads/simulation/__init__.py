@@ -66,7 +66,7 @@ def simulation(options: Options, job: runner.Job) -> None:
     describe_setup(job, options, job.groups["arch"], trace, launches)
     hardware = validation.hardware_counters(options, trace, job) if options.validate else None
 
-    caveats, totals = KernelCaveats(job.groups["arch"]), ProgramTotals()
+    caveats, totals = KernelCaveats(job.groups["arch"], trace), ProgramTotals()
     try:
         counts = planning.survey_of(path, options.selection).instructions  # known since the job was planned
         sizes = {launch.id: counts.get(launch.id, 0) for launch in launches}
@@ -83,7 +83,7 @@ def simulation(options: Options, job: runner.Job) -> None:
                     validation.record_hardware(job, measured, metrics["cycles"], case)
                     metrics = metrics | {"hardware_cycles": measured.metrics()["cycles"]}
                 totals.add(launch.id, kernel.header.name, metrics, result.verdict.sentence)
-                caveats.add(launch, kernel, result.unknown_opcodes)
+                caveats.add(launch, kernel, result)
                 for extra in extras:
                     extra.add(launch.id, kernel, result)
     except runner.InputError as error:

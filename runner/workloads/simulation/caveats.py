@@ -4,17 +4,21 @@ from collections import Counter
 from operator import attrgetter
 
 from runner import Job
-from runner.simulator import Arch, choose_preset, recorded
+from runner.simulator import Arch, KernelResult, choose_preset, recorded
+from runner.simulator.arch import SECTOR_BYTES
 from runner.simulator.generations import missing_features
 from runner.simulator.idle_keys import idle_keys
 from runner.simulator.presets import preset_arch
 from runner.simulator.program import units_timed_by_stall_counts
-from runner.traces import Kernel, KernelFile, Launch, Trace
+from runner.traces import Allocate, Kernel, KernelFile, Launch, Trace
 from runner.traces.foreign import ABSENT_BLOCKS
 from runner.traces.opcodes import is_tcgen05_product, matrix_shape
 from runner.workloads.simulation.options import DEFAULT_TRACE, Options
 
 _LISTED = 10
+# An H200 took up to 8 times the model's time for many SMs' stores to a table of this size or less.
+_SMALL_TABLE_BYTES, _SLOWER_ON_CARD = 256 << 10, 8
+_REWRITES = 16  # of each sector on average: more than filling an array word by word takes
 
 
 def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launches: list[Launch]) -> None:
@@ -86,19 +90,30 @@ def _unused_latencies(kernel: KernelFile, arch: Arch) -> set[str]:
     }
 
 
+def _rewrites_a_small_table(result: KernelResult, allocations: list[Allocate]) -> bool:
+    """So often that it could set the kernel's time on the card, were one slice to take a sector a cycle."""
+    for index, traffic in result.allocations.items():
+        size, sectors = allocations[index].size, traffic["l2_write_sectors"]
+        is_rewritten = size <= _SMALL_TABLE_BYTES and sectors * SECTOR_BYTES >= _REWRITES * size
+        if is_rewritten and sectors * _SLOWER_ON_CARD >= result.metrics["cycles"]:
+            return True
+    return False
+
+
 class KernelCaveats:
     """Gathered over the launches, so that each is said once."""
 
-    def __init__(self, arch: Arch) -> None:
+    def __init__(self, arch: Arch, trace: Trace) -> None:
         self._arch = arch
+        self._allocations = trace.allocations
         self._unused_latencies: set[str] = set()
         self._lacks_shapes: dict[tuple[Kernel, int], bool] = {}  # for each kernel seen so far
         self._lacks_features: dict[tuple[Kernel, int], str] = {}
         self._unknown_opcodes: Counter[str] = Counter()
         self._launches: dict[str, list[int]] = {}
 
-    def add(self, launch: Launch, kernel: KernelFile, unknown_opcodes: dict[str, int]) -> None:
-        self._unknown_opcodes.update(unknown_opcodes)
+    def add(self, launch: Launch, kernel: KernelFile, result: KernelResult) -> None:
+        self._unknown_opcodes.update(result.unknown_opcodes)
         header, totals = kernel.header, kernel.totals
         if (seen := (header, hash(kernel.instructions))) not in self._lacks_shapes:
             opcodes = {instruction.opcode for instruction in kernel.instructions}
@@ -121,6 +136,10 @@ class KernelCaveats:
             "Some paths were inferred from execution counts; see exact_share": totals.inferred_instructions,
             "Some paths were guessed, so cycles may be far off; see exact_share": (
                 totals.guessed_instructions
+            ),
+            "A small array is overwritten again and again. If many blocks share its lines, cycles may be "
+            f"far too few: such stores took an H200 up to {_SLOWER_ON_CARD} times the simulated time": (
+                totals.blocks > 1 and _rewrites_a_small_table(result, self._allocations)
             ),
         }
         for message, applies in caveats.items():

@@ -5,6 +5,7 @@ from runner.errors import InputError
 from runner.simulator import load_arch
 from runner.workloads.simulation.planning import choose_arch
 from support.foreign_traces import gpucachesim_record, write_accelsim, write_gpucachesim
+from support.simulate import build
 from support.simulation_job import A, B, made_up_counters, options, simulate, write_three_reads
 from support.trace_samples import SHARED_TOTALS
 
@@ -79,6 +80,30 @@ def test_a_kernel_file_of_another_trace_is_warned_of(trace, tmp_path):
     (other.finish().folder / "kernel-0.msgpack").replace(trace / "kernel-1.msgpack")
     [warning] = simulate(trace=trace).status.warnings
     assert "names another kernel" in warning and "kernel_id 1" in warning
+
+
+@pytest.mark.parametrize(
+    ("size", "blocks", "stores", "opcode", "sums", "warns"),
+    [
+        (4096, 8, 128, "STG.E", 0, True),
+        (4096, 8, 8, "STG.E", 0, False),  # written twice
+        (4096, 1, 1024, "STG.E", 0, False),  # by one SM
+        (4096, 8, 128, "RED.E.ADD", 0, False),
+        (4096, 8, 128, "STG.E", 20_000, False),  # a small part of the kernel's time
+        (512 << 10, 64, 1088, "STG.E", 0, False),
+    ],
+)
+def test_stores_that_the_model_makes_far_too_fast_are_warned_of(
+    tmp_path, size, blocks, stores, opcode, sums, warns
+):
+    def program(warp):
+        for store in range(stores):
+            warp.op(opcode, sources="R2", address=B + (warp.block * stores + store) * 128 % size)
+        for _ in range(sums):
+            warp.op("FADD", "R1", "R1")
+
+    build(tmp_path, program, blocks, before=[t.Allocate(A, 1 << 20), t.Allocate(B, size)])
+    assert ("overwritten again and again" in simulate(trace=tmp_path).said) == warns
 
 
 def test_a_partial_recording_of_memory_instructions_says_so(tmp_path):
