@@ -134,11 +134,12 @@ def _show(result: "Comparison", options: argparse.Namespace) -> None:
     from runner.results.terminal import Terminal
 
     terminal, table = Terminal(), result.table
+    exact_at_zero = options.threshold is None and bool(table["exact"].any())
     terminal.say("BASE {}\nNEW  {}".format(*result.sides))
     terminal.say(
         f"Values average the processes' {options.statistic}. "
         f"Ratios are NEW / BASE{', in pairs' * bool(options.by)}. "
-        f"Threshold {result.threshold * 100:g}%. "
+        f"Threshold {result.threshold * 100:g}%{', and 0 where exact' * exact_at_zero}. "
         f"The intervals hold together with {1 - verdicts.FALSE_ALARM_RATE:.0%} confidence."
     )
     shown = tables.by_importance(table) if options.all else tables.most_important(table)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from runner.results.compare import gate
-from runner.results.compare.clocks import judged_by_time
+from runner.results.compare.gpus import judged_by_time
 from runner.results.compare.matching import Matched, Selection, in_pairs, match
 from runner.results.compare.sides import split
 from runner.results.compare.verdicts import DEFAULT_THRESHOLD, MIN_REPEATS, judge

@@ -1,4 +1,4 @@
-"""`compare` of simulations whose clocks differ."""
+"""`compare` of simulations on different GPUs."""
 
 import pytest
 
@@ -42,3 +42,18 @@ def test_the_last_line_names_an_exact_regression_however_small(tmp_path):
     slower = small.table[small.table["verdict"] == "slower"]
     assert len(slower) and (slower["ratio"] < 1.01).all()
     assert "Really worse: cycles" in small.conclusion
+
+
+def test_a_faster_gpu_is_no_regression_for_a_lower_hit_rate_or_more_traffic(tmp_path):
+    (tmp_path / "faster.yaml").write_text(
+        "defaults: [h100, _self_]\nl2: {size: 2560k}\nlaunch: {latency: 0}\ndram: {gb_per_second: 9000}\n"
+    )
+    keys = "workload.trace=vector_add", "arch=h100,./faster.yaml"
+    run_runner("workload=simulation", *keys, "output=run", "-m", cwd=tmp_path)
+    run = open_run(tmp_path / "run")
+    faster = compare_by(run, "arch")
+    assert (verdicts(faster, "cycles"), verdicts(faster, "dram_read_bytes")) == ({"faster"}, {"changed"})
+    assert faster.status == 0
+    assert compare_by(run, "arch", Selection(metrics=["dram_read_bytes"])).status == 1
+    without_dram = compare_by(run, f"arch={tmp_path}/faster.yaml,h100")
+    assert "dram_row_hit_rate" in set(without_dram.only_base["metric"]) and not without_dram.gaps
