@@ -157,6 +157,16 @@ def test_simulated_against_measured(simulated):
     assert {"simulated", "measured"} <= texts(chart)
 
 
+def test_kernel_time_is_not_judged_by_the_profilers(tmp_path):
+    values = {"cycles": 1100, "hardware_cycles": 1000, "kernel_time": 2, "hardware_kernel_time": 3.4}
+    case = {"kernel_id": 0, "exact": True}
+    records = [
+        (name, [one], case | {"unit": "us" if "time" in name else "cycles"}) for name, one in values.items()
+    ]
+    write_job(tmp_path, records, config={"device": "simulated"})
+    assert [chart.title for chart in charts(tmp_path, Parity)] == ["cycles"]
+
+
 def test_stalls_are_shares(simulated):
     (chart,) = charts(simulated, Shares)
     assert chart.shares.drop_duplicates().to_dict("records") == [{"memory": 0.75, "math": 0.25}]

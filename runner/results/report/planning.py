@@ -31,6 +31,7 @@ _CHARTS_OF_A_KIND = 24
 MAX_METRICS = 48
 _MAX_GROUPED = 4
 _STALL, _HARDWARE = "stall_", "hardware_"
+_UNLIKE_HARDWARE = ("kernel_time",)  # the measured one includes what the profiler adds
 _QUANTITIES = {"us": "times", "B": "bytes", "B/s": "bandwidths", "1/s": "rates"}
 
 Placed = tuple[str, str, Chart]  # with the heading and explanation of its gallery
@@ -42,7 +43,7 @@ def plan(part: Part) -> list[Gallery]:
     metrics = by_metric(part)
     stalls = [name for name in metrics if name.startswith(_STALL)]
     stalls = stalls if len(stalls) > 1 else []
-    paired = [name for name in metrics if _HARDWARE + name in metrics]
+    paired = [name for name in metrics if _HARDWARE + name in metrics and name not in _UNLIKE_HARDWARE]
     special = {*stalls, *(_HARDWARE + name for name in paired)}
     plain = [metrics[name] for name in metrics if name not in special][:MAX_METRICS]
     # Flat lines are left to the table, but for the leading metric, where "no effect" is the answer.
