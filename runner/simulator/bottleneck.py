@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from runner.results.display import listed
 from runner.simulator.arch import SECTOR_BYTES, Arch
 from runner.simulator.occupancy import Residency
 from runner.simulator.utilisation import UNITS
@@ -13,6 +14,7 @@ SHORT_MICROSECONDS = 3
 LAUNCH, FEW_BLOCKS, LATENCY = "launch", "few blocks", "latency"
 
 _MOSTLY_IDLE = 0.5
+_WORTH_NAMING = 0.4  # of its peak: such a unit may be full for much of the kernel
 _WAITS = {
     "stall_memory": "for global memory",
     "stall_shared_memory": "for shared memory",
@@ -75,7 +77,9 @@ def judge(evidence: Evidence, arch: Arch) -> Verdict:
         return Verdict(
             limit, shares[limit], f"{subject} at {shares[limit]:.0%} of peak{cause and ', '}{cause}"
         )
-    return Verdict(limit, max(shares.values(), default=0), f"{limit}: {_why_idle(limit, evidence, arch)}")
+    share, busiest = max(((share, unit) for unit, share in shares.items()), default=(0, ""))
+    near = f"; {busiest} at {share:.0%} of peak" if limit == LATENCY and share >= _WORTH_NAMING else ""
+    return Verdict(limit, share, f"{limit}: {_why_idle(limit, evidence, arch)}{near}")
 
 
 def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
@@ -140,5 +144,9 @@ def _why_idle(limit: str, evidence: Evidence, arch: Arch) -> str:
     if limit == FEW_BLOCKS:
         return f"{blocks:,} for {sms} SMs; {waiting}"
     warps = max(1, round(metrics.get("occupancy", 0) * arch.sm.max_threads / WARP_SIZE))
-    held_by = shape.held_by if blocks >= shape.blocks_per_sm * sms else "the grid"
-    return f"{warps} warp{'s' * (warps > 1)} for each SM{held_by and ', held by '}{held_by}; {waiting}"
+    room = shape.blocks_per_sm * sms
+    limits = ("the grid",) if blocks < room else shape.held_by
+    if limits and blocks == room:  # more room alone would stay empty
+        limits += ("the grid",)
+    held_by = f", held by {listed(limits)}" if limits else ""
+    return f"{warps} warp{'s' * (warps > 1)} for each SM{held_by}; {waiting}"

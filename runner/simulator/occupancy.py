@@ -17,7 +17,7 @@ class Residency(NamedTuple):
     blocks_per_sm: int
     cluster_size: int
     l1_bytes: int
-    held_by: str = ""  # what keeps the SM from holding as many warps as it has room for
+    held_by: tuple[str, ...] = ()  # all that keeps the SM from holding as many warps as it has room for
     warp_places: int = 0
     block_places: int = 0  # more than `blocks_per_sm` if blocks that have partly ended leave room for others
 
@@ -60,12 +60,16 @@ def residency(kernel: Kernel, arch: Arch) -> Residency:
         factor, limit = (2, 132 << 10) if kernel.shared_bytes else (4, 32 << 10)
         wanted = max(wanted, min(factor * wanted, limit, carve_outs[-1]))
     carve_out = next(size for size in carve_outs if size >= wanted)
-    limits = {"": by_threads, "registers": by_registers, "shared memory": by_shared, "small blocks": blocks}
+    limits = {
+        "registers": by_registers,
+        "shared memory": by_shared if shared else None,
+        "small blocks": sm.max_blocks,
+    }
     l1_bytes = arch.l1.size - arch.l1.reserved - carve_out * arch.l1.unified
     by_carve_out = carve_out // shared if shared else sm.max_blocks
     block_places = min(sm.max_blocks, by_carve_out) if sm.frees_each_warp else blocks
     warp_places = min(*warp_limits, block_places * warps)
-    held_by = min(limits, key=limits.__getitem__)
+    held_by = tuple(name for name, limit in limits.items() if limit == blocks < by_threads)
     return Residency(warps, blocks, cluster, l1_bytes, held_by, warp_places, block_places)
 
 

@@ -50,12 +50,13 @@ class Selection:
         parts += [(name, Selection(names=(name,))) for name in self.names]
         for label, part in parts:
             if not any(map(part.includes, launches)):
-                names = list(dict.fromkeys(launch.name[:80] for launch in launches))
+                names = list(dict.fromkeys(short_name(launch.name)[:80] for launch in launches))
                 ids = [launch.id for launch in launches]
                 raise InputError(
                     f"workload.kernels: there is no launch {label}. The trace has {len(ids)}, with ids from "
                     f"{min(ids)} to {max(ids)}, of: {'; '.join(names[:_LISTED])}"
                     + ("; ..." if len(names) > _LISTED else "")
+                    + ". A pattern, such as '*gelu*', also looks at template arguments, and heeds case."
                 )
         return list(filter(self.includes, launches))
 

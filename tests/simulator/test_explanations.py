@@ -116,8 +116,14 @@ def test_verdicts_on_recorded_kernels(case, limit, words):
 @pytest.mark.parametrize(
     ("resources", "words"),
     [
-        ({"block": 256, "registers": 255}, "8 warps for each SM, held by registers"),
-        ({"block": 128, "shared_bytes": 90 << 10}, "4 warps for each SM, held by shared memory"),
+        ({"grid": 8, "block": 256, "registers": 255}, "8 warps for each SM, held by registers;"),
+        ({"grid": 8, "block": 128, "shared_bytes": 90 << 10}, "4 warps for each SM, held by shared memory;"),
+        ({"grid": 4, "block": 256, "registers": 255}, "8 warps for each SM, held by registers and the grid;"),
+        ({"grid": 4, "block": 256}, "8 warps for each SM, held by the grid;"),
+        (
+            {"grid": 8, "block": 256, "registers": 255, "shared_bytes": 90 << 10},
+            "8 warps for each SM, held by registers and shared memory;",
+        ),
     ],
 )
 def test_latency_names_what_holds_the_occupancy(tmp_path, resources, words):
@@ -125,8 +131,21 @@ def test_latency_names_what_holds_the_occupancy(tmp_path, resources, words):
         for step in range(20):
             warp.op("LDG.E", "R1", "R1", address=BASE + 128 * (warp.block * 999 + step), mask=1)
 
-    sentence = result_of(build(tmp_path, program, grid=4, **resources), paper_arch()).verdict.sentence
+    sentence = result_of(build(tmp_path, program, **resources), paper_arch()).verdict.sentence
     assert sentence.startswith(f"latency: {words}") and sentence.endswith("for global memory")
+
+
+def test_latency_names_a_unit_that_is_full_until_a_long_tail(tmp_path):
+    def program(warp):
+        for step in range(400):
+            warp.op("FFMA", f"R{step % 8}", "R9")
+        for _ in range(3000 * (warp.index == 0)):
+            warp.op("IADD3", "R1", "R1")
+
+    result = result_of(build(tmp_path, program, grid=4, block=1024), paper_arch())
+    assert 0.4 < (share := result.metrics["fp32_of_peak"]) < 0.6
+    assert result.verdict.limit == "latency"
+    assert result.verdict.sentence.endswith(f"; FP32 at {share:.0%} of peak")
 
 
 def test_a_shared_load_without_lanes_is_no_wait_for_global_memory():

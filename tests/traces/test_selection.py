@@ -43,7 +43,7 @@ def test_launches_are_selected_in_program_order(items, ids):
     ("items", "message"),
     [
         (["0", "9"], "no launch 9. The trace has 5, with ids from 0 to 4"),
-        (["mul"], r"no launch mul.*of: add\(float\*\)"),
+        (["mul"], r"no launch mul.*of: add; gemm; add_bias; all_reduce. A pattern"),
         (["3-1"], "not an id or a range"),
         (["-1"], "not an id or a range"),
         (["1.5"], "not an id or a range"),

@@ -16,6 +16,7 @@ from runner.traces.opcodes import is_tcgen05_product, matrix_shape
 from runner.workloads.simulation.options import DEFAULT_TRACE, Options
 
 _LISTED = 10
+_FEW_GUESSED = 0.05
 # An H200 took up to 8 times the model's time for many SMs' stores to a table of this size or less.
 _SMALL_TABLE_BYTES, _SLOWER_ON_CARD = 256 << 10, 8
 _REWRITES = 16  # of each sector on average: more than filling an array word by word takes
@@ -63,7 +64,7 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
         else launches[-1].id + 1
     )
     if earlier > len(launches) and not options.flush_caches:
-        job.note("Launches that are not simulated leave nothing in the caches for those that are.")
+        job.note("Launches that were not recorded or selected leave nothing in the caches for the others.")
 
 
 def _standing(arch: Arch) -> str:
@@ -120,6 +121,10 @@ class KernelCaveats:
             self._lacks_shapes[seen] = not all(map(matrix_shape, filter(is_tcgen05_product, opcodes)))
             self._lacks_features[seen] = ", ".join(sorted(missing_features(header, opcodes, self._arch)))
             self._unused_latencies |= _unused_latencies(kernel, self._arch)
+        is_little = totals.guessed_instructions < _FEW_GUESSED * totals.warp_instructions
+        doubt = (
+            f"for under {_FEW_GUESSED:.0%} of the instructions" if is_little else "so cycles may be far off"
+        )
         caveats = {
             "The index names another kernel than the file holds, so files of two traces may be mixed": (
                 launch.name not in ("", header.name, header.mangled_name)
@@ -134,9 +139,7 @@ class KernelCaveats:
                 self._lacks_shapes[seen]
             ),
             "Some paths were inferred from execution counts; see exact_share": totals.inferred_instructions,
-            "Some paths were guessed, so cycles may be far off; see exact_share": (
-                totals.guessed_instructions
-            ),
+            f"Some paths were guessed, {doubt}; see exact_share": totals.guessed_instructions,
             "A small array is overwritten again and again. If many blocks share its lines, cycles may be "
             f"far too few: such stores took an H200 up to {_SLOWER_ON_CARD} times the simulated time": (
                 totals.blocks > 1 and _rewrites_a_small_table(result, self._allocations)

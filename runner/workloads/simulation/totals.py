@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from runner import Job
 from runner.prediction.labels import label_kernels
@@ -25,18 +25,25 @@ _RATIOS = {
 Sums = defaultdict[str, float]
 
 
+class _Longest(NamedTuple):
+    kernel_time: float
+    launch_id: int
+    verdict: str
+
+
 class ProgramTotals:
     """Sums over the launches, kept for each kernel's name."""
 
     def __init__(self) -> None:
         self._kernels: dict[str, Sums] = defaultdict(lambda: Sums(float))
         self._last_launch = 0
-        self._verdicts: dict[str, tuple[float, str]] = {}  # of each kernel's longest launch, with its time
+        self._longest: dict[str, _Longest] = {}
         self._copy_time = 0.0
         self._transfer_times: list[float | None] = []
 
     def add(self, launch_id: int, kernel: str, metrics: Mapping[str, float], verdict: str) -> None:
-        self._verdicts[kernel] = max(self._verdicts.get(kernel, (0, "")), (metrics["kernel_time"], verdict))
+        launch = _Longest(metrics["kernel_time"], launch_id, verdict)
+        self._longest[kernel] = max(self._longest.get(kernel, launch), launch)
         sums = self._kernels[kernel]
         for name in _SUMMED:
             sums[name] += metrics.get(name, 0)
@@ -92,9 +99,9 @@ class ProgramTotals:
         for label, sums in rows.items():
             job.tabulate("Kernels, the longest first", {"kernel": label, **_cells(sums, all_time)})
         for name in names[:_KERNELS_SHOWN]:
-            job.tabulate(
-                "What limits them", {"kernel": labels[name], "in its longest launch": self._verdicts[name][1]}
-            )
+            _, launch_id, verdict = self._longest[name]
+            cells = {"kernel": labels[name], "kernel_id": str(launch_id), "in its longest launch": verdict}
+            job.tabulate("What limits them", cells)
 
 
 def _cells(sums: Sums, all_time: float) -> dict[str, str]:

@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from runner import InputError, Job
 from runner.simulator import METRICS, recorded
-from runner.traces import Trace
+from runner.traces import Copy, Memset, Trace
+from runner.traces.model import Command
 from runner.workloads.simulation.options import Options
 
 if TYPE_CHECKING:  # the tracer is slow to import, and a plain simulation does without it
     from runner.tracer.ncu.counters import Counters, KernelCounters
+
+_CLOCK_SCALES = ("sm.clock_scale", "l2.clock_scale", "dram.clock_scale")
 
 
 def load(folder: Path, flush_caches: bool) -> "Counters | None":
@@ -47,14 +50,26 @@ def hardware_counters(options: Options, trace: Trace, job: Job) -> "Counters":
     )
     if trace.device.name not in ("", hardware.gpu):
         job.warn(f"The trace is from {trace.device.name}, but its counters are from {hardware.gpu}.")
+    if options.write_backs is None and any(map(_writes_on_device, trace.commands)):
+        job.note(
+            "As on the hardware, kernels pay for the write-backs of memsets and copies before them. "
+            "For the same figures without workload.validate, set workload.write_backs=next_kernel."
+        )
     arch, device = job.groups["arch"], trace.device
-    if unlike := recorded.unlike(device, arch):
+    scaled = {key: 1 for key in _CLOCK_SCALES if arch.parameters()[key] != 1}
+    if unlike := recorded.unlike(device, arch) | scaled:
         figures = ", ".join(f"arch.{key}={value}" for key, value in unlike.items())
         job.warn(
             f"cycles_error compares different GPUs: {hardware.gpu} has {figures}. "
             "workload=calibration writes an arch for the GPU at hand."
         )
     return hardware
+
+
+def _writes_on_device(command: Command) -> bool:
+    return isinstance(command, Memset) or (
+        isinstance(command, Copy) and command.direction == "device_to_device"
+    )
 
 
 def record_hardware(job: Job, measured: "KernelCounters", cycles: float, case: dict[str, Any]) -> None:

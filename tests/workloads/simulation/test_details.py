@@ -84,6 +84,33 @@ def test_the_accesses_that_fill_the_queue_are_named_though_others_stall(tmp_path
     ]
 
 
+def test_scattering_is_judged_by_the_active_lanes_and_never_of_a_bulk_copy(tmp_path):
+    def program(warp):
+        warp.op("STG.E", "", "R2", address=A, stride=128, mask=0x7F)
+        warp.op("LDG.E.128", "R4", "R2", address=A + 16, mask=0x7F)
+        warp.op("LDG.E.128", "R8", "R2", address=A + 16)
+        warp.op("UTMASTG.2D", event=t.BulkCopy(t.BulkAction.STORE, 1024, (t.Box(A, 1024),)))
+
+    outcome, rows = by_instruction(tmp_path, build(tmp_path / "trace", program))
+    assert list(rows.sectors) == [7, 4, 17, 32]
+    assert [(row["PC"], row["with"]) for row in rows_of(outcome, "Conflicting and scattered accesses")] == [
+        ("0x0000", "7 sectors for each request of 7 lanes")
+    ]
+
+
+def test_a_wait_for_a_stores_registers_names_the_store(tmp_path):
+    def program(warp):
+        for lap in range(20):
+            store = t.Control(1, 1, 7, 0, 0)
+            warp.op("STG.E", "", "R2", address=A + 4096 * lap, stride=128, control=store)
+            warp.op("FADD", "R2", "R2", control=t.Control(1, 1, 7, 7, 1))
+
+    outcome, rows = by_instruction(tmp_path, build(tmp_path / "trace", program))
+    worst = rows_of(outcome, "Where warps wait longest")[0]
+    assert (worst["opcode"], worst["waits for"]) == ("FADD", "queued STG at 0x0000")
+    assert not rows.waits_for.map(len).any()
+
+
 def with_source_lines(trace):
     kernel = trace.kernel(trace.launches[0])
     chunks = [data for _, data in kernel.chunks()]

@@ -112,18 +112,21 @@ def test_a_partial_recording_of_memory_instructions_says_so(tmp_path):
     assert "Blocks are missing" in said
 
 
-def test_guessed_paths_are_never_silent(tmp_path):
+@pytest.mark.parametrize(
+    ("count", "exact_share", "words"), [(4, 0.25, "so cycles may be far off"), (96, 0.96875, "for under 5%")]
+)
+def test_guessed_paths_are_never_silent(tmp_path, count, exact_share, words):
     warp = t.WarpEncoder()
-    warp.execute(0, 1, count=4)
-    table = [t.Instruction(16 * index, "NOP") for index in range(4)]
+    warp.execute(0, 1, count=count)
+    table = [t.Instruction(16 * index, "NOP") for index in range(count)]
     with t.KernelWriter(tmp_path / "kernel-7.msgpack", t.Kernel("k", (1, 1, 1), (32, 1, 1)), table) as writer:
         writer.add_blocks(t.encode_block((0, 0, 0), [warp]))
         writer.totals.guessed_instructions = 3
     t.write_index(tmp_path, [t.Launch(7)], t.Device(), notes=["Stopped at the size limit."])
     outcome = simulate(trace=tmp_path)
-    assert outcome["exact_share"] == {7: 0.25}
+    assert outcome["exact_share"] == {7: exact_share}
     assert outcome.status.warnings[0] == "Stopped at the size limit."
-    assert "guessed" in outcome.status.warnings[1]
+    assert f"guessed, {words}" in outcome.status.warnings[1]
 
 
 def test_a_deadlock_fails_the_job_and_keeps_the_kernels_before_it(tmp_path):
@@ -174,6 +177,17 @@ def test_validating_against_another_gpu_is_warned_of(trace):
     made_up_counters().save(trace)
     assert "different GPUs" in simulate(load_arch("h100"), trace=trace, validate=True).said
     assert "different GPUs" not in simulate(load_arch("v100"), trace=trace, validate=True).said
+    for key in ("sm.clock_scale", "l2.clock_scale", "dram.clock_scale"):
+        assert f"has arch.{key}=1." in simulate(load_arch("v100", {key: 2}), trace=trace, validate=True).said
+
+
+def test_validating_says_when_it_changes_who_pays_for_write_backs(trace, tmp_path):
+    cleared = write_three_reads(tmp_path / "cleared", t.Memset(B, 4096)).folder
+    for folder in (trace, cleared):
+        made_up_counters().save(folder)
+    assert "write_backs=next_kernel" in simulate(trace=cleared, validate=True).said
+    assert "write_backs" not in simulate(trace=cleared, validate=True, write_backs="copy").said
+    assert "write_backs" not in simulate(trace=trace, validate=True).said
 
 
 def test_a_key_that_another_has_turned_off_gets_a_warning():

@@ -5,9 +5,9 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from runner.results.display import counted, format_number, shorten
-from runner.simulator.bottleneck import CONFLICTED, SCATTERED
+from runner.simulator.bottleneck import CONFLICTED
 from runner.traces import Instruction
-from runner.traces.model import WARP_SIZE
+from runner.traces.model import WARP_SIZE, Record
 from runner.workloads.simulation.details.profile import STALLS, Profile, operands_of
 
 MAX_LINES = 400
@@ -46,11 +46,10 @@ class Listing:
         """These fill the queues, so the stalls that they cause show at other instructions."""
         counts, found = self._counts, []
         for index in np.flatnonzero(counts["shared_conflicts"] + counts["sectors"]).tolist():
-            ways, sectors = self._ways(index), counts["sectors"][index] / counts["warp_instructions"][index]
-            if ways >= CONFLICTED:
+            if (ways := self._ways(index)) >= CONFLICTED:
                 found.append((counts["shared_conflicts"][index], index, f"{ways:.2g}-way bank conflicts"))
-            elif SCATTERED < sectors <= WARP_SIZE:  # more are a bulk copy's
-                found.append((counts["sectors"][index], index, f"{sectors:.0f} sectors for each request"))
+            elif scattering := self._scattering(index):
+                found.append((counts["sectors"][index], index, scattering))
         found.sort(key=lambda one: -one[0])
         return [
             _named(self._code[index]) | {"executed": f"{counts['warp_instructions'][index]:,}", "with": cost}
@@ -113,12 +112,25 @@ class Listing:
         passes = self._counts["shared_wavefronts"][index]
         return float(passes / max(passes - self._counts["shared_conflicts"][index], 1))
 
+    def _scattering(self, index: int) -> str:
+        sectors, lanes = (
+            float(self._counts[name][index] / self._counts["warp_instructions"][index])
+            for name in ("sectors", "thread_instructions")
+        )
+        # Lanes of 16 bytes in a row take half a sector each, and one more if they are not aligned.
+        if self._code[index].record == Record.BULK_COPY or sectors <= lanes / 2 + 1:
+            return ""
+        return f"{sectors:.0f} sectors for each request" + f" of {lanes:.0f} lanes" * (
+            round(lanes) < WARP_SIZE
+        )
+
     def _waits_for(self, index: int) -> str:
         reason = max(STALLS, key=lambda name: self._counts[name][index])
-        loads = [self._code[load] for load in self._profile.loads_behind(index, reason)]
+        loads = [self._code[load] for load in self._profile.accesses_behind(index, reason)]
         if not loads:
             return _REASONS.get(reason, reason)
-        names = [f"{load.opcode.partition('.')[0]} at {_pc(load)}" for load in loads]
+        state = "queued " if reason == "busy_stall_load_store" else ""
+        names = [f"{state}{load.opcode.partition('.')[0]} at {_pc(load)}" for load in loads]
         if len(loads) == 1 and loads[0].location not in (None, self._code[index].location):
             return f"{names[0]} ({_source(loads[0])})"
         rest = len(names) - _LOADS_NAMED

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from runner.simulator import METRICS
 from runner.traces import Instruction, KernelFile
-from runner.workloads.simulation.details.awaited import AwaitedLoads
+from runner.traces.opcodes import Unit, kind_of
+from runner.workloads.simulation.details.awaited import AwaitedLoads, Wait
 
 STALLS = [name for name in METRICS if "stall_" in name and name != "stall_busy"]
 COUNTERS = [
@@ -17,7 +18,7 @@ COUNTERS = [
     *STALLS,
     *("sectors", "shared_wavefronts", "shared_conflicts"),
 ]
-_WAITS_ON_CHIP = {"stall_memory": False, "stall_shared_memory": True}
+_FOR_LOADS = {"stall_memory": Wait.OFF_CHIP, "stall_shared_memory": Wait.ON_CHIP}
 
 Counts = dict[str, NDArray[np.int64]]  # by counter, then by instruction
 
@@ -43,13 +44,16 @@ class Profile:
     def awaited(self, counts: Counts) -> dict[int, list[int]]:
         """The loads that each instruction waited for, if it did and they can be told."""
         loads: dict[int, list[int]] = {}
-        for reason in _WAITS_ON_CHIP:
+        for reason in _FOR_LOADS:
             for index in np.flatnonzero(counts[reason]).tolist():
-                loads[index] = sorted({*loads.get(index, ()), *self.loads_behind(index, reason)})
+                loads[index] = sorted({*loads.get(index, ()), *self.accesses_behind(index, reason)})
         return loads
 
-    def loads_behind(self, index: int, reason: str) -> list[int]:
-        return self._loads.of(index, _WAITS_ON_CHIP[reason]) if reason in _WAITS_ON_CHIP else []
+    def accesses_behind(self, index: int, reason: str) -> list[int]:
+        # An instruction of that unit may just as well wait for room of its own.
+        if reason == "busy_stall_load_store" and kind_of(self.code[index].opcode).unit != Unit.LOAD_STORE:
+            return self._loads.of(index, Wait.OPERANDS_READ)
+        return self._loads.of(index, _FOR_LOADS[reason]) if reason in _FOR_LOADS else []
 
 
 def operands_of(instruction: Instruction) -> str:
