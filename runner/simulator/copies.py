@@ -1,9 +1,17 @@
 """How long copies and memsets take. They are modelled by their bytes, not simulated cycle by cycle."""
 
 from runner.simulator.arch import Arch
+from runner.traces.model import Command, Copy, Memset
 
 FIXED_MICROSECONDS = 1.5  # what the smallest copy takes on an H100's timeline
 LINK_EFFICIENCY = 0.8  # what PCIe's packets leave of the rate at the pins
+
+
+def is_on_device(command: Command) -> bool:
+    """A memset, or a copy that the host has no part in."""
+    if isinstance(command, Copy):
+        return command.direction == "device_to_device"
+    return isinstance(command, Memset)
 
 
 def on_device(arch: Arch, l2_bytes: int, dram_bytes: int) -> float:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from runner import Job
 from runner.prediction.labels import label_kernels
 from runner.results.display import counted, format_number, format_value
+from runner.simulator.copies import is_on_device
 from runner.traces import Copy, Memset
 
 _KERNELS_SHOWN = 10
@@ -54,10 +55,10 @@ class ProgramTotals:
         self._last_launch = launch_id
 
     def add_copy(self, command: Copy | Memset, microseconds: float | None) -> None:
-        if isinstance(command, Copy) and command.direction != "device_to_device":
-            self._transfer_times.append(microseconds)
-        else:
+        if is_on_device(command):
             self._copy_time += microseconds or 0
+        else:
+            self._transfer_times.append(microseconds)
 
     def report(self, job: Job, is_selection: bool, approximate: bool) -> None:
         whole = _added(self._kernels.values())

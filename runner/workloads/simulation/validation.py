@@ -1,12 +1,13 @@
 """`workload.validate`: hardware counters beside the simulated figures."""
 
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runner import InputError, Job
 from runner.simulator import METRICS, recorded
-from runner.traces import Copy, Memset, Trace
-from runner.traces.model import Command
+from runner.simulator.copies import is_on_device
+from runner.traces import Trace
 from runner.workloads.simulation.options import Options
 
 if TYPE_CHECKING:  # the tracer is slow to import, and a plain simulation does without it
@@ -50,13 +51,13 @@ def hardware_counters(options: Options, trace: Trace, job: Job) -> "Counters":
     )
     if trace.device.name not in ("", hardware.gpu):
         job.warn(f"The trace is from {trace.device.name}, but its counters are from {hardware.gpu}.")
-    if options.write_backs is None and any(map(_writes_on_device, trace.commands)):
+    if options.write_backs is None and any(map(is_on_device, trace.commands)):
         job.note(
             "As on the hardware, kernels pay for the write-backs of memsets and copies before them. "
             "For the same figures without workload.validate, set workload.write_backs=next_kernel."
         )
     arch, device = job.groups["arch"], trace.device
-    scaled = {key: 1 for key in _CLOCK_SCALES if arch.parameters()[key] != 1}
+    scaled = {key: 1 for key in _CLOCK_SCALES if attrgetter(key)(arch) != 1}
     if unlike := recorded.unlike(device, arch) | scaled:
         figures = ", ".join(f"arch.{key}={value}" for key, value in unlike.items())
         job.warn(
@@ -64,12 +65,6 @@ def hardware_counters(options: Options, trace: Trace, job: Job) -> "Counters":
             "workload=calibration writes an arch for the GPU at hand."
         )
     return hardware
-
-
-def _writes_on_device(command: Command) -> bool:
-    return isinstance(command, Memset) or (
-        isinstance(command, Copy) and command.direction == "device_to_device"
-    )
 
 
 def record_hardware(job: Job, measured: "KernelCounters", cycles: float, case: dict[str, Any]) -> None:

@@ -120,9 +120,8 @@ class Listing:
         # Lanes of 16 bytes in a row take half a sector each, and one more if they are not aligned.
         if self._code[index].record == Record.BULK_COPY or sectors <= lanes / 2 + 1:
             return ""
-        return f"{sectors:.0f} sectors for each request" + f" of {lanes:.0f} lanes" * (
-            round(lanes) < WARP_SIZE
-        )
+        request = f"request of {lanes:.0f} lanes" if round(lanes) < WARP_SIZE else "request"
+        return f"{sectors:.0f} sectors for each {request}"
 
     def _waits_for(self, index: int) -> str:
         reason = max(STALLS, key=lambda name: self._counts[name][index])
