@@ -18,7 +18,7 @@ launch:
   block_interval: 1.19             # [measured]
   block_latency: 300               # [probe]
   warp_interval: 1.6               # [fit]
-  lead_blocks: 8                   # [probe] depends on which SMs of the chip are fused off
+  lead_blocks: 8                   # [probe] on both cards
 sm:
   count: 132                       # [driver]
   sub_cores: 4                     # [accel]

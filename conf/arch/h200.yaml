@@ -8,7 +8,6 @@ validated: true
 launch:
   latency: 2950                    # [fit] an empty kernel gives 2,824
   profiler_share: 0.687            # [probe] 1.02 µs, by the launches of four PyTorch models under both profilers
-  lead_blocks: 4                   # [fit] its first 8 blocks go to SMs whose GPCs cannot be told
 l2:
   size: 60m                        # [driver]
   slices: 96                       # [accel] a probe of one card found 94 in use

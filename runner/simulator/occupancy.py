@@ -68,7 +68,8 @@ def residency(kernel: Kernel, arch: Arch) -> Residency:
     l1_bytes = arch.l1.size - arch.l1.reserved - carve_out * arch.l1.unified
     by_carve_out = carve_out // shared if shared else sm.max_blocks
     block_places = min(sm.max_blocks, by_carve_out) if sm.frees_each_warp else blocks
-    warp_places = min(*warp_limits, block_places * warps)
+    # Any sub-core may get more than its share, if blocks do not divide evenly.
+    warp_places = min(*warp_limits, block_places * round_up(warps, sm.sub_cores))
     held_by = tuple(name for name, limit in limits.items() if limit == blocks < by_threads)
     return Residency(warps, blocks, cluster, l1_bytes, held_by, warp_places, block_places)
 

@@ -1,4 +1,5 @@
 // What changes the GPU's memory between kernels: allocations, copies, and warming or flushing the L2.
+#include "filling_order.hpp"
 #include "gpu.hpp"
 
 namespace engine {
@@ -69,7 +70,7 @@ void Gpu::warm(const Footprint& footprint, std::size_t last_lines) {
     finish_uploads();
     const std::size_t count = std::min(last_lines, footprint.touches.size()), first = footprint.touches.size() - count;
     // A short kernel's time depends on whether the one before left its data on the near side.
-    const std::vector<unsigned> sms = order_of_round(arch_, topology_, 0, footprint.blocks);
+    const std::vector<unsigned> sms = filling_order(arch_, topology_, footprint.blocks, 1);
     std::array<std::uint32_t, 2> blocks_on{};
     for (unsigned block = 0; block < kFirstBlocks; ++block)
         blocks_on[topology_.partition_of(sms[block % sms.size()]) % 2] |= 1u << block;

@@ -1,44 +1,20 @@
 #include "dispatcher.hpp"
 
-namespace engine {
+#include "filling_order.hpp"
 
-// The blocks are spread evenly over the GPCs and their pairs of SMs, and neighbours go to the same GPC. As on a real
-// GPU, the order of the SMs within it changes from round to round, and every grid begins on the same few SMs.
-std::vector<unsigned> order_of_round(const Parameters& arch, const Topology& topology, unsigned round,
-                                     std::uint64_t blocks) {
-    const unsigned sms = arch.count("sm.count"), lead_blocks = arch.count("launch.lead_blocks");
-    std::vector<unsigned> order(sms);
-    std::iota(order.begin(), order.end(), 0u);
-    const auto sort_by = [](auto first, auto last, auto key) {
-        std::sort(first, last, [&](unsigned sm, unsigned other) { return key(sm) < key(other); });
-    };
-    const unsigned lead = round == 0 ? lead_blocks : 0, lead_gpc = topology.gpcs - 1;
-    const auto pair_of = [&](unsigned sm) { return sm / 2 / topology.gpcs; };
-    const auto leads = [&](unsigned sm) { return topology.gpc_of(sm) == lead_gpc && 2 * pair_of(sm) + sm % 2 < lead; };
-    sort_by(order.begin(), order.end(), [&](unsigned sm) {
-        if (leads(sm)) return std::pair(-1, sm);
-        const unsigned gpc = topology.gpc_of(sm);
-        return std::pair(static_cast<int>(sm % 2 * sms + pair_of(sm) - (gpc == lead_gpc ? lead / 2 : 0)), gpc);
-    });
-    const auto used = static_cast<std::ptrdiff_t>(std::min<std::uint64_t>(sms, blocks));
-    sort_by(order.begin(), order.begin() + used, [&](unsigned sm) {
-        return std::tuple(!leads(sm), scramble(topology.gpc_of(sm)), scramble(round << 16 | sm), sm);
-    });
-    return order;
-}
+namespace engine {
 
 Dispatcher::Dispatcher(const Parameters& arch, const Topology& topology, const Kernel& kernel, ChunkSource source,
                        Launcher launcher)
-    : arch_(arch),
-      topology_(topology),
+    : topology_(topology),
       kernel_(kernel),
       source_(std::move(source)),
       launcher_(std::move(launcher)),
       block_latency_(arch.cycles("launch.block_latency")),
       block_interval_(arch.real("launch.block_interval")),
       room_(arch.count("sm.count"), kernel.blocks_per_sm),
+      filling_(filling_order(arch, topology, kernel.blocks, kernel.blocks_per_sm)),
       by_room_(kernel.blocks_per_sm + 1),
-      most_room_(kernel.blocks_per_sm),
       waiting_(topology.gpcs) {}
 
 Cycle Dispatcher::begin(Cycle start) {
@@ -62,8 +38,8 @@ void Dispatcher::on_vacancy(const Vacancy& vacancy) {
 // A place counts as free `block_latency_` after its block has ended, so that far ahead all are known.
 Cycle Dispatcher::dispatch(Cycle end) {
     Cycle next = kNever;
-    while (!exhausted_ && (most_room_ || !vacancies_.empty())) {
-        const Cycle time = std::max({now_, port_.free_at(), most_room_ ? 0 : vacancies_.top().time + block_latency_});
+    while (!exhausted_ && (has_room() || !vacancies_.empty())) {
+        const Cycle time = std::max({now_, port_.free_at(), has_room() ? 0 : vacancies_.top().time + block_latency_});
         if (time - block_latency_ >= end) return std::min(next, time - block_latency_);
         for (now_ = time; !vacancies_.empty() && vacancies_.top().time + block_latency_ <= now_; vacancies_.pop()) {
             const unsigned sm = vacancies_.top().sm;
@@ -75,15 +51,13 @@ Cycle Dispatcher::dispatch(Cycle end) {
     return next;
 }
 
-// The SM with the most free places. An empty GPU so fills in rounds, unless some blocks end before it is full.
+// The SM with the most free places. An empty GPU so fills in its order, unless some blocks end before it is full.
 unsigned Dispatcher::take_place() {
-    if (most_room_ + rounds_ == kernel_.blocks_per_sm)
-        for (const unsigned sm : order_of_round(arch_, topology_, rounds_++, kernel_.blocks - dispatched_))
-            by_room_[most_room_].push(sm);
-    const unsigned sm = by_room_[most_room_].front();
-    by_room_[most_room_].pop();
+    const bool fills = filled_ < filling_.size() && room_[filling_[filled_]] >= most_room_;
+    const unsigned sm = fills ? filling_[filled_++] : by_room_[most_room_].front();
+    if (!fills) by_room_[most_room_].pop();
     --room_[sm];
-    while (most_room_ + rounds_ > kernel_.blocks_per_sm && most_room_ && by_room_[most_room_].empty()) --most_room_;
+    while (most_room_ && by_room_[most_room_].empty()) --most_room_;
     return sm;
 }
 

@@ -8,10 +8,6 @@
 
 namespace engine {
 
-// All the SMs, in the order in which they get one block each while the GPU fills, when so many blocks are left.
-std::vector<unsigned> order_of_round(const Parameters& arch, const Topology& topology, unsigned round,
-                                     std::uint64_t blocks);
-
 class Dispatcher {
 public:
     using Launcher = std::function<void(unsigned sm, BlockLaunch)>;
@@ -33,11 +29,11 @@ public:
     Cycle last_finish() const { return last_finish_; }
 
 private:
+    bool has_room() const { return most_room_ || filled_ < filling_.size(); }
     unsigned take_place();
     Cycle offer(unsigned sm, Cycle time);
     bool take_block(BlockLaunch& launch);
 
-    const Parameters& arch_;
     const Topology& topology_;
     const Kernel& kernel_;
     ChunkSource source_;
@@ -49,8 +45,10 @@ private:
     EventQueue<Vacancy> vacancies_;
     Cycle now_ = 0;
     std::vector<unsigned> room_;           // by SM: its free places
-    std::vector<Fifo<unsigned>> by_room_;  // the SMs with at least that many; filled as each first round begins
-    unsigned most_room_, rounds_ = 0;
+    std::vector<unsigned> filling_;        // the places of the empty GPU, of which `filled_` are taken
+    std::size_t filled_ = 0;
+    std::vector<Fifo<unsigned>> by_room_;  // places that have come free since, by how many their SM then had
+    unsigned most_room_ = 0;
     std::vector<std::vector<unsigned>> waiting_;  // by GPC: free places, too few for a cluster so far
     std::vector<BlockLaunch> cluster_;
     std::shared_ptr<Chunk> chunk_;

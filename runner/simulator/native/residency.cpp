@@ -63,7 +63,7 @@ void Sm::retire_if_drained(Warp& warp) {
         ++news.finished_blocks;
         news.last_finish = std::max(news.last_finish, block.end);
     }
-    if (vacancies_.set_aside()) news.vacancies.push_back({vacancies_.since(), id_});
+    while (vacancies_.set_aside()) news.vacancies.push_back({vacancies_.since(), id_});
 }
 
 }  // namespace engine

@@ -1,5 +1,7 @@
 // An SM's room for further blocks. A warp gives its place back when it ends, but a block's own place, with its
 // shared memory, stays taken until its last warp has. So a block can start on what several others have left.
+//
+// Warps are dealt to the sub-cores in turn, however busy those are, and each block goes on where the last left off.
 #pragma once
 
 #include "program.hpp"
@@ -23,22 +25,18 @@ public:
 
     void free_block() { ++blocks_; }
 
-    // Keeps the places for one block, if there are enough. Its warps are dealt out evenly to the sub-cores.
+    // Keeps the places for one block, if there are enough.
     bool set_aside() {
         if (!blocks_ || warps_ < warps_per_block_) return false;
-        const unsigned each = warps_per_block_ / cores_;
-        unsigned with_more = 0;
-        for (unsigned core = 0; core < cores_; ++core) {
-            if (free_[core] < each) return false;
-            with_more += free_[core] > each;
-        }
-        if (with_more < warps_per_block_ % cores_) return false;
-        for (unsigned warp = 0, dealt = 0; warp < warps_per_block_; ++warp) {
-            if (warp % cores_ == 0) dealt = 0;
-            const unsigned core = roomiest_but(dealt);
+        for (unsigned warp = 0; warp < cores_; ++warp)
+            if (free_[(turn_ + warp) % cores_] < (warps_per_block_ + cores_ - 1 - warp) / cores_) return false;
+        for (unsigned warp = 0; warp < warps_per_block_; ++warp) {
+            const unsigned core = (turn_ + warp) % cores_;
             kept_.push(static_cast<std::uint16_t>(lowest_bit(places_[core]) * cores_ + core));
-            places_[core] &= places_[core] - 1, --free_[core], dealt |= 1u << core;
+            places_[core] &= places_[core] - 1, --free_[core];
         }
+        // The first warps of blocks often have more to do, and so never meet on one sub-core.
+        turn_ = (turn_ + std::max(1u, warps_per_block_ % cores_)) % cores_;
         --blocks_, warps_ -= warps_per_block_;
         return true;
     }
@@ -53,14 +51,7 @@ public:
     }
 
 private:
-    unsigned roomiest_but(unsigned dealt) const {
-        unsigned best = lowest_bit(~dealt);
-        for (unsigned core = best + 1; core < cores_; ++core)
-            if (!(dealt >> core & 1) && free_[core] > free_[best]) best = core;
-        return best;
-    }
-
-    unsigned warps_per_block_, cores_, blocks_, warps_ = 0;
+    unsigned warps_per_block_, cores_, blocks_, warps_ = 0, turn_ = 0;
     Cycle since_ = 0;
     std::array<std::uint8_t, kMostSubCores> free_{};
     std::array<std::uint64_t, kMostSubCores> places_{};
