@@ -51,6 +51,7 @@ class Gpu:
         conditions: Conditions,
         chunks: Chunks,
         progress: Callable[[int], object],
+        prepare: Callable[[], bool],  # a later kernel, on a spare thread; whether there are more
         /,
     ) -> tuple[
         dict[str, int],  # the counters

@@ -29,6 +29,7 @@ sm:
   registers: 65536                 # [driver]
   register_unit: 256               # [cuda]
   register_banks: true             # [probe]
+  operand_buffer: 1                # [fit]
   branch_latency: 6                # [fit]
   join_latency: 9                  # [samples]
   switch_latency: 7                # [samples]
@@ -63,14 +64,15 @@ shared:
   generic_interval: 2              # [fit] to one kernel, tensor_staged
 l1:
   size: 256k                       # [measured]
-  reserved: 8k                     # [measured] loads get 240 KiB beside a carve-out of 8
+  reserved: 7k                     # [probe] on an H200, beside four carve-outs
   unified: true                    # [driver]
-  ways: 16                         # [guess]
+  ways: 4                          # [probe] on an H200
+  pooled_lines: true               # [probe] on an H200
   latency: 32                      # [measured]
   register_cycles: 2               # [fit]
   tags_per_cycle: 4                # [measured]
-  tag_hash_low: 129849984          # [probe] 0x7bd5a80; bits above 27 were not tried
-  tag_hash_high: 225111296         # [probe] 0xd6aed00
+  tag_hash_low: 935156352          # [probe] 0x37bd5a80; bits above 29 were not tried
+  tag_hash_high: 493546752         # [probe] 0x1d6aed00
   queue: 8                         # [guess]
   miss_queue: 640                  # [probe]
   ordered_misses: true             # [fit]
@@ -80,10 +82,12 @@ l1:
   merge_cycles: 16                 # [probe]
   narrow_merge_cycles: 16          # [probe]
   narrow_store_cycles: 1           # [probe] from the count of wavefronts
+  drops_busy_lines: true           # [probe] on an H200
   merge_entries: 27                # [probe]
   cache_global: true               # [measured]
-  replacement: lru                 # [guess]
-  set_hash: scrambled              # [guess]
+  replacement: lru                 # [probe] on an H200
+  set_hash: xor                    # [probe] on an H200, as is the next
+  set_xor: 113 27 374 329 57 481 477 238 404 141 428 244 303 130
   write_policy: allocate           # [fit]
 instruction_cache:
   size: 128k                       # [accel]
@@ -135,6 +139,8 @@ l2:
   remote_latency: 183              # [probe]
   request_interval: 1.19           # [probe] one cycle of the L2's own clock
   write_interval: 1.35             # [probe] on an H200
+  write_hold_cycles: 130           # [probe] on an H200, as is the next
+  remote_write_hold_cycles: 10
   bytes_per_cycle: 54              # [guess] 64 B in each of those
   remote_bytes_per_cycle: 1040     # [probe]
   remote_mask_bytes: 16            # [fit]

@@ -13,7 +13,7 @@ l2:
   slices: 96                       # [accel] a probe of one card found 94 in use
   request_interval: 1.22           # [measured]
   bytes_per_cycle: 50              # [measured]
-  remote_bytes_per_cycle: 1240     # [guess] it must carry half of what DRAM was measured to deliver
+  remote_bytes_per_cycle: 1200     # [fit] about half of what DRAM was measured to deliver
 dram:
   channels: 96                     # [guess] one for each slice
   gb_per_second: 4814              # [driver]

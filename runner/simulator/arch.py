@@ -8,6 +8,7 @@ Latencies add up along a load's path:
     DRAM     + dram.latency                            (+ dram.row_miss_latency if its row is closed)
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
@@ -56,7 +57,7 @@ class Launch:
     block_interval: float = _cycles()  # between two blocks, over the whole GPU
     block_latency: int = _cycles(1)  # from a block's end to its successor's start
     warp_interval: float = _cycles()  # between the starts of two warps on one SM
-    lead_blocks: int = _between(0, 1024)  # one GPC gets this many before the others get any
+    lead_blocks: int = _between(0, 1024)  # so many SMs get blocks first, if the GPCs are unequal
     profiler_share: float = _unknown_or_up_to(1)  # of `latency`, what only Nsight Compute adds
 
 
@@ -176,8 +177,11 @@ class L1:
     narrow_store_cycles: int = _usually(0, 0, 1000)  # of the banks, added to each tag cycle of such a store
     merge_entries: int = _usually(16, 1, 1024)  # lines that can wait so
     cache_global: bool
-    replacement: Replacement
-    set_hash: SetHash
+    drops_busy_lines: bool = False  # a store blanks its line if an earlier one has yet to leave from it
+    pooled_lines: bool = False  # tags cover all of `size`, and their lines share what shared memory leaves
+    replacement: Replacement  # within a set
+    set_hash: Literal["linear", "scrambled", "xor"]
+    set_xor: str = ""  # for `xor`: what each address bit from 16 up flips of a line's lowest nine
     write_policy: Literal["allocate", "no_allocate", "evict"]  # every store also goes to L2
     prefetcher: Prefetcher = "none"
 
@@ -239,6 +243,8 @@ class L2:
     remote_latency: int = _cycles()
     request_interval: float = _cycles()  # a slice takes one packet of 32 B in this time
     write_interval: float = _usually(0, 0, 1_000_000)  # the same for a store's, if that is longer
+    write_hold_cycles: int = _usually(0, 0, 1_000_000)  # after a store, a load of its line stalls the slice
+    remote_write_hold_cycles: int = _usually(0, 0, 1_000_000)  # the same in other partitions, for stores too
     bytes_per_cycle: float = _between(0.01, 1 << 20)  # of one slice
     remote_bytes_per_cycle: float = _between(0.01, 1 << 20)  # between the partitions, all slices together
     remote_mask_bytes: int = _usually(0, 0, 1024)  # what a store to part of a sector takes of that besides
@@ -359,6 +365,9 @@ class Arch:
         l1_set = f"one set of arch.l1.ways={l1.ways} lines of {LINE_BYTES} B"
         yield "l1.size", bool(self.carve_outs()), f"which leaves less than {l1_set}"
         yield "l1.size", l1.size * sm.count <= 1 << 30, "which times arch.sm.count is past the limit of 1 GiB"
+        is_listed = re.fullmatch(r"( *[0-9]{1,3}\b){0,16} *", l1.set_xor)
+        is_xor = is_listed and all(int(word) < 512 for word in l1.set_xor.split())
+        yield "l1.set_xor", bool(is_xor), 'not up to 16 numbers below 512, as in "113 27"'
         uneven = f"not a multiple of arch.l2.partitions={l2.partitions}"
         yield "l2.slices", l2.slices % l2.partitions == 0, uneven
         yield "dram.channels", dram.channels % l2.partitions == 0, uneven

@@ -42,11 +42,18 @@ def _conditions(arch: Arch) -> Iterator[tuple[str, bool, str]]:
         not (constants.refill_latency or constants.refill_interval or constants.address_latency),
         "arch.constant_cache.refill_latency is 0",
     )
+    yield "l1.set_xor", l1.set_hash != "xor", "arch.l1.set_hash is not xor"
+    yield "l1.drops_busy_lines", l1.write_policy == "evict", "arch.l1.write_policy is evict"
+    yield (
+        "launch.lead_blocks",
+        arch.sm.count % (2 * arch.sm.gpcs) == 0,
+        "arch.sm.count gives every GPC as many SMs",
+    )
     yield "l2.pair_interleave", l2.pair_interleave >= l2.interleave, "it is not below arch.l2.interleave"
     yield "l2.fill_conflict_cycles", l2.partial_share == 1, "arch.l2.partial_share is 1"
     yield "l2.dirty_share", l2.write_policy == "write_through", "arch.l2.write_policy is write_through"
     yield (
-        "l2.remote_latency l2.remote_bytes_per_cycle l2.remote_mask_bytes",
+        "l2.remote_latency l2.remote_bytes_per_cycle l2.remote_mask_bytes l2.remote_write_hold_cycles",
         l2.partitions == 1,
         "arch.l2.partitions is 1",
     )

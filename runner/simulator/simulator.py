@@ -1,8 +1,8 @@
 """A simulated GPU that runs one kernel after another, and keeps its L2 between them."""
 
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -19,12 +19,14 @@ from runner.simulator.opcodes import is_known
 from runner.simulator.program import lower
 from runner.simulator.statistics import KernelResult, derive_metrics, warm_cycles
 from runner.simulator.utilisation import Peaks, of_units
+from runner.traces.index import Trace
 from runner.traces.kernel_file import KERNELS_CACHED, KernelFile
-from runner.traces.model import Allocate, Command, Copy, Instruction, Kernel, Memset
+from runner.traces.model import Allocate, Command, Copy, Instruction, Kernel, Launch, Memset
 from runner.traces.opcodes import Unit, kind_of
 
 MAX_THREADS = 1024
 MAX_RUN_AHEAD = 100_000
+_MOST_PREPARED_AHEAD = 32  # launches; few enough for the caches of code to keep
 
 
 class Conditions(NamedTuple):
@@ -59,6 +61,8 @@ class Simulator:
         # An arch is slow to hash, so a launch looks here first.
         self._prepared = lru_cache(KERNELS_CACHED)(partial(prepared, arch, memory_only))
         self._shapes: dict[Kernel, Residency] = {}
+        self._expected: deque[Callable[[], KernelFile]] = deque()
+        self._prepared_ahead = 0  # the first so many of those
         self._in_use = threading.Lock()
         values = arch.parameters()
         names = {key: value for key, value in values.items() if isinstance(value, str)}
@@ -103,6 +107,11 @@ class Simulator:
             self._launched.clear()
             self._flushed = True
 
+    def expect(self, trace: Trace, launches: Iterable[Launch]) -> None:
+        """What `run` will be given next, so that a spare thread can prepare their code. No result changes."""
+        self._expected = deque(partial(trace.kernel, launch) for launch in launches)
+        self._prepared_ahead = 0
+
     def run(
         self,
         kernel: KernelFile,
@@ -113,10 +122,10 @@ class Simulator:
     ) -> KernelResult:
         """`progress` is given the blocks done and their total, about ten times a second."""
         arch, header, totals = self.arch, kernel.header, kernel.totals
-        shape = self._shapes.get(header) or self._shapes.setdefault(header, check_fit(kernel, arch))
-        program, unknown_places, uses_tensor_cores = self._prepared(
-            kernel.instructions, not header.memory_only
-        )
+        shape, (program, unknown_places, uses_tensor_cores) = self._prepare(kernel)
+        if self._expected:
+            self._expected.popleft()
+            self._prepared_ahead = max(0, self._prepared_ahead - 1)
         code, clock_share = hash(kernel.instructions), tensor_clock_share(arch) if uses_tensor_cores else 1
 
         def report(done: int) -> None:
@@ -129,7 +138,7 @@ class Simulator:
                 self._launched.add(code)
                 conditions = Conditions(totals.blocks, cold, clock_share, by_instruction, over_time)
                 counters, traffic, executions, flops, policy_counts, activity, instructions = self._gpu.run(
-                    program, shape, conditions, chunks, report
+                    program, shape, conditions, chunks, report, self._prepare_ahead
                 )
         except _engine.EngineError as error:
             raise InputError(f"{_place(kernel)}: {error}") from None
@@ -166,6 +175,18 @@ class Simulator:
             instructions,
             list(self._peaks.over_time(activity, arch.launch.latency, clock_mhz)) if over_time else (),
         )
+
+    def _prepare(self, kernel: KernelFile) -> tuple[Residency, Prepared]:
+        header = kernel.header
+        shape = self._shapes.get(header) or self._shapes.setdefault(header, check_fit(kernel, self.arch))
+        return shape, self._prepared(kernel.instructions, not header.memory_only)
+
+    def _prepare_ahead(self) -> bool:
+        if self._prepared_ahead >= min(len(self._expected), _MOST_PREPARED_AHEAD):
+            return False
+        self._prepared_ahead += 1
+        self._prepare(self._expected[self._prepared_ahead - 1]())
+        return True
 
     @contextmanager
     def _alone(self) -> Iterator[None]:

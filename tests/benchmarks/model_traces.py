@@ -25,6 +25,8 @@ from runner.traces import Launch, open_trace
 simulator, results = Simulator(load_arch("h100"), int(sys.argv[2])), []
 began = time.perf_counter(), time.process_time()
 trace = open_trace(Path(sys.argv[1]))
+if sys.argv[2] != "1":  # as a job does; the other installation may lack it
+    simulator.expect(trace, trace.launches)
 for command in trace.commands:
     if isinstance(command, Launch):
         results.append(simulator.run(trace.kernel(command)).metrics)

@@ -63,7 +63,8 @@ def test_a_wide_product_keeps_other_pipelines_from_their_operands():
         (False, {0}, {}, 2),
         (True, {0}, {}, 1),
         (True, {0}, {"shared_bytes": 40 << 10}, 2),  # a block keeps that to its end
-        (True, {0, 4, 8}, {}, 2),  # all are on one sub-core, and a block needs room on each
+        (True, {0, 4, 8}, {}, 1),  # the next block's are on the next sub-core
+        (True, {0, 1, 4, 5, 8}, {}, 2),  # five meet on one, and a block needs room on each
     ],
 )
 def test_a_block_starts_in_the_places_of_warps_that_have_ended(frees, long_warps, resources, waves):
@@ -74,3 +75,44 @@ def test_a_block_starts_in_the_places_of_warps_that_have_ended(frees, long_warps
     arch = {"sm.count": 1, "sm.max_threads": 1024, "sm.frees_each_warp": frees}
     metrics = run(program, grid=3, block=512, arch=arch, **resources)
     assert round(metrics["cycles"] / 30_000) == waves
+
+
+def busy_for(blocks, warps=frozenset({0})):
+    """Each of those warps keeps its sub-core busy for 1,000 cycles."""
+
+    def program(warp):
+        for _ in range(1000 if warp.block in blocks and warp.index in warps else 1):
+            warp.op("FFMA", "R1", "R2", control=Control(stall=1, yield_bit=1))
+
+    return program
+
+
+@pytest.mark.parametrize(
+    ("warps", "blocks", "turns"), [(4, 4, 1), (4, 5, 2), (8, 4, 1), (1, 4, 1), (2, 4, 2)]
+)
+def test_warps_are_dealt_to_the_sub_cores_in_turn(warps, blocks, turns):
+    arch = {"sm.count": 1, "pipelines.fp32.interval": 1}
+    metrics = run(busy_for(range(blocks)), grid=blocks, block=32 * warps, arch=arch)
+    assert round(metrics["cycles"] / 1000) == turns
+
+
+@pytest.mark.parametrize(
+    ("sms", "blocks", "share_an_sm"),
+    [  # as an H200 placed them
+        (64, {5, 69}, True),
+        (64, {5, 70}, False),
+        (64, {63, 255}, True),
+        (132, {0, 7}, False),
+        (132, {20, 152}, True),
+        (132, {80, 220}, True),  # the leading SMs have had two turns in between
+        (132, {80, 212}, False),
+        (132, {120, 252}, True),
+    ],
+)
+def test_which_blocks_of_the_first_wave_share_an_sm(sms, blocks, share_an_sm):
+    def program(warp):
+        busy_for(blocks)(warp)
+        warp.op("FFMA", "R1", "R2", control=Control(stall=15))  # outlasts the filling
+
+    arch = ONE_CORE | {"sm.count": sms, "sm.gpcs": 8, "launch.lead_blocks": 8}
+    assert round(run(program, grid=5 * sms, arch=arch)["cycles"] / 1000) == 1 + share_an_sm

@@ -7,8 +7,9 @@ import pytest
 from runner import InputError
 from runner.simulator import Simulator, load_arch
 from runner.simulator.footprint import find_footprint
-from runner.traces import kernel_file
+from runner.traces import TraceBuilder, kernel_file
 from runner.traces.model import Copy, Memset
+from support.memory_kernels import stream
 from support.random_kernels import build_random
 from support.simulate import build, paper_arch
 
@@ -79,3 +80,21 @@ def test_a_forked_process_goes_on_with_its_parents_simulator_and_threads_of_its_
     (child := fork.Process(target=run_again_and_drop_it, daemon=True)).start()
     child.join(timeout=60)
     assert (child.exitcode, cycles.value) == (0, simulators[0].run(many_chunks).metrics["cycles"])
+
+
+def test_expecting_launches_changes_no_result_and_a_bad_one_fails_in_its_turn(tmp_path):
+    builder = TraceBuilder(tmp_path)
+    for steps in range(1, 7):
+        builder.launch(stream("LDG", 64 * steps), 64, 256)
+    trace = builder.finish()
+    *good, bad = trace.launches
+    (tmp_path / bad.file_name).write_bytes(b"damaged")
+
+    def results(threads):
+        simulator = Simulator(load_arch("h100"), threads)
+        simulator.expect(trace, trace.launches)
+        yield from (simulator.run(trace.kernel(launch)) for launch in good)
+        with pytest.raises(InputError, match=bad.file_name):
+            simulator.run(trace.kernel(bad))
+
+    assert list(results(2)) == list(results(8)) == list(results(1))

@@ -62,7 +62,8 @@ std::uint64_t Gpu::copy_lines(Lines lines, CopyKind kind) {
         for (const Touch& touch : touches) sectors += group.copy(touch.line, kind);
         moved += sectors * kSectorBytes;
     };
-    visit_by_group(lines.size(), [&](std::size_t index) { return Touch{lines.first + index}; }, copy_all);
+    visit_by_group(
+        lines.size(), [&](std::size_t index) { return Touch{lines.first + index}; }, copy_all);
     return moved;
 }
 

@@ -105,7 +105,7 @@ nb::tuple to_python(const KernelOutcome& outcome, const Program& program) {
 }
 
 nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, nb::handle conditions, nb::iterator chunks,
-              nb::callable progress) {
+              nb::callable progress, nb::callable prepare) {
     const Kernel kernel{program,
                         field<unsigned>(shape, "warps_per_block"),
                         field<unsigned>(shape, "blocks_per_sm"),
@@ -123,10 +123,16 @@ nb::tuple run(Gpu& gpu, const Program& program, nb::handle shape, nb::handle con
         if (PyErr_CheckSignals() != 0) throw nb::python_error();
         progress(finished_blocks);
     };
+    const auto prepare_later_kernel = [&] {
+        const nb::gil_scoped_acquire lock;
+        const nb::object more = nb::steal(PyObject_CallNoArgs(prepare.ptr()));
+        if (!more.is_valid()) PyErr_Clear();  // the fault shows again in that kernel's turn
+        return more.is(Py_True);
+    };
     KernelOutcome outcome;
     {
         const nb::gil_scoped_release unlock;
-        outcome = gpu.run(kernel, source_of(chunks), report);
+        outcome = gpu.run(kernel, source_of(chunks), report, prepare_later_kernel);
     }
     return to_python(outcome, program);
 }
@@ -177,8 +183,9 @@ NB_MODULE(_engine, module) {
     nb::class_<Gpu>(module, "Gpu")
         .def("__init__",
              [](Gpu* gpu, std::map<std::string, double> numbers, std::map<std::string, std::string> names,
-                unsigned threads,
-                Cycle run_ahead) { new (gpu) Gpu({std::move(numbers), std::move(names)}, threads, run_ahead); })
+                unsigned threads, Cycle run_ahead) {
+                 new (gpu) Gpu({std::move(numbers), std::move(names)}, threads, run_ahead);
+             })
         .def("allocate", &Gpu::allocate)
         .def("copy", &Gpu::copy)
         .def("warm", &Gpu::warm, nb::call_guard<nb::gil_scoped_release>())

@@ -40,9 +40,12 @@ public:
         clear();
     }
 
-    void clear() { std::fill_n(used_, sets_, 0); }
+    void clear() { std::fill_n(used_, sets_, 0), held_ = 0; }
     Policy& policy() { return *replacement_; }
     std::size_t lines() const { return std::size_t{sets_} * ways_; }
+    unsigned sets() const { return sets_; }
+    std::size_t held() const { return held_; }
+    bool is_full(unsigned set) const { return used_[set] == ways_; }
     unsigned set_of(std::uint64_t number) const { return hash_(number).bucket; }
 
     // The line, or null. Unlike `find`, this is no use of it.
@@ -65,7 +68,7 @@ public:
         const unsigned way = way_for(access);
         const std::size_t slot = std::size_t{access.set} * ways_ + way;
         if (way == used_[access.set])
-            ++used_[access.set];
+            ++used_[access.set], ++held_;
         else if (marks_[slot] & kDirty)
             write_back(lines_[slot]);
         marks_[slot] = mark_of(access.line);
@@ -106,13 +109,12 @@ public:
     }
 
     void erase(unsigned set, Address number) {
-        const std::size_t slot = slot_of(set, number);
-        if (slot == kAbsent) return;
-        const std::size_t last = std::size_t{set} * ways_ + --used_[set];
-        marks_[slot] = marks_[last];
-        stamps_[slot] = stamps_[last];
-        lines_[slot] = lines_[last];
-        if (states_) states_[slot] = states_[last];
+        if (const std::size_t slot = slot_of(set, number); slot != kAbsent) vacate(set, slot);
+    }
+
+    void erase_oldest(unsigned set) {
+        const std::size_t first = std::size_t{set} * ways_;
+        if (used_[set]) vacate(set, first + recency_.oldest(&stamps_[first], used_[set]));
     }
 
     // These have the host load what a look-up will need: the set, and some time later the line.
@@ -156,6 +158,15 @@ private:
 
     static std::uint16_t mark_of(Address number) { return number * 0x9E3779B97F4A7C15 >> 50 << 2; }
 
+    void vacate(unsigned set, std::size_t slot) {
+        const std::size_t last = std::size_t{set} * ways_ + --used_[set];
+        --held_;
+        marks_[slot] = marks_[last];
+        stamps_[slot] = stamps_[last];
+        lines_[slot] = lines_[last];
+        if (states_) states_[slot] = states_[last];
+    }
+
     // A free way, or the way of a line that has to go.
     unsigned way_for(const CacheAccess& access) {
         const std::size_t first = std::size_t{access.set} * ways_;
@@ -188,7 +199,8 @@ private:
 
     template <class Wanted>
     std::size_t slot_of(unsigned set, Address number, Wanted wanted) const {
-        return first_slot(set, [&](Sixteen marks) { return (marks & ~kFlags) == mark_of(number); }, wanted);
+        return first_slot(
+            set, [&](Sixteen marks) { return (marks & ~kFlags) == mark_of(number); }, wanted);
     }
 
     std::size_t slot_of(unsigned set, Address number) const {
@@ -196,6 +208,7 @@ private:
     }
 
     unsigned ways_, sets_ = 0;
+    std::size_t held_ = 0;
     double evict_first_share_;
     SetHash::Policy hash_policy_;
     SetHash hash_;

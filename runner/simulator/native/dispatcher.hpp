@@ -44,8 +44,8 @@ private:
     Port port_;
     EventQueue<Vacancy> vacancies_;
     Cycle now_ = 0;
-    std::vector<unsigned> room_;           // by SM: its free places
-    std::vector<unsigned> filling_;        // the places of the empty GPU, of which `filled_` are taken
+    std::vector<unsigned> room_;     // by SM: its free places
+    std::vector<unsigned> filling_;  // the places of the empty GPU, of which `filled_` are taken
     std::size_t filled_ = 0;
     std::vector<Fifo<unsigned>> by_room_;  // places that have come free since, by how many their SM then had
     unsigned most_room_ = 0;

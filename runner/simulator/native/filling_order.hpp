@@ -1,7 +1,8 @@
 // The SMs to which the first blocks of a grid go.
 //
 // The GPCs take turns, and in each turn every SM of one gets a block. A chip with unequal GPCs keeps a few SMs apart,
-// which lead: their turn comes first, and more often. Blocks too few for all SMs are spread over the GPCs and their pairs.
+// which lead: their turn comes first, and more often. Blocks too few for all SMs are spread over the GPCs and their
+// pairs.
 #pragma once
 
 #include "interconnect.hpp"

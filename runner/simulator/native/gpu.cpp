@@ -34,10 +34,11 @@ Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
         groups_.emplace_back(arch_, topology_, allocations_, group, lasting_pages_);
 }
 
-KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Progress& progress) {
+KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Progress& progress,
+                       const Preparation& prepare) {
     finish_uploads();
     begin_kernel(kernel);
-    ReadAhead chunks(source, crew_.size() / 2, crew_.pool());
+    ReadAhead chunks(source, prepare, crew_.size() / 2, crew_.pool());
     Dispatcher dispatcher(
         arch_, topology_, kernel, [&](std::uint64_t) { return chunks.next(); },
         [&](unsigned sm, BlockLaunch launch) { inboxes_[round_ % 2][sm].launches.push_back(std::move(launch)); });

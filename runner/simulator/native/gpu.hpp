@@ -40,7 +40,8 @@ public:
     std::uint64_t copy(Address address, std::uint64_t size, CopyKind kind);  // returns the bytes that DRAM moves
     void warm(const Footprint& footprint, std::size_t last_lines);
     void flush();
-    KernelOutcome run(const Kernel& kernel, const ChunkSource& source, const Progress& progress);
+    KernelOutcome run(const Kernel& kernel, const ChunkSource& source, const Progress& progress,
+                      const Preparation& prepare);
 
 private:
     struct Lines {

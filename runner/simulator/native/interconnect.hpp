@@ -86,6 +86,7 @@ public:
           groups(std::gcd(arch.count("l2.slices"), arch.count("dram.channels")) / partitions),
           gpcs(arch.count("sm.gpcs")),
           cpcs(arch.count("sm.cpcs")),
+          l1_number(arch),
           chunk_shift_(lowest_bit(arch.count("l2.interleave") / kLineBytes)),
           page_shift_(lowest_bit(arch.count("l2.partition_interleave") / kLineBytes)),
           pair_shift_(lowest_bit((arch.count("l2.pair_interleave") | arch.count("l2.interleave")) / kLineBytes)),
@@ -116,6 +117,7 @@ public:
     unsigned partition_of(unsigned sm) const { return sites_[sm].partition; }
 
     const unsigned partitions, groups, gpcs, cpcs;
+    const XorFold l1_number;  // of a line, from which an L1 finds its set
 
 private:
     struct Site {

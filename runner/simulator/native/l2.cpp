@@ -47,6 +47,8 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       latency_(arch.cycles("l2.latency")),
       latency_spread_(arch.cycles("l2.latency_spread")),
       remote_latency_(arch.cycles("l2.remote_latency")),
+      write_hold_(arch.cycles("l2.write_hold_cycles")),
+      remote_write_hold_(arch.cycles("l2.remote_write_hold_cycles")),
       sector_cycles_(kSectorBytes / arch.real("l2.bytes_per_cycle")),
       remote_packet_cycles_(kSectorBytes * topology.groups / arch.real("l2.remote_bytes_per_cycle")),
       atomic_interval_(arch.real("l2.atomic_interval")),
@@ -141,6 +143,7 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
                 {place.line, place.set, request.pc, request.kind}};
     Slice& near = slice_in(partition, place);
     const unsigned packets = request.packets();
+    if (packets) wait_for_writes(request, place, partition, visit);
     if (packets)
         visit.accepted = std::max(
             near.requests.reserve(visit.now,
@@ -156,6 +159,23 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
     merger_.record(request, gpc, done);
     return {done, request.sm, request.id, static_cast<std::uint8_t>(request.reply_sectors()),
             static_cast<std::uint8_t>(packets)};
+}
+
+// A store takes a while to land in its slice, and in the other partitions to drop their copies. Another SM's load
+// of that line waits for it, and so does another partition's store. The whole slice waits with them.
+void MemoryGroup::wait_for_writes(const Request& request, const Place& place, unsigned partition, Visit& visit) {
+    const bool writes = request.kind == RequestKind::Write;
+    if (!writes && request.kind != RequestKind::Read) return;
+    const auto turn_in = [&](const Slice& slice) { return std::max(visit.now, slice.requests.free_at()); };
+    Slice& near = slice_in(partition, place);
+    const auto [wait, writer] = near.written.wait_for(place.line, turn_in(near));
+    if (wait && (writes ? topology_.partition_of(writer) != partition : writer != request.sm))
+        near.requests.reserve(visit.now, static_cast<double>(wait));
+    for (unsigned side = 0; writes && side < topology_.partitions; ++side) {
+        Slice& slice = slice_in(side, place);
+        if (const Cycle hold = side == partition ? write_hold_ : remote_write_hold_)
+            slice.written.hold(place.line, turn_in(slice) + hold, request.sm);
+    }
 }
 
 Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned partition, Visit& visit) {

@@ -4,6 +4,7 @@
 // its own partition, which keeps a copy of what it had to fetch from a home on the other side.
 #pragma once
 
+#include "busy_lines.hpp"
 #include "cache.hpp"
 #include "dram.hpp"
 #include "footprint.hpp"
@@ -64,6 +65,7 @@ private:
         bool has_added = false;              // whether those were used in this kernel
         Fifo<Cycle> misses;                  // when each of the latest DRAM transfers ends
         Fifo<Cycle> queued_atomics;          // when each of the latest has its data
+        BusyLines written{64};
     };
 
     struct DramPlace {
@@ -90,6 +92,7 @@ private:
     Cycle write(const Request& request, const Place& place, unsigned partition, Visit& visit);
     Cycle atomic(const Request& request, const Place& place, unsigned partition, Visit& visit);
 
+    void wait_for_writes(const Request& request, const Place& place, unsigned partition, Visit& visit);
     Cycle compute_atomic(Slice& home, const Request& request, Cycle now) const;
     Cycle fetch(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run, Visit& visit);
     Cycle fetch_in_order(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run, Visit visit);
@@ -106,7 +109,7 @@ private:
     const Topology& topology_;
     const Allocations& allocations_;
     Allocations::Range last_owner_;
-    Cycle latency_, latency_spread_, remote_latency_;
+    Cycle latency_, latency_spread_, remote_latency_, write_hold_, remote_write_hold_;
     double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, request_interval_,
         write_interval_, remote_mask_packets_, dirty_share_, partial_share_, fill_conflict_cycles_, stray_share_;
     unsigned id_, fp64_passes_, miss_queue_, atomic_queue_, fetch_sectors_, lines_per_writer_;

@@ -33,6 +33,7 @@ CacheAccess use_of(const MemoryOperation& operation, const LineAccess& access) {
 LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, const Allocations& allocations,
                              unsigned sm, MemoryClient& client, HugePages& pages)
     : client_(client),
+      number_of_(topology.l1_number),
       allocations_(allocations),
       sm_(sm),
       miss_queue_(arch.count("l1.miss_queue")),
@@ -51,8 +52,10 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       l2_round_trip_(2 * arch.cycles("interconnect.latency") + arch.cycles("l2.latency")),
       copy_byte_cycles_(1 / arch.real("copy_engine.bytes_per_cycle")),
       late_load_interval_(arch.real("l1.late_load_interval")),
+      tagged_bytes_(arch.flag("l1.pooled_lines") ? arch.count("l1.size") : 0),
       cache_global_(arch.flag("l1.cache_global")),
       ordered_misses_(arch.flag("l1.ordered_misses")),
+      drops_busy_lines_(arch.flag("l1.drops_busy_lines")),
       write_policy_(arch.choice<WritePolicy>("l1.write_policy", {"allocate", "no_allocate", "evict"})),
       tag_banks_(arch),
       link_(arch, topology, &pages),
@@ -74,10 +77,11 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
 }
 
 void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps, HugePages& pages) {
-    cache_.reset(l1_bytes, pages);
+    cache_.reset(std::max(l1_bytes, tagged_bytes_), pages);
+    pool_ = LinePool(std::min<std::size_t>(l1_bytes / kLineBytes, cache_.lines()), cache_.sets());
     last_write_.assign(warps, {kNone, 0});
     // The data of a miss needs a line to land in.
-    miss_queue_ = static_cast<unsigned>(std::min<std::size_t>(miss_queue_, cache_.lines()));
+    miss_queue_ = static_cast<unsigned>(std::min<std::size_t>(miss_queue_, pool_.lines()));
 }
 
 void LoadStoreUnit::begin_window(Cycle end, Worker& worker) {
@@ -179,7 +183,7 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
             statistics_->instructions[instruction.index].sectors += count_sectors(line.sectors);
     look_ups_ += operation.parts;
     for (const LineAccess& line : coalesced)
-        cache_.prefetch_whole_set(queues_[operation.queue].lines.push(line).set = cache_.set_of(line.line));
+        cache_.prefetch_whole_set(queues_[operation.queue].lines.push(line).set = cache_.set_of(number_of_(line.line)));
 }
 
 void LoadStoreUnit::plan_on_chip(MemoryOperation& operation, const Access& access) {
@@ -261,14 +265,13 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
                 run_prefetcher(now, operation, {access.line, {}, sectors, false, 0, false, access.set},
                                !access.sectors);
         } else {
-            write_line(operation, access);
+            write_line(now, operation, access);
             access.compares = operation.instruction->compares;
-            if (operation.kind == RequestKind::Write)
-                access.merged =
-                    merger_.join(cycles_of(operation), link_.free_at() - now, access, operation.instruction->width);
             const std::uint32_t miss = send(now, operation, access);
-            if (operation.kind == RequestKind::Write)
+            if (operation.kind == RequestKind::Write) {
                 traffic_of(access.line).l1_write_sectors += count_sectors(access.sectors);
+                if (drops_busy_lines_) unsent_.hold(access.line, link_.free_at());
+            }
             if (operation.kind == RequestKind::Atomic) wait_for(miss, id);
             last_write_[operation.warp] = {miss, access.line};
         }
@@ -315,7 +318,7 @@ void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess& ac
     if (operations_[operation].cached) {
         const CacheAccess use = use_of(operations_[operation], access);
         line = cache_.find(use);
-        if (!line) line = &cache_.insert(use);
+        if (!line) line = &allocate(use);
         traffic.l1_read_hits += count_sectors(access.sectors & line->valid);
 
         // A sector that is still on its way counts as a hit, but has to be waited for.
@@ -338,6 +341,11 @@ void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess& ac
     if (line) fill(*line, miss, access.sectors);
 }
 
+inline LoadStoreUnit::Line& LoadStoreUnit::allocate(const CacheAccess& access) {
+    pool_.make_room(cache_, access.set);
+    return cache_.insert(access);
+}
+
 inline void LoadStoreUnit::fill(Line& line, std::uint32_t miss, unsigned sectors) {
     misses_[miss].fills = true;
     line.valid |= sectors;
@@ -348,19 +356,24 @@ void LoadStoreUnit::run_prefetcher(Cycle now, const MemoryOperation& operation, 
     wanted_.clear();
     prefetcher_->on_read(use_of(operation, access), operation.warp, hit, wanted_);
     for (const Address number : wanted_) {
-        access.line = number, access.set = cache_.set_of(number);
+        access.line = number, access.set = cache_.set_of(number_of_(number));
         if (!can_send() || cache_.peek(access.set, number)) continue;
-        Line& line = cache_.insert(use_of(operation, access));
+        Line& line = allocate(use_of(operation, access));
         fill(line, send(now, operation, access), access.sectors);
     }
 }
 
-void LoadStoreUnit::write_line(const MemoryOperation& operation, const LineAccess& access) {
+void LoadStoreUnit::write_line(Cycle now, const MemoryOperation& operation, LineAccess& access) {
+    const bool has_joined =
+        operation.kind == RequestKind::Write &&
+        merger_.join(cycles_of(operation), link_.free_at() - now, access, operation.instruction->width);
     const bool keeps = operation.cached && operation.kind == RequestKind::Write && write_policy_ != WritePolicy::Evict;
     if (!keeps) return cache_.erase(access.set, access.line);
     const CacheAccess use = use_of(operation, access);
     Line* line = cache_.find(use);
-    if (!line && write_policy_ == WritePolicy::Allocate) line = &cache_.insert(use);
+    // An earlier store's data has yet to leave from that line, so this one gets a blank line in its place.
+    if (line && !has_joined && unsent_.wait_for(access.line, now).cycles) line->valid = line->misses = 0;
+    if (!line && write_policy_ == WritePolicy::Allocate) line = &allocate(use);
     // A thread reads only what it has written of its local memory, so no more of a sector is needed.
     if (line) line->valid |= access.line >= first_local_line(0, 0) ? access.sectors : whole_sectors(access.bytes);
 }

@@ -2,7 +2,9 @@
 // and the copy engine beside it.
 #pragma once
 
+#include "busy_lines.hpp"
 #include "cache.hpp"
+#include "line_pool.hpp"
 #include "prefetcher.hpp"
 #include "tag_banks.hpp"
 #include "worker.hpp"
@@ -90,7 +92,7 @@ private:
             misses = (misses & ~(fields * kField)) | fields * (miss + 1);
         }
 
-        std::uint64_t valid : kSectors, misses : kSectors *kBits;
+        std::uint64_t valid : kSectors, misses : kSectors* kBits;
     };
     using Line = Cache<Sectors>::Line;
 
@@ -122,9 +124,10 @@ private:
     void step_pipeline(Cycle now);
     void step_copy_engine(Cycle now);
     void read_line(Cycle now, std::uint32_t operation, LineAccess& access);
+    Line& allocate(const CacheAccess& access);
     void fill(Line& line, std::uint32_t miss, unsigned sectors);
     void run_prefetcher(Cycle now, const MemoryOperation& operation, LineAccess access, bool hit);
-    void write_line(const MemoryOperation& operation, const LineAccess& access);
+    void write_line(Cycle now, const MemoryOperation& operation, LineAccess& access);
     std::uint32_t send(Cycle now, const MemoryOperation& operation, const LineAccess& access);
     void wait_for(std::uint32_t miss, std::uint32_t operation);
     void complete_if_done(Cycle now, std::uint32_t operation);
@@ -137,6 +140,7 @@ private:
     Cycle copy_engine_ready() const;
 
     MemoryClient& client_;
+    const XorFold& number_of_;
     const Allocations& allocations_;
     Allocations::Range last_owner_;
     Statistics* statistics_ = nullptr;
@@ -147,13 +151,16 @@ private:
     Cycle l1_latency_, register_cycles_, late_load_burst_, shared_latency_, cluster_latency_, fence_latency_,
         copy_latency_, l2_round_trip_;
     double copy_byte_cycles_, late_load_interval_;
-    bool cache_global_, ordered_misses_;
+    unsigned tagged_bytes_;  // or 0, where each tag has a line of its own
+    bool cache_global_, ordered_misses_, drops_busy_lines_;
     WritePolicy write_policy_;
 
     TagBanks tag_banks_;
     Link link_;
     WriteMerger merger_;
     Cache<Sectors> cache_;
+    LinePool pool_;
+    BusyLines unsent_{256};                   // those with a store that has yet to leave the SM
     std::unique_ptr<Prefetcher> prefetcher_;  // or null
     std::vector<Address> wanted_;
     std::size_t look_ups_ = 0;  // in this window

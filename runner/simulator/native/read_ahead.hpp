@@ -9,11 +9,18 @@
 
 namespace engine {
 
+// Does a little for a later kernel, and says whether there is more. It needs Python's lock, and must not throw.
+using Preparation = std::function<bool()>;
+
 class ReadAhead {
 public:
-    ReadAhead(const ChunkSource& source, unsigned depth, ThreadPool& pool)
-        : source_(source), depth_(depth), pool_(pool) {}
-    ~ReadAhead() { pool_.drop_chores(); }
+    ReadAhead(const ChunkSource& source, const Preparation& prepare, unsigned depth, ThreadPool& pool)
+        : source_(source), prepare_(prepare), depth_(depth), pool_(pool) {}
+
+    ~ReadAhead() {
+        is_over_ = true;
+        pool_.drop_chores();
+    }
 
     // As a ChunkSource. A fault shows only when its chunk is needed, as it does on one thread.
     std::shared_ptr<Chunk> next() {
@@ -30,9 +37,15 @@ public:
     }
 
     // Freeing a chunk takes Python's lock, for which the threads would queue. So one frees them all.
+    // When the last has been decompressed, no task needs that lock, and one thread can prepare later kernels.
     void tidy() {
+        if (prepares_) return;
         held_.erase(std::remove_if(held_.begin(), held_.end(), [](const auto& one) { return one.use_count() == 1; }),
                     held_.end());
+        if ((prepares_ = ended_ && depth_ && prepare_ && !pool_.has_chores()))
+            pool_.add([this] {
+                while (!is_over_ && prepare_()) continue;
+            });
     }
 
 private:
@@ -49,10 +62,12 @@ private:
     }
 
     const ChunkSource& source_;
+    const Preparation& prepare_;
     const unsigned depth_;
     ThreadPool& pool_;
     std::uint64_t next_block_ = 0;
-    bool ended_ = false, ends_with_one_block_ = false;
+    bool ended_ = false, ends_with_one_block_ = false, prepares_ = false;
+    std::atomic<bool> is_over_ = false;
     std::exception_ptr error_;
     std::deque<std::shared_ptr<Chunk>> ahead_;
     std::vector<std::shared_ptr<Chunk>> held_;  // all that are still in use

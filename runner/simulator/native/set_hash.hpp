@@ -1,6 +1,8 @@
 // How consecutive numbers are spread over sets, slices or banks.
 #pragma once
 
+#include <sstream>
+
 #include "common.hpp"
 
 namespace engine {
@@ -21,6 +23,7 @@ public:
     };
 
     static Policy named(const Parameters& arch, const std::string& key) {
+        if (arch.names.at(key) == "xor") return Policy::Linear;  // of what XorFold gives
         return arch.choice<Policy>(key, {"linear", "scrambled"});
     }
 
@@ -46,6 +49,30 @@ private:
     Policy policy_;
     unsigned buckets_;
     std::uint64_t reciprocal_;
+};
+
+// Each address bit from 16 up flips some of a line's number, as `l1.set_xor` lists. The bits beyond those are
+// scrambled.
+class XorFold {
+public:
+    explicit XorFold(const Parameters& arch) : is_on_(arch.names.at("l1.set_hash") == "xor") {
+        std::istringstream words(arch.names.at("l1.set_xor"));
+        for (unsigned flips; listed_ < 16 && words >> flips; ++listed_)
+            for (unsigned byte = 0; byte < 256; ++byte) flips_[listed_ / 8][byte] ^= (byte >> listed_ % 8 & 1) * flips;
+    }
+
+    Address operator()(Address line) const {
+        if (!is_on_) return line;
+        const Address high = line >> kLowBits;
+        return line ^ flips_[0][high & 255] ^ flips_[1][high >> 8 & 255] ^ scramble(high >> listed_) % (1 << kLowBits);
+    }
+
+private:
+    static constexpr unsigned kLowBits = 9;
+
+    bool is_on_;
+    unsigned listed_ = 0;
+    std::array<std::array<std::uint16_t, 256>, 2> flips_{};
 };
 
 }  // namespace engine

@@ -33,6 +33,7 @@ public:
 
     // For a thread that would otherwise wait for the next round.
     void add(Chore chore);
+    bool has_chores() const { return unfinished_chores_; }
 
     // Forgets those that have not begun, and waits for the others.
     void drop_chores();

@@ -16,20 +16,21 @@ public:
     // The pipeline has worked, or had no work, for so long.
     void pass(Cycle cycles) { now_ += cycles; }
 
-    // Those sectors of the store that an earlier one still holds. Its instruction takes the pipeline for `cycles`,
-    // and the way out has `backlog` cycles of work.
-    std::uint8_t join(Cycle cycles, Cycle backlog, const LineAccess& access, unsigned width) {
-        if (writes_.empty()) return 0;
+    // Whether an earlier store to its line still waits. The sectors that both have are marked as merged.
+    // Its instruction takes the pipeline for `cycles`, and the way out has `backlog` cycles of work.
+    bool join(Cycle cycles, Cycle backlog, LineAccess& access, unsigned width) {
+        if (writes_.empty()) return false;
         const bool is_narrow = width < sizeof(std::uint32_t);
         const Cycle leaves = now_ + std::max(cycles + (is_narrow ? narrow_cycles_ : cycles_), backlog);
         for (Write& write : writes_) {
             if (write.line != access.line || now_ >= write.leaves) continue;
             write.leaves = leaves;
-            return std::exchange(write.sectors, write.sectors | access.sectors) & access.sectors;
+            access.merged = std::exchange(write.sectors, write.sectors | access.sectors) & access.sectors;
+            return true;
         }
         if (is_narrow) add({});  // its mask of bytes takes an entry too
         add({access.line, leaves, access.sectors});
-        return 0;
+        return false;
     }
 
     void prefetch_state() const { prefetch(writes_); }

@@ -102,8 +102,9 @@ def _replay(
     simulator = Simulator(job.groups["arch"], job.threads, options.run_ahead, options.memory_only)
     run = partial(simulator.run, by_instruction=options.by_instruction, over_time=options.over_time)
     done, total = 0, sum(sizes.values())
-    last = [launch for launch in trace.launches if launch.id in sizes][-1]
-    for command in trace.commands[: trace.commands.index(last) + 1 if options.kernels else None]:
+    launches = [launch for launch in trace.launches if launch.id in sizes]
+    simulator.expect(trace, launches)
+    for command in trace.commands[: trace.commands.index(launches[-1]) + 1 if options.kernels else None]:
         if not isinstance(command, Launch):
             microseconds = simulator.apply(command, write_back=options.copies_write_back)
             if isinstance(command, Copy | Memset) and not options.kernels:

@@ -18,7 +18,7 @@ from runner.workloads.simulation.options import DEFAULT_TRACE, Options
 _LISTED = 10
 _FEW_GUESSED = 0.05
 # An H200 took up to 8 times the model's time for many SMs' stores to a table of this size or less.
-_SMALL_TABLE_BYTES, _SLOWER_ON_CARD = 256 << 10, 8
+_SMALL_TABLE_BYTES, _CONTENDED_STORE_CYCLES = 256 << 10, 8
 _REWRITES = 16  # of each sector on average: more than filling an array word by word takes
 
 
@@ -92,11 +92,11 @@ def _unused_latencies(kernel: KernelFile, arch: Arch) -> set[str]:
 
 
 def _rewrites_a_small_table(result: KernelResult, allocations: list[Allocate]) -> bool:
-    """So often that it could set the kernel's time on the card, were one slice to take a sector a cycle."""
+    """So often that it could set the kernel's time on the card, were all of them to meet in one slice."""
     for index, traffic in result.allocations.items():
         size, sectors = allocations[index].size, traffic["l2_write_sectors"]
         is_rewritten = size <= _SMALL_TABLE_BYTES and sectors * SECTOR_BYTES >= _REWRITES * size
-        if is_rewritten and sectors * _SLOWER_ON_CARD >= result.metrics["cycles"]:
+        if is_rewritten and sectors * _CONTENDED_STORE_CYCLES >= result.metrics["cycles"]:
             return True
     return False
 
@@ -141,7 +141,7 @@ class KernelCaveats:
             "Some paths were inferred from execution counts; see exact_share": totals.inferred_instructions,
             f"Some paths were guessed, {doubt}; see exact_share": totals.guessed_instructions,
             "A small array is overwritten again and again. If many blocks share its lines, cycles may be "
-            f"far too few: such stores took an H200 up to {_SLOWER_ON_CARD} times the simulated time": (
+            "too few: that took an H200 up to twice the simulated time": (
                 totals.blocks > 1 and _rewrites_a_small_table(result, self._allocations)
             ),
         }
