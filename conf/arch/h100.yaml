@@ -17,6 +17,7 @@ launch:
   profiler_share: 0.686            # [probe] 1.4 µs, by the launches of four PyTorch models under both profilers
   block_interval: 1.19             # [measured]
   block_latency: 300               # [probe]
+  retire_cycles: 3.4               # [probe] on 8 to 64 SMs of an H200
   warp_interval: 1.6               # [fit]
   lead_blocks: 8                   # [probe] on both cards
 sm:

@@ -56,6 +56,7 @@ class Launch:
     latency: int = _cycles()  # the fixed cost of a kernel
     block_interval: float = _cycles()  # between two blocks, over the whole GPU
     block_latency: int = _cycles(1)  # from a block's end to its successor's start
+    retire_cycles: float = _usually(0, 0, 1000)  # between two blocks' ends on an SM, for each that it holds
     warp_interval: float = _cycles()  # between the starts of two warps on one SM
     lead_blocks: int = _between(0, 1024)  # so many SMs get blocks first, if the GPCs are unequal
     profiler_share: float = _unknown_or_up_to(1)  # of `latency`, what only Nsight Compute adds

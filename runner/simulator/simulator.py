@@ -26,7 +26,7 @@ from runner.traces.opcodes import Unit, kind_of
 
 MAX_THREADS = 1024
 MAX_RUN_AHEAD = 100_000
-_MOST_PREPARED_AHEAD = 32  # launches; few enough for the caches of code to keep
+_MOST_PREPARED_AHEAD = KERNELS_CACHED // 2  # launches, so that none is forgotten before its turn
 
 
 class Conditions(NamedTuple):

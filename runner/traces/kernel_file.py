@@ -10,7 +10,7 @@ from dataclasses import asdict
 from functools import cached_property, lru_cache, partial
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Self, TypeVar
 
 import msgpack
 import zstandard
@@ -29,6 +29,7 @@ MAX_CHUNK_BYTES = 512 * 1024**2
 MAX_TABLE_BYTES = 64 * 1024**2
 KERNELS_CACHED = 512  # programs launch the same kernels over and over
 _END = msgpack.packb(END)
+_Read = TypeVar("_Read")
 
 
 class KernelWriter:
@@ -135,8 +136,8 @@ class KernelFile:
 
     def chunks(self) -> Iterator[tuple[int, bytes]]:
         """Each chunk's number of blocks and their bytes."""
-        for count, place, frame in self._frames():
-            with located(place):
+        for count, offset, frame in self._frames():
+            with located(self._chunk_at(offset)):
                 data = _decompress(frame)
             yield count, data
 
@@ -156,21 +157,27 @@ class KernelFile:
             self.verify()  # which names the chunk
             raise
 
-    def _frames(self) -> Iterator[tuple[int, str, bytes]]:
-        blocks = 0
+    def _frames(self) -> Iterator[tuple[int, int, bytes]]:
+        """Each chunk's blocks, offset and frame. All of the engine's threads may be waiting for the next."""
+        blocks, most = 0, self.totals.blocks
         with located(self.path), self.path.open("rb", buffering=0) as file:
             (values := _unpacker(file)).skip()
             while True:
-                with located(place := f"{self.path}: chunk at byte {values.tell()}"):
-                    value = _next_value(values.unpack)
-                    if value == END:
+                offset = values.tell()
+                try:
+                    if (value := _next_value(values.unpack)) == END:
                         break
                     count, frame = fields.sequence("the chunk", value, 2)
-                    blocks += fields.integer("its block count", count, 1, self.totals.blocks - blocks)
+                    blocks += fields.integer("its block count", count, 1, most - blocks)
                     frame = _frame(frame, MAX_CHUNK_BYTES)
-                yield count, place, frame
+                except ValueError as error:
+                    raise InputError(f"{self._chunk_at(offset)}: {error}") from None
+                yield count, offset, frame
         if blocks != self.totals.blocks:
             raise InputError(f"{self.path}: holds {blocks} blocks, but its header says {self.totals.blocks}")
+
+    def _chunk_at(self, offset: int) -> str:
+        return f"{self.path}: chunk at byte {offset}"
 
     def verify(self, checksums: bool = True) -> None:
         """Raise InputError if the file is cut short or, which takes reading it all, fails a checksum."""
@@ -226,27 +233,24 @@ def _totals_from(header: dict[Any, Any], kernel: Kernel) -> Totals:
     )
 
 
-@contextmanager
-def _corrupt_if_refused() -> Iterator[None]:
-    try:
-        yield
-    except zstandard.ZstdError as error:
-        raise ValueError(f"the data is corrupt ({error})") from None
-
-
-@_corrupt_if_refused()
 def _frame(value: object, limit: int) -> bytes:
     if not isinstance(value, bytes):
         raise fields.wrong("the data", value, "a zstd frame")
-    size = zstandard.frame_content_size(value)
+    size = _by_zstd(zstandard.frame_content_size, value)
     if not 0 < size <= limit:
         raise ValueError(f"the frame must state a size of 1 to {limit:,} bytes, not {size:,}")
     return value
 
 
-@_corrupt_if_refused()
 def _decompress(frame: bytes) -> bytes:
-    return zstandard.ZstdDecompressor().decompress(frame)
+    return _by_zstd(zstandard.ZstdDecompressor().decompress, frame)
+
+
+def _by_zstd(read: Callable[[bytes], _Read], frame: bytes) -> _Read:
+    try:
+        return read(frame)
+    except zstandard.ZstdError as error:
+        raise ValueError(f"the data is corrupt ({error})") from None
 
 
 class _Code(tuple[Instruction, ...]):

@@ -1,7 +1,8 @@
 // Lines that a store keeps busy for a short time. Of two that share an entry, the earlier is forgotten.
 #pragma once
 
-#include "set_hash.hpp"
+#include "common.hpp"
+#include "prefetch.hpp"
 
 namespace engine {
 
@@ -27,13 +28,15 @@ public:
         return {entry.until - now, entry.holder};
     }
 
+    void prefetch_for(Address line) const { prefetch(entries_.data() + place_of(line) * !entries_.empty()); }
+
 private:
     struct Entry {
         std::uint32_t line = 0, holder = 0;
         Cycle until = 0;
     };
 
-    std::size_t place_of(Address line) const { return std::uint64_t{scramble(line)} * count_ >> 32; }
+    std::size_t place_of(Address line) const { return (line * 0x9E3779B97F4A7C15 >> 32) * count_ >> 32; }
 
     Cycle last_ = 0;
     unsigned count_;

@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -33,14 +34,19 @@ struct InputError : std::runtime_error {
 };
 
 // The arch under its dotted keys, already checked by arch.py. Each part reads the ones it needs.
-struct Parameters {
+class Parameters {
+public:
+    Parameters(std::map<std::string, double> numbers, std::map<std::string, std::string> names)
+        : numbers(std::move(numbers)), names(std::move(names)), hashed_(this->numbers.begin(), this->numbers.end()) {}
+    Parameters(Parameters&&) = default;
+
     std::map<std::string, double> numbers;
     std::map<std::string, std::string> names;
 
-    double real(const std::string& key) const { return numbers.at(key); }
-    unsigned count(const std::string& key) const { return static_cast<unsigned>(real(key)); }
-    Cycle cycles(const std::string& key) const { return static_cast<Cycle>(real(key)); }
-    bool flag(const std::string& key) const { return real(key) != 0; }
+    double real(std::string_view key) const { return hashed_.at(key); }
+    unsigned count(std::string_view key) const { return static_cast<unsigned>(real(key)); }
+    Cycle cycles(std::string_view key) const { return static_cast<Cycle>(real(key)); }
+    bool flag(std::string_view key) const { return real(key) != 0; }
 
     // What `key` names. `choices` are in the order of the enumeration.
     template <class Choice>
@@ -49,6 +55,9 @@ struct Parameters {
         if (found == choices.end()) throw InputError("arch." + key + " has no policy " + names.at(key));
         return static_cast<Choice>(found - choices.begin());
     }
+
+private:
+    std::unordered_map<std::string_view, double> hashed_;  // every SM asks anew for each kernel
 };
 
 // Without -mpopcnt the builtin is a library call.

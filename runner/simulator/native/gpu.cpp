@@ -8,6 +8,7 @@ namespace {
 constexpr std::chrono::milliseconds kProgressInterval{100};
 constexpr Cycle kLongestWindow = 4096;  // keeps Ctrl-C prompt
 constexpr std::uint64_t kStepsWorthSharing = 50;
+constexpr unsigned kChunksAheadForEachThread = 4;  // so that most kernels are read at once, at their start
 constexpr unsigned kManyThreads = 8;
 
 }  // namespace
@@ -38,7 +39,7 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
                        const Preparation& prepare) {
     finish_uploads();
     begin_kernel(kernel);
-    ReadAhead chunks(source, prepare, crew_.size() / 2, crew_.pool());
+    ReadAhead chunks(source, prepare, kChunksAheadForEachThread * (crew_.size() - 1), crew_.pool());
     Dispatcher dispatcher(
         arch_, topology_, kernel, [&](std::uint64_t) { return chunks.next(); },
         [&](unsigned sm, BlockLaunch launch) { inboxes_[round_ % 2][sm].launches.push_back(std::move(launch)); });
@@ -53,7 +54,7 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
         if (clock_ > kLastCycle) throw InputError("it runs past the last cycle that can be simulated, 2^44");
         next = run_window({kernel, dispatcher, chunks, clock_, overlaps ? before : clock_}, overlaps);
         if (kernel.over_time && log.is_due(clock_ - launched))
-            log.add(clock_ - launched, activity_until(clock_, kernel.program));
+            log.add(clock_ - launched, activity_until(clock_, kernel.program, total_statistics()));
         if (const auto now = std::chrono::steady_clock::now(); now >= next_report) {
             progress(dispatcher.finished_blocks());
             next_report = now + kProgressInterval;
@@ -65,8 +66,8 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
     for (const auto& sm : sms_)
         if (sm) end = std::max(end, sm->last_reply());
     clock_ = end;
-    KernelOutcome outcome{end - launched, total_statistics(), take_policy_counts(),
-                          log.finish(end - launched, activity_until(end, kernel.program))};
+    KernelOutcome outcome{end - launched, total_statistics(), take_policy_counts(), {}};
+    outcome.activity = log.finish(end - launched, activity_until(end, kernel.program, outcome.statistics));
     crew_.run(sm_tasks_.size(), kernel.blocks > 1, [&](unsigned place, Worker&) {
         if (sm_tasks_[place].kind == Task::Kind::Sm) sms_[sm_tasks_[place].index].reset();
     });
@@ -131,23 +132,19 @@ Statistics Gpu::total_statistics() const {
     return total;
 }
 
-Activity Gpu::activity_until(Cycle now, const Program& program) const {
+Activity Gpu::activity_until(Cycle now, const Program& program, const Statistics& total) const {
     std::array<std::uint64_t, kUnitNames.size()> cycles{};
-    std::uint64_t issued = 0, shared_cycles = 0, dram_bytes = 0;
-    for (const Worker& worker : crew_.workers()) {
-        shared_cycles += worker.statistics.counters.shared_cycles;
-        for (const Traffic& traffic : worker.statistics.traffic)
-            dram_bytes += traffic.dram_read_bytes + traffic.dram_write_bytes;
-        for (const Instruction& instruction : program.instructions) {
-            const std::uint64_t warps = worker.statistics.executions[instruction.index].warps;
-            cycles[static_cast<std::size_t>(instruction.unit)] += warps * program.work[instruction.index].busy_cycles;
-            issued += warps;
-        }
+    std::uint64_t issued = 0, dram_bytes = 0;
+    for (const Traffic& traffic : total.traffic) dram_bytes += traffic.dram_read_bytes + traffic.dram_write_bytes;
+    for (const Instruction& instruction : program.instructions) {
+        const std::uint64_t warps = total.executions[instruction.index].warps;
+        cycles[static_cast<std::size_t>(instruction.unit)] += warps * program.work[instruction.index].busy_cycles;
+        issued += warps;
     }
     Activity activity;
     activity["issue"].total = static_cast<double>(issued);
     activity["dram"].total = static_cast<double>(dram_bytes);
-    activity["shared_memory"].total = static_cast<double>(shared_cycles);
+    activity["shared_memory"].total = static_cast<double>(total.counters.shared_cycles);
     for (std::size_t unit = 1; unit < cycles.size(); ++unit)
         activity[kUnitNames[unit]].total = static_cast<double>(cycles[unit]);
     for (const auto& sm : sms_)

@@ -76,7 +76,7 @@ private:
     void run_group(unsigned group, Worker& worker);
     [[noreturn]] void report_deadlock(Cycle cycles) const;
     Statistics total_statistics() const;
-    Activity activity_until(Cycle now, const Program& program) const;
+    Activity activity_until(Cycle now, const Program& program, const Statistics& total) const;
     NamedCounts take_policy_counts();
 
     template <class ItemAt, class Visit>

@@ -115,6 +115,9 @@ MemoryGroup::Place MemoryGroup::look_ahead(const Request& request) {
     const Place place = place_of(request.access.line);
     slice_in(topology_.partition_of(request.sm), place).cache.prefetch_set(place.set);
     slice_in(place.home_partition, place).cache.prefetch_set(place.set);
+    if (request.kind == RequestKind::Write)
+        for (unsigned side = 0; side < topology_.partitions; ++side)
+            slice_in(side, place).written.prefetch_for(place.line);
     merger_.prefetch_for(request, topology_.gpc_of(request.sm));
     return place;
 }
@@ -163,7 +166,7 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
 
 // A store takes a while to land in its slice, and in the other partitions to drop their copies. Another SM's load
 // of that line waits for it, and so does another partition's store. The whole slice waits with them.
-void MemoryGroup::wait_for_writes(const Request& request, const Place& place, unsigned partition, Visit& visit) {
+inline void MemoryGroup::wait_for_writes(const Request& request, const Place& place, unsigned partition, Visit& visit) {
     const bool writes = request.kind == RequestKind::Write;
     if (!writes && request.kind != RequestKind::Read) return;
     const auto turn_in = [&](const Slice& slice) { return std::max(visit.now, slice.requests.free_at()); };

@@ -63,7 +63,8 @@ void Sm::retire_if_drained(Warp& warp) {
         ++news.finished_blocks;
         news.last_finish = std::max(news.last_finish, block.end);
     }
-    while (vacancies_.set_aside()) news.vacancies.push_back({vacancies_.since(), id_});
+    while (vacancies_.set_aside())
+        news.vacancies.push_back({block_ends_.reserve(vacancies_.since(), retire_interval_), id_});
 }
 
 }  // namespace engine

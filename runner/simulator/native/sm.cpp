@@ -28,6 +28,7 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       is_gto_(arch.names.at("sm.scheduler") == "gto"),
       is_gtob_(arch.names.at("sm.scheduler") == "gtob"),
       warp_interval_(arch.real("launch.warp_interval")),
+      retire_interval_(arch.real("launch.retire_cycles") * kernel.blocks_per_sm),
       turns_(cores_),
       sub_cores_(&pages),
       warps_(&pages),
@@ -228,8 +229,9 @@ unsigned Sm::ask_scheduler(SubCore& core, std::uint64_t eligible) const {
 // For an instruction whose time is known when it issues.
 inline void Sm::produce(Warp& warp, const Instruction& instruction, Cycle time, Stall reason) {
     for_each_written(warp, instruction, [&](Dependency& slot) { slot.hold_until({time, reason}); });
-    for_each_read(warp, instruction,
-                  [&](Dependency& slot) { slot.hold_until({std::min(time, now_ + operand_latency_), reason}); });
+    for_each_read(warp, instruction, [&](Dependency& slot) {
+        slot.hold_until({std::min(time, now_ + operand_latency_), reason});
+    });
     if (instruction.closes_group) {
         CompletionGroups& groups = warp.group_queue(instruction.group_queue);
         groups.end_work(groups.begin_work(), time);
@@ -277,8 +279,9 @@ void Sm::multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& ins
     CompletionGroups& groups = warp.group_queue(instruction.group_queue);
     groups.end_work(groups.begin_work(), start + instruction.interval + instruction.latency);
     if (instruction.closes_group) groups.commit(now_);
-    for_each_read(warp, instruction,
-                  [&](Dependency& slot) { slot.hold_until({start + instruction.interval, kStallDependency}); });
+    for_each_read(warp, instruction, [&](Dependency& slot) {
+        slot.hold_until({start + instruction.interval, kStallDependency});
+    });
 }
 
 void Sm::use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruction) {
@@ -370,8 +373,9 @@ void Sm::on_dequeued(const MemoryOperation& operation, Cycle time) {
         core.board.set_free(Unit::LoadStore, std::max(core.load_store_free, time));
         wake(core, core.board.free_at(Unit::LoadStore));
     }
-    for_each_read(warp, *operation.instruction,
-                  [&](Dependency& slot) { slot.resolve({time + operand_latency_, kStallLoadStore}); });
+    for_each_read(warp, *operation.instruction, [&](Dependency& slot) {
+        slot.resolve({time + operand_latency_, kStallLoadStore});
+    });
     if (operation.replies && warp.state == Warp::State::AwaitsResult) resume(warp);
 }
 

@@ -129,7 +129,7 @@ private:
     const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, operand_buffer_, fp32_interval_;
     const std::array<Cycle, 2> join_latencies_;  // for lanes that go on together, and for a switch to others
     const bool is_gto_, is_gtob_;
-    const double warp_interval_;
+    const double warp_interval_, retire_interval_;
 
     Cycle now_ = 0, next_news_ = kNever;  // a launch or a signal
     Turns turns_;
@@ -143,7 +143,7 @@ private:
     FetchCache instructions_;
     ConstantUnit constants_;
     Vacancies vacancies_;
-    Port warp_starts_;
+    Port warp_starts_, block_ends_;
     std::queue<BlockLaunch> launches_;
     EventQueue<Signal> signals_;
     std::uint64_t signals_sent_ = 0;

@@ -61,14 +61,24 @@ void ThreadPool::serve(unsigned thread) {
 
 void ThreadPool::work(unsigned thread) {
     const std::uint64_t round = round_;
-    for (std::size_t step = 0; step < shares_.size() && round_ == round; ++step) {
+    unsigned finished = 0, task;
+    for (; claim(shares_[thread], true, task); ++finished) (*task_)(thread, task);
+    for (Share* share; round_ == round && (share = fullest_share(thread));)
+        if (claim(*share, false, task)) (*task_)(thread, task), ++finished;
+    if (finished && unfinished_.fetch_sub(finished) == finished) wake(caller_);
+}
+
+// Or null, if all tasks have been taken. Of equal ones, each thread prefers its neighbour's.
+ThreadPool::Share* ThreadPool::fullest_share(unsigned thread) {
+    for (const Share& share : shares_) prefetch(&share);
+    Share* fullest = nullptr;
+    for (std::uint32_t step = 1, most = 0; step < shares_.size(); ++step) {
         Share& share = shares_[(thread + step) % shares_.size()];
-        unsigned finished = 0;
-        for (unsigned task; claim(share, step == 0, task); ++finished) (*task_)(thread, task);
-        if (finished && unfinished_.fetch_sub(finished) == finished) return wake(caller_);
-        if (step == 0)
-            for (const Share& other : shares_) prefetch(&other);
+        const std::uint64_t range = share.range;
+        if (const auto left = static_cast<std::uint32_t>(range - (range >> 32)); left > most)
+            most = left, fullest = &share;
     }
+    return fullest;
 }
 
 // The owner takes from the front and the others from the back, so the same tasks change hands each round.
@@ -112,9 +122,7 @@ void ThreadPool::drop_chores() {
 
 void ThreadPool::wake(Sleepers& sleepers) {
     if (!sleepers.count) return;
-    {
-        const std::lock_guard lock(mutex_);
-    }  // a thread between its check and its sleep holds this
+    { const std::lock_guard lock(mutex_); }  // a thread between its check and its sleep holds this
     sleepers.bell.notify_all();
 }
 

@@ -50,6 +50,7 @@ private:
 
     void serve(unsigned thread);
     void work(unsigned thread);
+    Share* fullest_share(unsigned thread);
     bool claim(Share& share, bool own, unsigned& task);
     void do_chore();
     void stop();
