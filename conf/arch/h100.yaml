@@ -17,7 +17,7 @@ launch:
   profiler_share: 0.686            # [probe] 1.4 µs, by the launches of four PyTorch models under both profilers
   block_interval: 1.19             # [measured]
   block_latency: 300               # [probe]
-  retire_cycles: 3.4               # [probe] on 8 to 64 SMs of an H200
+  retire_cycles: 3                 # [fit] on 64 SMs of an H200; empty kernels give 3.4 to 4.1
   warp_interval: 1.6               # [fit]
   lead_blocks: 8                   # [probe] on both cards
 sm:
@@ -83,6 +83,8 @@ l1:
   merge_cycles: 16                 # [probe]
   narrow_merge_cycles: 16          # [probe]
   narrow_store_cycles: 1           # [probe] from the count of wavefronts
+  store_cycles: 2                  # [probe] on an H200
+  store_data_latency: 20           # [probe] on an H200
   drops_busy_lines: true           # [probe] on an H200
   merge_entries: 27                # [probe]
   cache_global: true               # [measured]

@@ -176,6 +176,8 @@ class L1:
     merge_cycles: int = _usually(0, 0, 1_000_000)  # for which a store waits for others to the same sectors
     narrow_merge_cycles: int = _usually(0, 0, 1_000_000)  # the same below a word
     narrow_store_cycles: int = _usually(0, 0, 1000)  # of the banks, added to each tag cycle of such a store
+    store_cycles: int = _usually(1, 1, 1000)  # the least of the banks that a store or an atomic takes
+    store_data_latency: int = _usually(0, 0, 1000)  # how much longer than a load a global one keeps registers
     merge_entries: int = _usually(16, 1, 1024)  # lines that can wait so
     cache_global: bool
     drops_busy_lines: bool = False  # a store blanks its line if an earlier one has yet to leave from it

@@ -42,6 +42,7 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       shared_atomic_interval_(arch.count("shared.atomic_interval")),
       generic_interval_(arch.count("shared.generic_interval")),
       narrow_store_cycles_(arch.count("l1.narrow_store_cycles")),
+      store_cycles_(arch.count("l1.store_cycles")),
       l1_latency_(arch.cycles("l1.latency")),
       register_cycles_(arch.cycles("l1.register_cycles")),
       late_load_burst_(arch.cycles("l1.late_load_burst")),
@@ -180,6 +181,8 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
         for (const LineAccess& line : coalesced) unsent_.prefetch_for(line.line);
     if (operation.kind == RequestKind::Write && instruction.width < 4)  // the rest of each word is read first
         operation.wavefronts += operation.tag_cycles * narrow_store_cycles_;
+    if (operation.kind != RequestKind::Read) operation.wavefronts = std::max(operation.wavefronts, store_cycles_);
+    operation.sends_registers = operation.kind != RequestKind::Read && !local;
     if (!statistics_->instructions.empty())
         for (const LineAccess& line : coalesced)
             statistics_->instructions[instruction.index].sectors += count_sectors(line.sectors);

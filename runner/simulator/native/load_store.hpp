@@ -28,7 +28,7 @@ struct MemoryOperation {
     std::uint16_t warp = 0;
     Stall stall = kStallMemory;
     RequestKind kind = RequestKind::Read;
-    bool fences = false, cached = false, queued = true, missed = false, fetches = false;
+    bool fences = false, cached = false, queued = true, missed = false, fetches = false, sends_registers = false;
 };
 
 static_assert(sizeof(MemoryOperation) == kHostLineBytes);
@@ -147,7 +147,7 @@ private:
     Coalescer* coalescer_ = nullptr;
     std::vector<LineAccess>* coalesced_ = nullptr;
     unsigned sm_, miss_queue_, waiting_room_, copy_queue_, shared_atomic_interval_, generic_interval_,
-        narrow_store_cycles_;
+        narrow_store_cycles_, store_cycles_;
     Cycle l1_latency_, register_cycles_, late_load_burst_, shared_latency_, cluster_latency_, fence_latency_,
         copy_latency_, l2_round_trip_;
     double copy_byte_cycles_, late_load_interval_;

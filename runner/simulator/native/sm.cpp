@@ -22,6 +22,7 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       barrier_latency_(arch.cycles("sm.barrier_latency")),
       cluster_latency_(arch.cycles("sm.cluster_latency")),
       operand_latency_(arch.cycles("pipelines.load_store.latency")),
+      store_data_latency_(arch.cycles("l1.store_data_latency")),
       operand_buffer_(arch.cycles("sm.operand_buffer")),
       fp32_interval_(arch.cycles("pipelines.fp32.interval")),
       join_latencies_{arch.cycles("sm.join_latency"), arch.cycles("sm.switch_latency")},
@@ -373,9 +374,8 @@ void Sm::on_dequeued(const MemoryOperation& operation, Cycle time) {
         core.board.set_free(Unit::LoadStore, std::max(core.load_store_free, time));
         wake(core, core.board.free_at(Unit::LoadStore));
     }
-    for_each_read(warp, *operation.instruction, [&](Dependency& slot) {
-        slot.resolve({time + operand_latency_, kStallLoadStore});
-    });
+    const Cycle read = time + operand_latency_ + operation.sends_registers * store_data_latency_;
+    for_each_read(warp, *operation.instruction, [&](Dependency& slot) { slot.resolve({read, kStallLoadStore}); });
     if (operation.replies && warp.state == Warp::State::AwaitsResult) resume(warp);
 }
 

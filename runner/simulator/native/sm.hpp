@@ -126,7 +126,8 @@ private:
     const Program& program_;
     HugePages& pages_;
     const unsigned id_, cores_, queue_limit_;
-    const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, operand_buffer_, fp32_interval_;
+    const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, store_data_latency_,
+        operand_buffer_, fp32_interval_;
     const std::array<Cycle, 2> join_latencies_;  // for lanes that go on together, and for a switch to others
     const bool is_gto_, is_gtob_;
     const double warp_interval_, retire_interval_;
