@@ -10,6 +10,7 @@ from runner import _engine
 from runner.paths import EXPERIMENTS
 from runner.simulator import Simulator, load_arch
 from runner.traces import open_trace
+from support.memory_kernels import stream
 from support.random_kernels import arches, build_random
 from support.simulate import build, paper_arch, replay, run
 
@@ -224,3 +225,9 @@ def test_constant_loads_from_many_addresses_are_named_as_the_limit():
 
     assert run(program, grid=4, block=128)["constant_cache_of_peak"] > 0.9
     assert "constant_cache_of_peak" not in run(lambda warp: warp.op("LDC", "R1", constant=(0, 0)))
+
+
+@pytest.mark.parametrize(("link", "limit"), [(1200, "DRAM"), (900, "interconnect")])
+def test_a_stream_is_limited_by_dram_unless_the_way_to_it_is_narrower(tmp_path, link, limit):
+    arch = load_arch("h200", {"l2.remote_bytes_per_cycle": link})
+    assert result_of(build(tmp_path, stream("LDG", 128), 264, 256), arch).verdict.limit == limit

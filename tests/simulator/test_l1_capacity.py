@@ -5,6 +5,7 @@ from statistics import fmean
 
 import pytest
 
+from runner import InputError
 from runner.paths import EXPERIMENTS
 from runner.simulator import load_arch
 from support.memory_kernels import chase
@@ -24,3 +25,9 @@ def test_strides_and_carve_outs(tmp_path, card):
     assert len(errors) == 98
     assert fmean(errors) < 0.03
     assert max(errors) < 0.22
+
+
+@pytest.mark.parametrize("listed", ["512", "1 two", "1,2", "-1", "1 " * 17])
+def test_a_bad_list_of_flips_is_refused(listed):
+    with pytest.raises(InputError, match=r"arch\.l1\.set_xor is .*16 numbers below 512"):
+        load_arch("h100", {"l1.set_xor": listed})

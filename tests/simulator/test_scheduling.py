@@ -2,8 +2,9 @@
 
 import pytest
 
+from runner.simulator import load_arch
 from runner.traces import Control
-from support.simulate import run
+from support.simulate import build, replay, run
 
 ONE_CORE = {"sm.count": 1, "sm.sub_cores": 1, "pipelines.fp32.interval": 1, "sm.scheduler": "gtob"}
 
@@ -116,3 +117,30 @@ def test_which_blocks_of_the_first_wave_share_an_sm(sms, blocks, share_an_sm):
 
     arch = ONE_CORE | {"sm.count": sms, "sm.gpcs": 8, "launch.lead_blocks": 8}
     assert round(run(program, grid=5 * sms, arch=arch)["cycles"] / 1000) == 1 + share_an_sm
+
+
+@pytest.mark.parametrize(("sms", "on_h200"), [(8, 12.9), (32, 3.42), (132, 1.19)])
+def test_cycles_for_each_empty_block(tmp_path, sms, on_h200):
+    def cycles(blocks):
+        trace = build(tmp_path / str(blocks), lambda warp: warp.op("EXIT"), blocks)
+        return replay(trace, load_arch("h200", {"sm.count": sms}))[0].metrics["cycles"]
+
+    assert (cycles(120 * sms) - cycles(60 * sms)) / (60 * sms) == pytest.approx(on_h200, rel=0.15)
+
+
+@pytest.mark.parametrize(("opcode", "longer"), [("STG.E", 20), ("STL", 0), ("LDG.E", 0)])
+def test_a_global_store_keeps_its_registers_longer(opcode, longer):
+    def program(warp):
+        warp.op(opcode, "", "R2", address=1 << 20, mask=1, control=Control(read_barrier=0))
+        for _ in range(100):
+            warp.op("FFMA", "R2", "R2", control=Control(stall=15, wait_mask=1))
+
+    slow, usual = (run(program, arch={"l1.store_data_latency": cycles})["cycles"] for cycles in (20, 0))
+    assert slow - usual == longer
+
+
+@pytest.mark.parametrize(("sub_cores", "threads"), [(3, 1024), (4, 160), (5, 224)])
+def test_blocks_that_fill_an_sm_with_unequal_sub_cores_all_run(sub_cores, threads):
+    arch = {"sm.count": 1, "sm.sub_cores": sub_cores, "sm.max_threads": threads}
+    metrics = run(lambda warp: warp.op("EXIT"), grid=7, block=threads, arch=arch)
+    assert metrics["warp_instructions"] == 7 * threads // 32

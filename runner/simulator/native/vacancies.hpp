@@ -11,7 +11,10 @@ namespace engine {
 class Vacancies {
 public:
     Vacancies(const Kernel& kernel, unsigned cores)
-        : warps_per_block_(kernel.warps_per_block), cores_(cores), blocks_(kernel.block_places) {
+        : warps_per_block_(kernel.warps_per_block),
+          cores_(cores),
+          all_warps_(kernel.warp_places),
+          blocks_(kernel.block_places) {
         for (unsigned warp = 0; warp < kernel.warp_places; ++warp) free_warp(warp, 0);
         for (unsigned block = 0; block < kernel.blocks_per_sm; ++block) set_aside();
     }
@@ -28,8 +31,10 @@ public:
     // Keeps the places for one block, if there are enough.
     bool set_aside() {
         if (!blocks_ || warps_ < warps_per_block_) return false;
-        for (unsigned warp = 0; warp < cores_; ++warp)
-            if (free_[(turn_ + warp) % cores_] < (warps_per_block_ + cores_ - 1 - warp) / cores_) return false;
+        if (!has_room_in_turn()) {
+            if (warps_ < all_warps_) return false;
+            turn_ = 0;  // the first sub-cores have a place more, and nothing else will come free
+        }
         for (unsigned warp = 0; warp < warps_per_block_; ++warp) {
             const unsigned core = (turn_ + warp) % cores_;
             kept_.push(static_cast<std::uint16_t>(lowest_bit(places_[core]) * cores_ + core));
@@ -51,7 +56,13 @@ public:
     }
 
 private:
-    unsigned warps_per_block_, cores_, blocks_, warps_ = 0, turn_ = 0;
+    bool has_room_in_turn() const {
+        for (unsigned warp = 0; warp < cores_; ++warp)
+            if (free_[(turn_ + warp) % cores_] < (warps_per_block_ + cores_ - 1 - warp) / cores_) return false;
+        return true;
+    }
+
+    unsigned warps_per_block_, cores_, all_warps_, blocks_, warps_ = 0, turn_ = 0;
     Cycle since_ = 0;
     std::array<std::uint8_t, kMostSubCores> free_{};
     std::array<std::uint64_t, kMostSubCores> places_{};
