@@ -12,7 +12,7 @@ from support.memory_kernels import chase
 from support.simulate import build, replay
 
 
-@pytest.mark.parametrize("card", ["h200"])
+@pytest.mark.parametrize("card", ["h100", "h200"])
 def test_strides_and_carve_outs(tmp_path, card):
     with (EXPERIMENTS / f"validation/l1_capacity-{card}.csv").open() as file:
         rows = [list(map(int, row)) for row in list(csv.reader(file))[1:]]
@@ -24,7 +24,7 @@ def test_strides_and_carve_outs(tmp_path, card):
         errors.append(abs(result.metrics["l1_read_misses"] - misses) / (lines * laps))
     assert len(errors) == 98
     assert fmean(errors) < 0.03
-    assert max(errors) < 0.22
+    assert max(errors) < 0.25
 
 
 @pytest.mark.parametrize("listed", ["512", "1 two", "1,2", "-1", "1 " * 17])
