@@ -170,8 +170,9 @@ class KernelFile:
                     count, frame = fields.sequence("the chunk", value, 2)
                     blocks += fields.integer("its block count", count, 1, most - blocks)
                     frame = _frame(frame, MAX_CHUNK_BYTES)
-                except ValueError as error:
-                    raise InputError(f"{self._chunk_at(offset)}: {error}") from None
+                except ValueError:
+                    with located(self._chunk_at(offset)):  # entering that for every chunk is slow
+                        raise
                 yield count, offset, frame
         if blocks != self.totals.blocks:
             raise InputError(f"{self.path}: holds {blocks} blocks, but its header says {self.totals.blocks}")

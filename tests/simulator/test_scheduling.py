@@ -78,11 +78,11 @@ def test_a_block_starts_in_the_places_of_warps_that_have_ended(frees, long_warps
     assert round(metrics["cycles"] / 30_000) == waves
 
 
-def busy_for(blocks, warps=frozenset({0})):
-    """Each of those warps keeps its sub-core busy for 1,000 cycles."""
+def busy_for(blocks):
+    """The first warp of each of those keeps its sub-core busy for 1,000 cycles."""
 
     def program(warp):
-        for _ in range(1000 if warp.block in blocks and warp.index in warps else 1):
+        for _ in range(1000 if warp.block in blocks and warp.index == 0 else 1):
             warp.op("FFMA", "R1", "R2", control=Control(stall=1, yield_bit=1))
 
     return program

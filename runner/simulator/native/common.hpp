@@ -37,10 +37,9 @@ struct InputError : std::runtime_error {
 class Parameters {
 public:
     Parameters(std::map<std::string, double> numbers, std::map<std::string, std::string> names)
-        : numbers(std::move(numbers)), names(std::move(names)), hashed_(this->numbers.begin(), this->numbers.end()) {}
+        : names(std::move(names)), numbers_(std::move(numbers)), hashed_(numbers_.begin(), numbers_.end()) {}
     Parameters(Parameters&&) = default;
 
-    std::map<std::string, double> numbers;
     std::map<std::string, std::string> names;
 
     double real(std::string_view key) const { return hashed_.at(key); }
@@ -57,6 +56,7 @@ public:
     }
 
 private:
+    std::map<std::string, double> numbers_;                // owns the keys of the next
     std::unordered_map<std::string_view, double> hashed_;  // every SM asks anew for each kernel
 };
 

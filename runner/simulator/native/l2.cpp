@@ -146,12 +146,13 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
                 {place.line, place.set, request.pc, request.kind}};
     Slice& near = slice_in(partition, place);
     const unsigned packets = request.packets();
-    if (packets) wait_for_writes(request, place, partition, visit);
-    if (packets)
+    if (packets) {
+        wait_for_writes(request, place, partition, visit);
         visit.accepted = std::max(
             near.requests.reserve(visit.now,
                                   packets * (request.kind == RequestKind::Write ? write_interval_ : request_interval_)),
             near.tags.reserve(visit.now, request_interval_));
+    }
     Cycle done;
     switch (request.kind) {
         case RequestKind::Read: done = read(request, place, partition, visit); break;

@@ -177,7 +177,7 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
         // Data that it fetches itself is read as its tags were looked up, a few lines at a time.
         operation.late_wavefronts = std::min(operation.parts, data_cycles + tag_cycles - 1);
     }
-    if (operation.kind == RequestKind::Write)
+    if (operation.kind == RequestKind::Write && drops_busy_lines_)
         for (const LineAccess& line : coalesced) unsent_.prefetch_for(line.line);
     if (operation.kind == RequestKind::Write && instruction.width < 4)  // the rest of each word is read first
         operation.wavefronts += operation.tag_cycles * narrow_store_cycles_;

@@ -42,7 +42,7 @@ public:
         if (prepares_) return;
         held_.erase(std::remove_if(held_.begin(), held_.end(), [](const auto& one) { return one.use_count() == 1; }),
                     held_.end());
-        if ((prepares_ = ended_ && depth_ && prepare_ && !pool_.has_chores()))
+        if ((prepares_ = ended_ && depth_ && !pool_.has_chores()))
             pool_.add([this] {
                 while (!is_over_ && prepare_()) continue;
             });

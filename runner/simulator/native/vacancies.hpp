@@ -40,7 +40,7 @@ public:
             kept_.push(static_cast<std::uint16_t>(lowest_bit(places_[core]) * cores_ + core));
             places_[core] &= places_[core] - 1, --free_[core];
         }
-        // The first warps of blocks often have more to do, and so never meet on one sub-core.
+        // At least one further, which spreads the first warps of blocks, as those often have more to do.
         turn_ = (turn_ + std::max(1u, warps_per_block_ % cores_)) % cores_;
         --blocks_, warps_ -= warps_per_block_;
         return true;

@@ -17,7 +17,7 @@ from runner.workloads.simulation.options import DEFAULT_TRACE, Options
 
 _LISTED = 10
 _FEW_GUESSED = 0.05
-# An H200 took up to 8 times the model's time for many SMs' stores to a table of this size or less.
+# Many SMs' stores to a table of this size or less hold each other up, by more on an H200 than in the model.
 _SMALL_TABLE_BYTES, _CONTENDED_STORE_CYCLES = 256 << 10, 8
 _REWRITES = 16  # of each sector on average: more than filling an array word by word takes
 
