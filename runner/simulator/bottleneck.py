@@ -68,8 +68,8 @@ def judge(evidence: Evidence, arch: Arch) -> Verdict:
     if units.get("shared_memory", 0) >= max(IS_THE_LIMIT, 0.75 * units.get("l1", 0)):
         del shares[UNITS["l1"]]  # whose pipeline it fills
     # DRAM cannot reach the rate of its pins, so it is the fuller one in a near tie with the way to it.
-    dram_in_reach = units.get("dram", 0) * arch.dram.gb_per_second / arch.stream_gb_per_second()
-    if dram_in_reach >= max(IS_THE_LIMIT, units.get("interconnect", 0)):
+    dram, beyond_reach = units.get("dram", 0), arch.dram.gb_per_second / arch.stream_gb_per_second()
+    if dram >= max(IS_THE_LIMIT, units.get("interconnect", 0) / beyond_reach):
         shares.pop(UNITS["interconnect"], None)
     # These can be at their limit while the unit as a whole is far from its peak.
     for unit, part in (("l2", "l2_slice"), ("dram", "dram_activations")):

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from runner import _engine
 from runner.paths import EXPERIMENTS
 from runner.simulator import Simulator, load_arch
+from runner.simulator.bottleneck import Evidence, judge
+from runner.simulator.occupancy import Residency
 from runner.traces import open_trace
 from support.memory_kernels import stream
 from support.random_kernels import arches, build_random
@@ -231,3 +233,11 @@ def test_constant_loads_from_many_addresses_are_named_as_the_limit():
 def test_a_stream_is_limited_by_dram_unless_the_way_to_it_is_narrower(tmp_path, link, limit):
     arch = load_arch("h200", {"l2.remote_bytes_per_cycle": link})
     assert result_of(build(tmp_path, stream("LDG", 128), 264, 256), arch).verdict.limit == limit
+
+
+@pytest.mark.parametrize(("dram", "limit"), [(0.59, "interconnect"), (0.6, "DRAM")])
+def test_dram_takes_a_near_tie_only_if_it_is_a_limit_itself(dram, limit):
+    units = {"dram": dram, "interconnect": 0.61}
+    metrics = run(stream("LDG", 4)) | {"kernel_time": 10}
+    evidence = Evidence(metrics, units, units, 1000, Residency(8, 8, 1, 0), 0, 1)
+    assert judge(evidence, load_arch("h200")).limit == limit
