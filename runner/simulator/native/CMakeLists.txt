@@ -1,11 +1,15 @@
 # One translation unit, so that the hot paths inline across files.
 add_library(engine_core STATIC
-    between_kernels.cpp coalescer.cpp dispatcher.cpp footprint.cpp gpu.cpp l2.cpp load_store.cpp residency.cpp
-    rounds.cpp sm.cpp stream.cpp synchronisation.cpp thread_pool.cpp)
+    access_plans.cpp between_kernels.cpp coalescer.cpp copy_engine.cpp dispatcher.cpp footprint.cpp gpu.cpp issue.cpp
+    l1_lines.cpp l2.cpp load_store.cpp residency.cpp rounds.cpp sm.cpp stream.cpp synchronisation.cpp thread_pool.cpp)
 set_target_properties(engine_core PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # Fused multiply-adds would round differently, and results must be the same on every host.
 target_compile_options(engine_core PRIVATE -Wall -Wextra -ffp-contract=off)
+# Arrow needs these instructions too.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    target_compile_options(engine_core PUBLIC -msse4.2 -mpopcnt)
+endif()
 target_link_libraries(engine_core PUBLIC Threads::Threads)
 
 # Each policy is compiled alone, so that an edit to one rebuilds in seconds.

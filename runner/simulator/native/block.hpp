@@ -133,13 +133,12 @@ struct alignas(kHostLineBytes) Warp {
 
     const Instruction* next = nullptr;
     Dependency* slots = nullptr;
-    Dependency earliest;  // all but the slots that `next` waits for
+    Dependency earliest;  // until it is Ready, without the slots that `next` waits for
     Cycle counted_until = 0;
     std::uint32_t code_line = 0;
     std::uint16_t index = 0, block = 0;
-    std::uint8_t sub_core = 0, place = 0;
+    std::uint8_t sub_core = 0, place = 0, rank = 0;
     State state = State::Retired;
-    Stall reason = kStallFetch;
     unsigned operations = 0;  // under way in the load/store unit
     Cycle end = 0;
     WarpStream stream;

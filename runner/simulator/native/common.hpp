@@ -60,16 +60,17 @@ private:
     std::unordered_map<std::string_view, double> hashed_;  // every SM asks anew for each kernel
 };
 
-// Without -mpopcnt the builtin is a library call.
-inline unsigned count_bits(std::uint32_t bits) {
-    bits -= bits >> 1 & 0x55555555;
-    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
-    return ((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24;
-}
+inline unsigned count_bits(std::uint32_t bits) { return static_cast<unsigned>(__builtin_popcount(bits)); }
 
-inline unsigned count_sectors(unsigned sectors) { return 0x4332322132212110 >> 4 * sectors & 15; }
+inline unsigned count_sectors(unsigned sectors) { return count_bits(sectors); }
 
 inline unsigned lowest_bit(std::uint64_t bits) { return static_cast<unsigned>(__builtin_ctzll(bits)); }
+
+// These two choose without a branch, which the host would mispredict.
+inline std::uint64_t all_bits_if(bool condition) { return -std::uint64_t{condition}; }
+inline std::uint64_t first_with_bits(std::uint64_t first, std::uint64_t second) {
+    return first | (second & all_bits_if(!first));
+}
 
 constexpr unsigned divide_up(unsigned value, unsigned divisor) { return (value + divisor - 1) / divisor; }
 

@@ -34,6 +34,12 @@ public:
         return line.used && holds(line) ? line.ready : fill(now, number);
     }
 
+    // Of a line that `prepare` made room for. Fetching it would then change nothing.
+    bool has_at_hand(Cycle now, std::uint32_t number) const {
+        const Line& line = lines_[number];
+        return line.used && fills_ - line.fill < capacity_ && line.ready < now;
+    }
+
     void prefetch_after(std::uint32_t number) const {
         if (number < lines_.size()) prefetch(&lines_[number] + 1);
     }

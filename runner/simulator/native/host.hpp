@@ -26,29 +26,8 @@ public:
         return {low, high};
     }
 
-    // The largest number at that index, and 0 elsewhere.
-    static Sixteen most_at(unsigned index) {
-        alignas(kHostLineBytes) static constexpr auto kWindow = [] {
-            std::array<std::uint16_t, 2 * kSize> window{};
-            window[kSize - 1] = INT16_MAX;
-            return window;
-        }();
-        return load(&kWindow[kSize - 1 - index]);
-    }
-
-    void store(std::uint16_t* values) const {
-        std::memcpy(values, &low_, sizeof low_);
-        std::memcpy(values + kSize / 2, &high_, sizeof high_);
-    }
-
     friend Sixteen operator==(Sixteen a, Sixteen b) { return {a.low_ == b.low_, a.high_ == b.high_}; }
-    friend Sixteen operator<(Sixteen a, Sixteen b) { return {a.low_ < b.low_, a.high_ < b.high_}; }
     friend Sixteen operator&(Sixteen a, Sixteen b) { return {a.low_ & b.low_, a.high_ & b.high_}; }
-    friend Sixteen operator|(Sixteen a, Sixteen b) { return {a.low_ | b.low_, a.high_ | b.high_}; }
-    friend Sixteen operator~(Sixteen a) { return {~a.low_, ~a.high_}; }
-    friend Sixteen larger(Sixteen a, Sixteen b) { return {most(a.low_, b.low_), most(a.high_, b.high_)}; }
-    friend Sixteen smaller(Sixteen a, Sixteen b) { return {fewest(a.low_, b.low_), fewest(a.high_, b.high_)}; }
-    friend Sixteen where(Sixteen holds, Sixteen yes, Sixteen no) { return (holds & yes) | (~holds & no); }
 
     // Of a comparison.
     unsigned bits() const {
@@ -62,22 +41,11 @@ public:
 #endif
     }
 
-    int least() const {
-        Half half = fewest(low_, high_);
-        half = fewest(half, Half(Pairs{Pairs(half)[2], Pairs(half)[3], Pairs(half)[0], Pairs(half)[1]}));
-        half = fewest(half, Half(Pairs{Pairs(half)[1], Pairs(half)[0], Pairs(half)[3], Pairs(half)[2]}));
-        return fewest(half, Half(Pairs(half) >> 16))[0];
-    }
-
 private:
     using Half = std::int16_t __attribute__((vector_size(16)));
-    using Pairs = std::int32_t __attribute__((vector_size(16)));
 
     explicit Sixteen(Half both) : low_(both), high_(both) {}
     Sixteen(Half low, Half high) : low_(low), high_(high) {}
-
-    static Half fewest(Half a, Half b) { return a < b ? a : b; }
-    static Half most(Half a, Half b) { return a > b ? a : b; }
 
     Half low_, high_;
 };

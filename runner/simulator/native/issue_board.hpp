@@ -1,141 +1,106 @@
-// When each warp of a sub-core can issue: once its operands are ready and its unit is free.
+// When each warp of a sub-core can issue: once its operands are ready, and its unit and the issue slot are free.
 //
-// This is asked for every instruction, so the times are also kept as small offsets from a recent cycle, the
-// origin, of which sixteen are compared at once. They are in order of rank: the oldest warp has rank 0.
+// This is asked for every cycle, so the times are also kept as one-byte offsets from a recent cycle, the origin,
+// which an SM's boards share. Warps are in order of rank, sixteen to a row: the oldest has rank 0.
 #pragma once
 
-#include <numeric>
-
-#include "host.hpp"
-#include "program.hpp"
+#include "block.hpp"
+#include "byte_lanes.hpp"
 
 namespace engine {
 
-class IssueBoard {
+class alignas(kHostLineBytes) IssueBoard {
 public:
-    void prepare(unsigned places) {
-        places_ = places;
-        std::iota(place_of_.begin(), place_of_.end(), 0);
-        rank_of_ = place_of_;
-        ready_.fill(kAbsent), issue_.fill(kAbsent);
-    }
+    static constexpr unsigned kAllRows = kPlacesPerSubCore / ByteLanes::kSize;
+    static constexpr unsigned kAbsent = UINT8_MAX, kFar = kAbsent - 1;  // a far time is looked at again later
+    static constexpr Cycle kOldestOrigin = 191;  // leaves room for the issue slot's time, which is never far
 
-    unsigned place_of(unsigned rank) const { return place_of_[rank]; }
-    unsigned rank_of(unsigned place) const { return rank_of_[place]; }
-    Cycle ready_at(unsigned rank) const { return ready_at_[rank]; }
+    void add_place(Warp& warp) { warps_[warp.rank = static_cast<std::uint8_t>(places_++)] = &warp; }
+
+    Warp& warp_of(unsigned rank) const { return *warps_[rank]; }
     Cycle free_at(Unit unit) const { return unit_free_[static_cast<std::size_t>(unit)]; }
 
-    // The ranks of that warp's block, from its own on.
-    std::uint64_t block_of(unsigned rank) const {
-        const std::uint64_t later_firsts = firsts_ & ~std::uint64_t{1} << rank;
-        return ((later_firsts & -later_firsts) - 1) & ~std::uint64_t{0} << rank;
+    // The ranks of the oldest of those warps' block, from its own on.
+    std::uint64_t block_of_oldest(std::uint64_t ranks) const {
+        const std::uint64_t later_firsts = firsts_ & (ranks ^ -ranks);
+        return (later_firsts & -later_firsts) - (ranks & -ranks);
     }
 
     // A block's warps come one after another.
-    void make_youngest(unsigned place, bool follows_its_block) {
-        const unsigned first = rank_of_[place];
+    void make_youngest(const Warp& warp, bool follows_its_block) {
+        const unsigned first = warp.rank;
         const std::uint64_t older = (std::uint64_t{1} << first) - 1, youngest = std::uint64_t{1} << (places_ - 1);
         firsts_ = (firsts_ & (older << 1 | 1)) | (firsts_ >> 1 & ~older);  // the next warp inherits the mark
         firsts_ = follows_its_block ? firsts_ & ~youngest : firsts_ | youngest;
-        const auto move_last = [&](auto& by_rank) {
-            std::rotate(by_rank.begin() + first, by_rank.begin() + first + 1, by_rank.begin() + places_);
+        const auto move_last = [&](auto* by_rank) {
+            std::rotate(by_rank + first, by_rank + first + 1, by_rank + places_);
         };
-        move_last(place_of_), move_last(ready_at_), move_last(ready_), move_last(issue_), move_last(units_);
-        for (unsigned rank = first; rank < places_; ++rank) rank_of_[place_of_[rank]] = rank;
+        move_last(warps_.data());
+        move_last(reinterpret_cast<std::uint8_t*>(&ready_)), move_last(reinterpret_cast<std::uint8_t*>(&units_));
+        for (unsigned rank = first; rank < places_; ++rank) warps_[rank]->rank = static_cast<std::uint8_t>(rank);
     }
 
-    // Returns when the warp can issue, as things stand.
-    Cycle add(unsigned rank, Cycle ready, Unit unit) {
-        const Cycle issue = std::max(ready, free_at(unit));
-        ready_at_[rank] = ready;
-        ready_[rank] = offset_of(ready);
-        issue_[rank] = offset_of(issue);
-        units_[rank] = static_cast<std::uint16_t>(unit);
-        return issue;
-    }
-
-    void remove(unsigned rank) {
-        ready_[rank] = kAbsent;
-        // The row is read next, and the host would stall on one of which a single number was just stored.
-        std::uint16_t* row = &issue_[rank / Sixteen::kSize * Sixteen::kSize];
-        larger(Sixteen::load(row), Sixteen::most_at(rank % Sixteen::kSize)).store(row);
+    // `ready` is the warp's `earliest`, or kNever to take it off the board. `kRows` is 1 if no other is in use.
+    template <unsigned kRows = kAllRows>
+    void set(unsigned rank, Cycle ready, Unit unit) {
+        const unsigned row = kRows > 1 ? rank / ByteLanes::kSize : 0;
+        const ByteLanes lane = ByteLanes::only(rank - row * ByteLanes::kSize);
+        ready_[row] = where(lane, offset_of(ready), ready_[row]);
+        units_[row] = where(lane, static_cast<unsigned>(unit), units_[row]);
     }
 
     void set_free(Unit unit, Cycle time) {
+        free_.set(static_cast<unsigned>(unit), offset_of(time));
         unit_free_[static_cast<std::size_t>(unit)] = time;
-        const Sixteen offset = offset_of(time);
-        for_each_row([&](unsigned first) {
-            const Sixteen issue = larger(Sixteen::load(&ready_[first]), offset);
-            where(wants(unit, first), issue, Sixteen::load(&issue_[first])).store(&issue_[first]);
-        });
     }
 
-    // The same, but quicker, for a time that is no earlier than the unit's last.
-    void delay(Unit unit, Cycle time) {
-        unit_free_[static_cast<std::size_t>(unit)] = time;
-        const Sixteen offset = offset_of(time);
-        for_each_row([&](unsigned first) {
-            larger(Sixteen::load(&issue_[first]), wants(unit, first) & offset).store(&issue_[first]);
-        });
+    void set_slot_free(Cycle time) { slot_free_ = static_cast<unsigned>(time - origin_); }
+
+    // The offsets from which the warps of a row can issue.
+    ByteLanes offsets(unsigned row) const { return larger(larger(ready_[row], slot_free_), free_.at(units_[row])); }
+
+    void move_origin(Cycle now) {
+        const ByteLanes passed = static_cast<unsigned>(std::min<Cycle>(now - std::exchange(origin_, now), kFar));
+        const auto move = [&](ByteLanes& offsets, auto time_of) {
+            unsigned far = (offsets == kFar).bits();
+            offsets = (larger(offsets, passed) - passed) | (offsets == kAbsent);
+            for (; far; far &= far - 1) offsets.set(lowest_bit(far), offset_of(time_of(lowest_bit(far))));
+        };
+        slot_free_ = larger(slot_free_, passed) - passed;
+        move(free_, [&](unsigned unit) { return unit_free_[unit]; });
+        for (unsigned first = 0; first < places_; first += ByteLanes::kSize)
+            move(ready_[first / ByteLanes::kSize],
+                 [&](unsigned lane) { return warps_[first + lane]->earliest.time(); });
     }
 
-    // The ranks of the warps that can issue.
-    std::uint64_t eligible(Cycle now) {
-        if (__builtin_expect(now - origin_ >= kFar / 2, 0)) set_origin(now);
-        const Sixteen next_cycle = static_cast<int>(now + 1 - origin_);
-        std::uint64_t ranks = 0;
-        for_each_row([&](unsigned first) {
-            ranks |= std::uint64_t{(Sixteen::load(&issue_[first]) < next_cycle).bits()} << first;
-        });
-        return ranks;
-    }
-
-    // No warp can issue before this.
-    Cycle earliest() const {
-        Sixteen offsets = Sixteen::load(&issue_[0]);
-        for_later_rows([&](unsigned first) { offsets = smaller(offsets, Sixteen::load(&issue_[first])); });
-        const int offset = offsets.least();
-        return std::max(origin_ + offset, kNever * (offset == kAbsent));  // with no branch to mispredict
+    // Of the warps whose offsets are far.
+    Cycle earliest_far_off() const {
+        Cycle earliest = kNever;
+        for (unsigned first = 0; first < places_; first += ByteLanes::kSize)
+            for (unsigned far = (offsets(first / ByteLanes::kSize) == kFar).bits(); far; far &= far - 1) {
+                const Warp& warp = warp_of(first + lowest_bit(far));
+                earliest = std::min(earliest, std::max(warp.earliest.time(), free_at(warp.next->unit)));
+            }
+        return earliest;
     }
 
 private:
-    static constexpr std::int16_t kAbsent = INT16_MAX, kFar = kAbsent - 1;
     static constexpr auto kUnits = static_cast<std::size_t>(Unit::Count);
-    using Offsets = std::array<std::uint16_t, kPlacesPerSubCore>;
+    static_assert(kUnits <= ByteLanes::kSize);
 
-    [[gnu::noinline]] void set_origin(Cycle now) {
-        origin_ = now;
-        for (unsigned rank = 0; rank < places_; ++rank)
-            if (ready_[rank] != kAbsent) add(rank, ready_at_[rank], static_cast<Unit>(units_[rank]));
-    }
-
-    template <class Visit>
-    void for_each_row(Visit visit) const {
-        visit(0), for_later_rows(visit);
-    }
-
-    template <class Visit>
-    void for_later_rows(Visit visit) const {
-        for (unsigned first = Sixteen::kSize; __builtin_expect(first < places_, 0); first += Sixteen::kSize)
-            visit(first);
-    }
-
-    Sixteen wants(Unit unit, unsigned first) const { return Sixteen::load(&units_[first]) == static_cast<int>(unit); }
-
-    // A time that is too far off is looked at again when the origin has moved.
-    std::int16_t offset_of(Cycle time) const {
+    unsigned offset_of(Cycle time) const {
         const Cycle offset = time - origin_;
-        if (__builtin_expect(static_cast<std::uint64_t>(offset) > kFar, 0)) return offset < 0 ? 0 : kFar;
-        return static_cast<std::int16_t>(offset);
+        if (__builtin_expect(static_cast<std::uint64_t>(offset) < kFar, 1)) return static_cast<unsigned>(offset);
+        return offset < 0 ? 0 : time < kNever ? kFar : kAbsent;
     }
 
     Cycle origin_ = 0;
-    std::uint64_t firsts_ = 0;  // the ranks at which a block begins
+    std::uint64_t firsts_ = 0;    // the ranks at which a block begins
+    ByteLanes slot_free_, free_;  // in every lane, and by unit
+    std::array<ByteLanes, kAllRows> ready_{kAbsent, kAbsent, kAbsent, kAbsent}, units_{};
     unsigned places_ = 0;
     std::array<Cycle, kUnits> unit_free_{};
-    alignas(32) Offsets ready_, issue_, units_{};
-    std::array<std::uint8_t, kPlacesPerSubCore> place_of_, rank_of_;
-    std::array<Cycle, kPlacesPerSubCore> ready_at_{};
+    std::array<Warp*, kPlacesPerSubCore> warps_;
 };
 
 }  // namespace engine

@@ -5,28 +5,8 @@ namespace {
 
 constexpr unsigned kLinesWorthALookUp = 16;  // the host loads so many in order in the time of one at random
 
-// Local memory lies above every virtual address, with 2^22 lines for each warp slot of each SM.
-Address first_local_line(unsigned sm, unsigned warp) { return Address{1} << 56 | Address{sm << 10 | warp} << 22; }
-
-RequestKind kind_of(Action action) {
-    switch (action) {
-        case Action::Store: return RequestKind::Write;
-        case Action::Atomic: return RequestKind::Atomic;
-        case Action::Reduction: return RequestKind::Reduction;
-        default: return RequestKind::Read;
-    }
-}
-
-unsigned cycles_of(const MemoryOperation& operation) {
-    return std::max<unsigned>(operation.wavefronts, operation.tag_cycles);
-}
-
 // Of the queue of loads that wait. An H200's holds 512 that look up their tags in one cycle, and 152 that take nine.
 unsigned room_for(unsigned tag_cycles) { return 2 + tag_cycles; }
-
-CacheAccess use_of(const MemoryOperation& operation, const LineAccess& access) {
-    return {access.line, access.set, operation.instruction->pc, operation.kind};
-}
 
 }  // namespace
 
@@ -151,92 +131,6 @@ Cycle LoadStoreUnit::pass_barrier(Cycle now) {
     return backlog_.reserve(now, 1);
 }
 
-void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access) {
-    const Instruction& instruction = *operation.instruction;
-    std::vector<LineAccess>& coalesced = *coalesced_;
-    const bool local = access.space == Space::Local;
-    operation.kind = kind_of(instruction.action);
-    operation.latency = l1_latency_;
-    operation.cached = local || (!instruction.bypasses_l1 && (cache_global_ || access.space == Space::Texture));
-    const bool atomic = operation.kind == RequestKind::Atomic || operation.kind == RequestKind::Reduction;
-    const unsigned data_cycles =
-        local ? Coalescer::coalesce_local(access, instruction.width, first_local_line(sm_, operation.warp), coalesced)
-              : coalescer_->coalesce(access, instruction.width, atomic, coalesced);
-    operation.parts = static_cast<unsigned>(coalesced.size());
-
-    Counters& counters = statistics_->counters;
-    if (atomic)
-        ++counters.global_atomic_requests;
-    else if (local)
-        ++counters.local_requests;
-    else if (access.space == Space::Global)
-        ++(operation.kind == RequestKind::Read ? counters.global_load_requests : counters.global_store_requests);
-    if (operation.parts > 1 || instruction.width > 4) {
-        const unsigned tag_cycles = operation.tag_cycles = tag_banks_.cycles_for(coalesced);
-        operation.wavefronts = data_cycles;
-        // Data that it fetches itself is read as its tags were looked up, a few lines at a time.
-        operation.late_wavefronts = std::min(operation.parts, data_cycles + tag_cycles - 1);
-    }
-    if (operation.kind == RequestKind::Write && drops_busy_lines_)
-        for (const LineAccess& line : coalesced) unsent_.prefetch_for(line.line);
-    if (operation.kind == RequestKind::Write && instruction.width < 4)  // the rest of each word is read first
-        operation.wavefronts += operation.tag_cycles * narrow_store_cycles_;
-    if (operation.kind != RequestKind::Read) operation.wavefronts = std::max(operation.wavefronts, store_cycles_);
-    operation.sends_registers = operation.kind != RequestKind::Read && !local;
-    if (!statistics_->instructions.empty())
-        for (const LineAccess& line : coalesced)
-            statistics_->instructions[instruction.index].sectors += count_sectors(line.sectors);
-    look_ups_ += operation.parts;
-    for (const LineAccess& line : coalesced)
-        cache_.prefetch_whole_set(queues_[operation.queue].lines.push(line).set = cache_.set_of(number_of_(line.line)));
-}
-
-void LoadStoreUnit::plan_on_chip(MemoryOperation& operation, const Access& access) {
-    const Instruction& instruction = *operation.instruction;
-    operation.stall = kStallSharedMemory;
-    if (access.space == Space::Constant) {
-        operation.wavefronts = Coalescer::count_constant_cycles(access, instruction.width);
-        operation.latency = l1_latency_;
-        return;
-    }
-    operation.wavefronts = std::max(shared_wavefronts(instruction, access), instruction.generic * generic_interval_);
-    operation.latency = access.space == Space::RemoteShared ? cluster_latency_ : shared_latency_;
-}
-
-unsigned LoadStoreUnit::shared_wavefronts(const Instruction& instruction, const Access& access) {
-    const bool atomic = instruction.action == Action::Atomic || instruction.action == Action::Reduction;
-    const Sharing sharing = atomic                               ? Sharing::None
-                            : instruction.action == Action::Load ? Sharing::WordsAndPairs
-                                                                 : Sharing::Words;
-    const unsigned wavefronts = coalescer_->count_wavefronts(access, instruction.width, sharing);
-    const unsigned conflicts =
-        wavefronts - std::min(wavefronts, coalescer_->fewest_wavefronts(access, instruction.width));
-    const unsigned cycles = atomic ? wavefronts * shared_atomic_interval_ << instruction.compares : wavefronts;
-    Counters& counters = statistics_->counters;
-    ++counters.shared_requests;
-    counters.shared_wavefronts += wavefronts, counters.shared_conflicts += conflicts, counters.shared_cycles += cycles;
-    if (!statistics_->instructions.empty()) {
-        InstructionCounters& own = statistics_->instructions[instruction.index];
-        own.shared_wavefronts += wavefronts, own.shared_conflicts += conflicts;
-    }
-    return cycles;
-}
-
-void LoadStoreUnit::issue_bulk(Cycle now, const std::vector<Box>& boxes) {
-    MemoryOperation& operation = operations_[newest_];
-    using BulkAction = BulkCopyRecord::Action;
-    const BulkAction action = operation.bulk.action;
-    operation.kind = action == BulkAction::Store    ? RequestKind::Write
-                     : action == BulkAction::Reduce ? RequestKind::Reduction
-                                                    : RequestKind::Read;
-    operation.latency = copy_latency_;
-    operation.parts = static_cast<unsigned>(boxes.size());
-    for (const Box& box : boxes) boxes_.push(box);
-    if (copies_.empty()) copy_engine_.reserve(now + std::exchange(first_copy_latency_, 0), 0);
-    copies_.push(newest_);
-    next_step_ = std::min(next_step_, std::max(now, copy_engine_ready()));
-}
-
 Cycle LoadStoreUnit::pipeline_ready() const {
     if (!busy_queues_) return kNever;
     if (!operations_[queues_[turn_].operations.front()].parts) return pipeline_free_;
@@ -313,106 +207,6 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     waiting_ += operation.missed * room_for(operation.tag_cycles);
     if (operation.missed && ordered_misses_) missed_.push(id);
     client_.on_dequeued(operation, pipeline_free_ - 1);
-    complete_if_done(now, id);
-}
-
-void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess& access) {
-    Traffic& traffic = traffic_of(access.line);
-    traffic.l1_read_sectors += count_sectors(access.sectors);
-    Line* line = nullptr;
-    if (operations_[operation].cached) {
-        const CacheAccess use = use_of(operations_[operation], access);
-        line = cache_.find(use);
-        if (!line) line = &allocate(use);
-        traffic.l1_read_hits += count_sectors(access.sectors & line->valid);
-
-        // A sector that is still on its way counts as a hit, but has to be waited for.
-        std::uint32_t joined = kNone;
-        for (unsigned rest = line->misses ? access.sectors : 0; rest; rest &= rest - 1) {
-            const std::uint32_t miss = line->fetched_by(lowest_bit(rest));
-            if (miss == kNone) continue;
-            if (misses_[miss].line != access.line || !misses_[miss].fills)
-                line->set_fetched_by(rest & -rest, kNone);
-            else if (miss != joined)
-                wait_for(joined = miss, operation);
-        }
-        access.sectors &= ~line->valid;
-    }
-    if (!access.sectors) return;
-    traffic.l1_read_misses += count_sectors(access.sectors);
-    const std::uint32_t miss = send(now, operations_[operation], access);
-    wait_for(miss, operation);
-    operations_[operation].fetches = true;
-    if (line) fill(*line, miss, access.sectors);
-}
-
-inline LoadStoreUnit::Line& LoadStoreUnit::allocate(const CacheAccess& access) {
-    pool_.make_room(cache_, access.set);
-    return cache_.insert(access);
-}
-
-inline void LoadStoreUnit::fill(Line& line, std::uint32_t miss, unsigned sectors) {
-    misses_[miss].fills = true;
-    line.valid |= sectors;
-    line.set_fetched_by(sectors, miss);
-}
-
-void LoadStoreUnit::run_prefetcher(Cycle now, const MemoryOperation& operation, LineAccess access, bool hit) {
-    wanted_.clear();
-    prefetcher_->on_read(use_of(operation, access), operation.warp, hit, wanted_);
-    for (const Address number : wanted_) {
-        access.line = number, access.set = cache_.set_of(number_of_(number));
-        if (!can_send() || cache_.peek(access.set, number)) continue;
-        Line& line = allocate(use_of(operation, access));
-        fill(line, send(now, operation, access), access.sectors);
-    }
-}
-
-void LoadStoreUnit::write_line(Cycle now, const MemoryOperation& operation, LineAccess& access) {
-    const bool has_joined =
-        operation.kind == RequestKind::Write &&
-        merger_.join(cycles_of(operation), link_.free_at() - now, access, operation.instruction->width);
-    const bool keeps = operation.cached && operation.kind == RequestKind::Write && write_policy_ != WritePolicy::Evict;
-    if (!keeps) return cache_.erase(access.set, access.line);
-    const CacheAccess use = use_of(operation, access);
-    Line* line = cache_.find(use);
-    // An earlier store's data has yet to leave from that line, so this one gets a blank line in its place.
-    if (line && !has_joined && unsent_.wait_for(access.line, now).cycles) line->valid = line->misses = 0;
-    if (!line && write_policy_ == WritePolicy::Allocate) line = &allocate(use);
-    // A thread reads only what it has written of its local memory, so no more of a sector is needed.
-    if (line) line->valid |= access.line >= first_local_line(0, 0) ? access.sectors : whole_sectors(access.bytes);
-}
-
-// One line of the bulk copy at the head.
-void LoadStoreUnit::step_copy_engine(Cycle now) {
-    const std::uint32_t id = copies_.front();
-    MemoryOperation& operation = operations_[id];
-    if (operation.parts) {
-        Box& box = boxes_.front();
-        const Address address = box.address + row_offset_;
-        LineAccess access{address / kLineBytes};
-        row_offset_ += touch_bytes(access, address, box.row_bytes - row_offset_);
-        copy_engine_.reserve(now, kLineBytes * copy_byte_cycles_);
-        if (!statistics_->instructions.empty())
-            statistics_->instructions[operation.instruction->index].sectors += count_sectors(access.sectors);
-        const std::uint32_t miss = send(now, operation, access);
-        if (copy_queue_) misses_[miss].in_copy_queue = true, ++copied_lines_;
-        if (operation.bulk.action == BulkCopyRecord::Action::Load) wait_for(miss, id);
-        if (operation.bulk.action == BulkCopyRecord::Action::Prefetch) misses_[miss].reply_sectors = 0;
-        if (row_offset_ < box.row_bytes) return;
-        row_offset_ = 0;
-        box.address += box.pitch;
-        if (--box.rows) return;
-        boxes_.pop();
-        if (--operation.parts) return;
-    } else {  // within the cluster, or to addresses that the trace does not have
-        copy_engine_.reserve(now, operation.bulk.bytes * copy_byte_cycles_);
-        const bool on_chip = operation.bulk.action == BulkCopyRecord::Action::SharedToShared;
-        operation.latency += on_chip ? 0 : l2_round_trip_;
-    }
-    copies_.pop();
-    operation.done = std::max(operation.done, copy_engine_.free_at() + operation.latency);
-    operation.queued = false;
     complete_if_done(now, id);
 }
 

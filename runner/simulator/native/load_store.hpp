@@ -1,5 +1,6 @@
 // An SM's way to memory: the in-order load/store pipeline with its L1 cache and shared-memory banks,
-// and the copy engine beside it.
+// and the copy engine beside it. load_store.cpp has the pipeline and the misses; access_plans.cpp, l1_lines.cpp
+// and copy_engine.cpp have the rest.
 #pragma once
 
 #include "busy_lines.hpp"
@@ -32,6 +33,15 @@ struct MemoryOperation {
 };
 
 static_assert(sizeof(MemoryOperation) == kHostLineBytes);
+
+inline unsigned cycles_of(const MemoryOperation& operation) {
+    return std::max<unsigned>(operation.wavefronts, operation.tag_cycles);
+}
+
+// Local memory lies above every virtual address, with 2^22 lines for each warp slot of each SM.
+inline Address first_local_line(unsigned sm, unsigned warp) {
+    return Address{1} << 56 | Address{sm << 10 | warp} << 22;
+}
 
 class MemoryClient {
 public:

@@ -91,8 +91,10 @@ struct alignas(64) Instruction {
     std::uint8_t group_queue = kGroupQueues;  // where its completion is counted, if anywhere
     bool has_more_slots = false;              // in Program::more_slots
     bool is_awaited = false;                  // it holds a slot or closes a group
-    bool decoupled = false;                   // may wait in its unit's queue while the warp goes on
-    bool closes_group = false;
+    bool is_plain = false;                    // arithmetic that holds its own unit and nothing else
+    bool is_plainly_ready = false;            // once its code is there and `waits` are clear
+    bool decoupled : 1;                       // may wait in its unit's queue while the warp goes on
+    bool closes_group : 1;
     bool bypasses_l1 : 1;
     bool floating_point : 1;  // of an atomic
     bool fp64 : 1;            // likewise
@@ -119,7 +121,6 @@ struct Program {
     std::vector<Work> work;         // likewise
     unsigned slots = kFirstSlot, code_lines = 0, constant_banks = 1;
     bool has_cluster_barriers = false;
-    bool holds_fp32_lanes = false;  // some instruction does, for more than a cycle
 };
 
 // One launch of a program.

@@ -95,6 +95,19 @@ private:
     std::unordered_map<const PyObject*, Part> parts_;
 };
 
+inline void mark_plain(std::vector<Instruction>& instructions) {
+    // An integer product takes the FP32 lanes too, which shows only if they are slower than the issue slot.
+    const bool has_slow_fp32 = std::any_of(instructions.begin(), instructions.end(), [](const Instruction& one) {
+        return one.unit == Unit::Fp32 && one.interval > 1;
+    });
+    for (Instruction& one : instructions) {
+        one.is_plain = one.action == Action::Compute && !one.decoupled && !one.is_awaited &&
+                       !(has_slow_fp32 && one.unit == Unit::IntegerMultiply);
+        one.is_plainly_ready = !one.skipped && !one.has_more_slots &&
+                               (one.constant_line == kNoConstant || one.action == Action::ConstantLoad);
+    }
+}
+
 inline Program program_from(nb::list rows) {
     Program program;
     SharedParts<Operation> operations;
@@ -125,9 +138,9 @@ inline Program program_from(nb::list rows) {
         program.work.push_back(operation.work);
         program.slots = std::max(program.slots, needs.slots);
         program.code_lines = std::max(program.code_lines, instruction.code_line + 1);
-        program.holds_fp32_lanes |= instruction.unit == Unit::Fp32 && instruction.interval > 1;
         program.has_cluster_barriers |= instruction.action == Action::ClusterWait;
     }
+    mark_plain(program.instructions);
     return program;
 }
 

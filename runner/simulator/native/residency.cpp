@@ -37,7 +37,7 @@ void Sm::start_block(const BlockLaunch& launch) {
         warp.state = Warp::State::AwaitsResult;
         warp.groups.clear();
         std::fill_n(warp.slots, program_.slots, Dependency{});
-        sub_cores_[warp.sub_core].board.make_youngest(warp.place, warp.in_block >= cores_);
+        sub_cores_[warp.sub_core].board.make_youngest(warp, warp.in_block >= cores_);
     });
     for_each_warp(block, [&](Warp& warp) {
         fetch_next(warp);

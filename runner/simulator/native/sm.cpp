@@ -1,8 +1,5 @@
 #include "sm.hpp"
 
-#include "policies/gto.hpp"
-#include "policies/gtob.hpp"
-
 namespace engine {
 namespace {
 
@@ -28,9 +25,9 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       join_latencies_{arch.cycles("sm.join_latency"), arch.cycles("sm.switch_latency")},
       is_gto_(arch.names.at("sm.scheduler") == "gto"),
       is_gtob_(arch.names.at("sm.scheduler") == "gtob"),
+      is_usual_(cores_ == kUsualCores && kernel.warp_places <= cores_ * ByteLanes::kSize),
       warp_interval_(arch.real("launch.warp_interval")),
       retire_interval_(arch.real("launch.retire_cycles") * kernel.blocks_per_sm),
-      turns_(cores_),
       sub_cores_(&pages),
       warps_(&pages),
       blocks_(&pages),
@@ -52,11 +49,11 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
         warp.sub_core = static_cast<std::uint8_t>(index % sub_cores_.size());
         warp.place = static_cast<std::uint8_t>(index / sub_cores_.size());
         warp.slots = slots_ + index * program_.slots;
+        sub_cores_[warp.sub_core].board.add_place(warp);
     }
     for (unsigned index = 0; index < cores_; ++index) {
         sub_cores_[index].index = index;
-        sub_cores_[index].board.prepare(warps_.back().place + 1);
-        sub_cores_[index].warps = &warps_[index % warps_.size()];
+        sub_cores_[index].last = &warps_[index % warps_.size()];
     }
     memory_.prepare(kernel_.l1_bytes, static_cast<unsigned>(warps_.size()), pages_);
     instructions_.prepare(program_.code_lines);
@@ -78,7 +75,7 @@ void Sm::run(Cycle end, Worker& worker) {
             now_ = std::max(now_, next);  // with run-ahead, news can come late
             if (next_news_ <= now_) take_news();
             if (memory_.link().next_arrival() <= now_) memory_.receive(now_);
-            if (turns_.next_time() <= now_) schedule(end);
+            if (next_issue_ <= now_) schedule(end);
             if (memory_.next_step() <= now_) memory_.advance(now_);
         }
     } catch (const InputError& error) {
@@ -106,8 +103,7 @@ void Sm::prefetch_state() {
 }
 
 inline Cycle Sm::next_event() {
-    return std::min(std::min(memory_.next_step(), memory_.link().next_arrival()),
-                    std::min(next_news_, turns_.next_time()));
+    return std::min(std::min(memory_.next_step(), memory_.link().next_arrival()), std::min(next_news_, next_issue_));
 }
 
 void Sm::take_news() {
@@ -115,116 +111,6 @@ void Sm::take_news() {
     while (!signals_.empty() && signals_.top().time <= now_) receive_signal();
     next_news_ =
         std::min(launches_.empty() ? kNever : launches_.front().start, signals_.empty() ? kNever : signals_.top().time);
-}
-
-inline void Sm::wake(const SubCore& core, Cycle time) {
-    turns_.bring_forward(core.index, std::max({time, core.slot_free, now_}));
-}
-
-unsigned Sm::ask_scheduler(SubCore& core, std::uint64_t eligible) const {
-    const unsigned place = core.scheduler->pick(eligible, core.last_place, {core.board, core.warps, cores_});
-    if (place >= kPlacesPerSubCore || !(eligible >> core.board.rank_of(place) & 1))
-        throw std::logic_error("the warp scheduler chose a warp that cannot issue");
-    return place;
-}
-
-// Issues instructions until something else is due. Within a cycle the sub-cores go in order of index.
-[[gnu::noinline]] void Sm::schedule(Cycle end) {
-    end = std::max(now_ + 1, std::min({end, next_news_, memory_.link().next_arrival()}));
-    Statistics& statistics = worker_->statistics;
-    for (Cycle now = now_;; now_ = now) {
-        // Knowing all that are due, the host can work on several at once.
-        for (unsigned due = turns_.due(now); due; ++steps_) {
-            SubCore& core = sub_cores_[lowest_bit(due)];
-            due &= due - 1;
-            if (const std::uint64_t eligible = core.board.eligible(now); __builtin_expect(!eligible, 0))
-                turns_.set(core.index, core.board.earliest());
-            else if (__builtin_expect(issue(core, choose(core, eligible), now, statistics), 0))
-                due = turns_.due(now);
-        }
-        turns_.update();
-        now = turns_.next_time();
-        if (now >= end || now > memory_.next_step()) return;
-    }
-}
-
-// Gives the rank of the warp that issues.
-[[gnu::always_inline]] inline unsigned Sm::choose(SubCore& core, std::uint64_t eligible) const {
-    const unsigned last = core.board.rank_of(core.last_place);
-    if (is_gtob_)
-        return GreedyThenOldestBlock::choose_rank(eligible, last, core.board.block_of(lowest_bit(eligible)),
-                                                  core.yielded);
-    return is_gto_ ? GreedyThenOldest::choose_rank(eligible, last) : core.board.rank_of(ask_scheduler(core, eligible));
-}
-
-// Returns whether that may have woken another sub-core.
-[[gnu::always_inline]] inline bool Sm::issue(SubCore& core, unsigned rank, Cycle now, Statistics& statistics) {
-    Warp& warp = core.warps[cores_ * (core.last_place = core.board.place_of(rank))];
-    const Instruction& instruction = *warp.next;
-    Executions& executions = statistics.executions[instruction.index];
-    ++executions.warps, executions.threads += warp.stream.active_lanes();
-    count_stalls(core, rank, warp, now, statistics.counters.stalls);
-    if (__builtin_expect(kernel_.by_instruction, 0))
-        count_stalls(core, rank, warp, now, statistics.instructions[instruction.index].stalls);
-    core.board.remove(rank);
-    core.yielded |= std::uint64_t{instruction.yields} << rank;
-    core.slot_free = warp.counted_until = now + 1;
-    warp.earliest = {now + instruction.stall, kStallDependency};
-    warp.state = Warp::State::AwaitsResult;
-
-    if (__builtin_expect(instruction.action == Action::Compute, 1)) {
-        compute(core, warp, instruction, now);
-        fetch_next(warp);
-    } else {
-        // The load/store unit takes even an instruction with no lanes.
-        const bool has_lanes = warp.stream.mask();
-        if (has_lanes || instruction.unit == Unit::LoadStore) execute(core, warp, instruction);
-        fetch_next(warp);
-        if (instruction.action == Action::Branch && warp.next) {
-            const bool jumps = warp.next != &instruction + 1;
-            const bool is_taken = jumps || (has_lanes && instruction.diverges);  // if only by lanes that run later
-            if (const Cycle latency = is_taken * branch_latency_ + instruction.joins * join_latencies_[jumps])
-                warp.earliest.include({now + instruction.stall + latency, kStallFetch});
-        }
-    }
-    const Cycle others = core.board.earliest();
-    if (__builtin_expect(warp.state == Warp::State::AwaitsResult && warp.next && !warp.next->skipped, 1)) {
-        turns_.set(core.index, std::max(core.slot_free, std::min(others, offer(core, rank, warp, now))));
-        return instruction.action != Action::Compute;
-    }
-    turns_.set(core.index, std::max(core.slot_free, others));
-    warp.state == Warp::State::AwaitsResult ? resume(warp) : begin_wait(warp);
-    return true;
-}
-
-// The cycles since the warp last issued. While its pipeline was taken, other warps started on it once in
-// each interval, and in those cycles this one was merely not selected.
-[[gnu::always_inline]] inline void Sm::count_stalls(const SubCore& core, unsigned rank, const Warp& warp, Cycle now,
-                                                    std::array<std::uint64_t, kStallCount>& stalls) {
-    const Instruction& instruction = *warp.next;
-    const Cycle ready = core.board.ready_at(rank);
-    const Cycle taken = std::max(core.board.free_at(instruction.unit), ready) - ready;
-    const Cycle held = taken - (taken * instruction.issue_share >> 16);
-    stalls[warp.reason] += ready - warp.counted_until;
-    stalls[instruction.unit == Unit::LoadStore ? kStallLoadStore : kStallPipeline] += held;
-    stalls[kStallNotSelected] += now - ready - held;
-}
-
-[[gnu::always_inline]] inline void Sm::compute(SubCore& core, Warp& warp, const Instruction& instruction, Cycle now) {
-    Cycle& busy_until = core.unit_busy[static_cast<std::size_t>(instruction.unit)];
-    const Cycle start = instruction.decoupled ? std::max(now, busy_until) : now;
-    busy_until = start + instruction.interval;
-    core.board.delay(instruction.unit, instruction.decoupled ? start : busy_until);
-    if (fp32_interval_ > 1 || program_.holds_fp32_lanes) {  // else the lanes are free again before the next instruction
-        // An integer product takes the FP32 lanes too. The host could not predict a branch on that.
-        const Cycle lanes_free = core.board.free_at(Unit::Fp32),
-                    lanes_taken = std::max(lanes_free, now) + fp32_interval_;
-        core.board.delay(Unit::Fp32, std::max(lanes_free, lanes_taken * (instruction.unit == Unit::IntegerMultiply)));
-    }
-    for (unsigned bank = 0; bank < core.bank_free.size(); ++bank)
-        core.bank_free[bank] = std::max(core.bank_free[bank], now) + instruction.bank_reads[bank];
-    core.slot_free = std::max(now + 1, std::max(core.bank_free[0], core.bank_free[1]) - operand_buffer_);
-    if (instruction.is_awaited) produce(warp, instruction, start + instruction.latency);
 }
 
 // For an instruction whose time is known when it issues.
@@ -289,7 +175,7 @@ void Sm::use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruc
     Access access;
     const bool has_access = instruction.record == Record::Access;
     if (has_access) warp.stream.read_access(instruction, access);
-    core.board.delay(instruction.unit, now_ + instruction.interval);
+    core.board.set_free(instruction.unit, now_ + instruction.interval);
     const Access* known = has_access ? &access : nullptr;
     const bool combines = instruction.action == Action::AcrossLanes;
     const Cycle done = combines ? constants_.combine_lanes(now_, instruction, known)
@@ -339,8 +225,16 @@ void Sm::resume(Warp& warp) {
         warp.earliest = ready;
     }
     if (!warp.next) return exit(warp);
-    SubCore& core = sub_cores_[warp.sub_core];
-    wake(core, offer(core, core.board.rank_of(warp.place), warp, now_));
+    const Instruction& instruction = *warp.next;
+    fetch_code(warp, now_);
+    Dependency ready = operands_ready(warp);
+    if (!ready.known()) return;
+    if (instruction.constant_line != kNoConstant && instruction.action != Action::ConstantLoad)
+        ready.include({constants_.fetch(std::max(now_, ready.time()), instruction.constant_line), kStallFetch});
+    warp.earliest = ready, warp.state = Warp::State::Ready;
+    IssueBoard& board = sub_cores_[warp.sub_core].board;
+    board.set(warp.rank, ready.time(), instruction.unit);
+    wake(std::max(ready.time(), board.free_at(instruction.unit)));
 }
 
 inline Dependency Sm::operands_ready(const Warp& warp) const {
@@ -351,28 +245,12 @@ inline Dependency Sm::operands_ready(const Warp& warp) const {
     return ready;
 }
 
-// Tells the sub-core when the warp's next instruction can issue, and returns that; kNever if it is not known yet.
-[[gnu::always_inline]] inline Cycle Sm::offer(SubCore& core, unsigned rank, Warp& warp, Cycle now) {
-    const Instruction& instruction = *warp.next;
-    if (instruction.code_line != warp.code_line) {
-        warp.code_line = instruction.code_line;
-        warp.earliest.include({instructions_.fetch(now, warp.code_line), kStallFetch});
-    }
-    Dependency ready = operands_ready(warp);
-    if (!ready.known()) return kNever;
-    if (instruction.constant_line != kNoConstant && instruction.action != Action::ConstantLoad)
-        ready.include({constants_.fetch(std::max(now, ready.time()), instruction.constant_line), kStallFetch});
-    warp.state = Warp::State::Ready;
-    warp.reason = ready.reason();
-    return core.board.add(rank, ready.time(), instruction.unit);
-}
-
 void Sm::on_dequeued(const MemoryOperation& operation, Cycle time) {
     Warp& warp = warps_[operation.warp];
     SubCore& core = sub_cores_[warp.sub_core];
     if (core.queued_operations-- >= queue_limit_) {
         core.board.set_free(Unit::LoadStore, std::max(core.load_store_free, time));
-        wake(core, core.board.free_at(Unit::LoadStore));
+        wake(core.board.free_at(Unit::LoadStore));
     }
     const Cycle read = time + operand_latency_ + operation.sends_registers * store_data_latency_;
     for_each_read(warp, *operation.instruction, [&](Dependency& slot) { slot.resolve({read, kStallLoadStore}); });

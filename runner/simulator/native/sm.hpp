@@ -1,12 +1,11 @@
-// A streaming multiprocessor, for the length of one kernel. sm.cpp issues instructions, residency.cpp starts and
-// ends blocks, and synchronisation.cpp holds what makes warps wait for each other.
+// A streaming multiprocessor, for the length of one kernel. issue.cpp issues instructions and sm.cpp executes them,
+// residency.cpp starts and ends blocks, and synchronisation.cpp holds what makes warps wait for each other.
 #pragma once
 
 #include "block.hpp"
 #include "constant_unit.hpp"
 #include "issue_board.hpp"
 #include "load_store.hpp"
-#include "turns.hpp"
 #include "vacancies.hpp"
 #include "warp_scheduler.hpp"
 
@@ -34,10 +33,12 @@ public:
     std::string describe_deadlock() const;
 
 private:
+    static constexpr unsigned kUsualCores = 4;
+
     struct SubCore {
         explicit SubCore(const Parameters& arch) : scheduler(Registry<WarpScheduler>::make(arch, "sm.scheduler")) {}
 
-        Cycle slot_free = 0;
+        IssueBoard board;
         std::uint64_t yielded = 0;  // for the inlined scheduler
         std::array<Cycle, 2> bank_free{};
         unsigned queued_operations = 0;
@@ -45,9 +46,14 @@ private:
         Port warpgroup_unit;
         std::array<Cycle, static_cast<std::size_t>(Unit::Count)> unit_busy{};  // with the instructions that it has
         std::unique_ptr<WarpScheduler> scheduler;
-        Warp* warps = nullptr;  // its first
-        unsigned index = 0, last_place = 0;
-        IssueBoard board;
+        const Warp* last = nullptr;  // to issue
+        unsigned index = 0;
+    };
+
+    // The warp that a sub-core issues from in this cycle.
+    struct Choice {
+        SubCore* core;
+        Warp* warp;
     };
 
     Cycle next_event();
@@ -55,13 +61,20 @@ private:
     void take_news();
     void start_block(const BlockLaunch& launch);
     void schedule(Cycle end);
+    template <bool kIsUsual>
+    void issue_until(Cycle end);
     unsigned ask_scheduler(SubCore& core, std::uint64_t eligible) const;
-    void wake(const SubCore& core, Cycle time);
+    void wake(Cycle time) { next_issue_ = std::min(next_issue_, std::max(time, now_)); }
+    void move_origin(Cycle now);
+    Cycle earliest_far_off() const;
     unsigned choose(SubCore& core, std::uint64_t eligible) const;
-    bool issue(SubCore& core, unsigned rank, Cycle now, Statistics& statistics);
-    static void count_stalls(const SubCore& core, unsigned rank, const Warp& warp, Cycle now,
+    template <bool kIsUsual>
+    void issue(SubCore& core, Warp& warp, Cycle now, Statistics& statistics);
+    void issue_other(SubCore& core, Warp& warp, Cycle now);
+    static void count_stalls(const SubCore& core, const Warp& warp, Cycle now,
                              std::array<std::uint64_t, kStallCount>& stalls);
-    void compute(SubCore& core, Warp& warp, const Instruction& instruction, Cycle now);
+    void read_registers(SubCore& core, const Instruction& instruction, Cycle now) const;
+    void compute(SubCore& core, Warp& warp, const Instruction& instruction);
     void execute(SubCore& core, Warp& warp, const Instruction& instruction);
     void produce(Warp& warp, const Instruction& instruction, Cycle time, Stall reason = kStallDependency);
     void use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruction);
@@ -70,7 +83,7 @@ private:
     void fetch_next(Warp& warp);
     void resume(Warp& warp);
     Dependency operands_ready(const Warp& warp) const;
-    Cycle offer(SubCore& core, unsigned rank, Warp& warp, Cycle now);
+    void fetch_code(Warp& warp, Cycle now);
     void retire_if_drained(Warp& warp);
     void on_dequeued(const MemoryOperation& operation, Cycle time) override;
     void on_completed(const MemoryOperation& operation) override;
@@ -130,11 +143,12 @@ private:
         operand_buffer_, fp32_interval_;
     const std::array<Cycle, 2> join_latencies_;  // for lanes that go on together, and for a switch to others
     const bool is_gto_, is_gtob_;
+    const bool is_usual_;  // in its sub-cores and their warps, as recent GPUs are
     const double warp_interval_, retire_interval_;
 
-    Cycle now_ = 0, next_news_ = kNever;  // a launch or a signal
-    Turns turns_;
-    std::uint64_t steps_ = 0;  // in the last window
+    Cycle now_ = 0, next_news_ = kNever;      // a launch or a signal
+    Cycle next_issue_ = kNever, origin_ = 0;  // no warp can issue before the first; the second is the boards'
+    std::uint64_t steps_ = 0;                 // in the last window
     Worker* worker_ = nullptr;
     std::pmr::vector<SubCore> sub_cores_;
     std::pmr::vector<Warp> warps_;
@@ -162,6 +176,13 @@ inline void Sm::fetch_next(Warp& warp) {
         reading_ = &warp;
         throw;
     }
+}
+
+[[gnu::always_inline]] inline void Sm::fetch_code(Warp& warp, Cycle now) {
+    // Asking first whether the line is a new one would be a branch for the host to mispredict.
+    const std::uint32_t line = warp.next->code_line, last_line = std::exchange(warp.code_line, line);
+    if (__builtin_expect(!instructions_.has_at_hand(now, line), 0) && line != last_line)
+        warp.earliest.include({instructions_.fetch(now, line), kStallFetch});
 }
 
 }  // namespace engine

@@ -13,9 +13,10 @@ public:
     SubCoreWarps(const IssueBoard& board, const Warp* first, unsigned stride)
         : board_(board), first_(first), stride_(stride) {}
 
-    unsigned place_of(unsigned rank) const { return board_.place_of(rank); }
-    unsigned rank_of(unsigned place) const { return board_.rank_of(place); }
-    std::uint64_t block_of(unsigned rank) const { return board_.block_of(rank); }  // its ranks, from that one on
+    unsigned place_of(unsigned rank) const { return board_.warp_of(rank).place; }
+    unsigned rank_of(unsigned place) const { return first_[place * stride_].rank; }
+    // Its ranks, from that one on.
+    std::uint64_t block_of(unsigned rank) const { return board_.block_of_oldest(std::uint64_t{1} << rank); }
     const Instruction& next_instruction(unsigned place) const { return *first_[place * stride_].next; }
 
 private:

@@ -15,9 +15,7 @@ public:
     }
 
     static unsigned choose_rank(std::uint64_t eligible, unsigned last) {
-        const unsigned oldest = lowest_bit(eligible);
-        // The hint asks for no branch, which the host would mispredict.
-        return __builtin_expect_with_probability(eligible >> last & 1, 1, 0.5) ? last : oldest;
+        return lowest_bit(first_with_bits(eligible & std::uint64_t{1} << last, eligible));
     }
 };
 

@@ -20,12 +20,10 @@ public:
 
     // `block` has the ranks of the oldest eligible warp's block, and `yielded` those that let others go first.
     static unsigned choose_rank(std::uint64_t eligible, unsigned last, std::uint64_t block, std::uint64_t& yielded) {
-        const std::uint64_t waiting = eligible & block & ~yielded;
-        const unsigned next = lowest_bit(waiting ? waiting : eligible);
-        // The hints ask for no branch, which the host would mispredict.
-        const bool goes_on = __builtin_expect_with_probability(eligible >> last & 1, 1, 0.5);
-        yielded &= ~(block & -std::uint64_t{!waiting && !goes_on});
-        return goes_on ? last : next;
+        const std::uint64_t greedy = eligible & std::uint64_t{1} << last, waiting = eligible & block & ~yielded;
+        const std::uint64_t wanted = first_with_bits(greedy, waiting);
+        yielded &= ~(block & all_bits_if(!wanted));
+        return lowest_bit(first_with_bits(wanted, eligible));
     }
 
 private:
