@@ -8,7 +8,7 @@ from runner.simulator.simulator import Conditions
 STALLS: list[str]
 COUNTS: list[str]
 
-Chunks = Iterator[tuple[int, Callable[[], bytes]]]  # as KernelFile.packed_chunks gives them
+Chunks = Iterator[tuple[int, bytes | Callable[[], bytes]]]  # blocks, and their bytes or what unpacks them
 Declared = dict[str, tuple[float, float, float]]  # each parameter's default, least and most
 
 def schedulers() -> dict[str, Declared]: ...

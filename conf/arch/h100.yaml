@@ -74,9 +74,10 @@ l1:
   tags_per_cycle: 4                # [measured]
   tag_hash_low: 935156352          # [probe] 0x37bd5a80; bits above 29 were not tried
   tag_hash_high: 493546752         # [probe] 0x1d6aed00
-  queue: 8                         # [guess]
+  overlap_cycles: 16               # [probe] on an H200
+  queue: 8                         # [fit] an H200's holds 15 with all sub-cores busy, which fits no better
   miss_queue: 640                  # [probe]
-  ordered_misses: true             # [fit]
+  ordered_misses: true             # [probe] on an H200
   waiting_loads: 512               # [probe]
   late_load_interval: 1.6          # [probe]
   late_load_burst: 16              # [fit]
@@ -86,7 +87,7 @@ l1:
   store_cycles: 2                  # [probe] on an H200
   store_data_latency: 20           # [probe] on an H200
   drops_busy_lines: true           # [probe] on an H200
-  merge_entries: 27                # [probe]
+  merge_entries: 20                # [fit] to the sectors that kernels write; a probe gives 27
   cache_global: true               # [measured]
   replacement: lru                 # [probe] on an H200
   set_hash: xor                    # [probe] on an H200, as is the next
@@ -123,7 +124,6 @@ interconnect:
   latency: 85                      # [measured] only twice this plus l2.latency can be seen
   request_bytes_per_cycle: 32      # [measured]
   reply_bytes_per_cycle: 118       # [probe]
-  atomic_reply_cycles: 2.2         # [probe] on an H200
   gpc_bytes_per_cycle: 616         # [probe] on an H200
   gpc_request_bytes_per_cycle: 420 # [probe] on an H200
   merged_reads: 4                  # [probe]
@@ -150,7 +150,7 @@ l2:
   miss_queue: 256                  # [guess]
   fetch_size: 64                   # [probe]
   atomic_interval: 1.45            # [probe]
-  atomic_queue: 96                 # [fit] to two kernels whose atomics miss
+  atomic_queue: 104                # [fit] to five kernels whose atomics miss
   float_atomic_latency: 3.5        # [measured]
   fp64_atomic_passes: 2            # [probe]
   replacement: lru                 # [measured]
@@ -171,13 +171,14 @@ dram:
   row_size: 1k                     # [guess]
   latency: 240                     # [measured] less row_miss_latency and the mean wait for refresh
   row_miss_latency: 55             # [guess]
+  open_row_cycles: 50              # [fit] on an H200, a light stream waits as long as a random read
   queued_rows: 2                   # [guess]
   row_cycle: 90                    # [guess]
   activate_interval: 5             # [measured] from the rate of random reads
   write_activate_interval: 9       # [fit]
   activate_bus_cycles: 1.2         # [fit]
-  refresh_interval: 4000           # [probe]
-  refresh_cycles: 400              # [probe]
+  refresh_interval: 3900           # [probe] on an H200, as is the next
+  refresh_cycles: 520
   turnaround: 40                   # [fit]
   write_batch: 128                 # [fit]
   size: 80g                        # [sheet]

@@ -165,9 +165,10 @@ class L1:
     tags_per_cycle: int = _between(1, 32)
     tag_hash_low: int = _usually(0xAAAAAA80, 0, 2**32 - 1)  # address bits whose parity picks the tag bank
     tag_hash_high: int = _usually(0x55555500, 0, 2**32 - 1)  # the same for that number's second bit
+    overlap_cycles: int = _usually(0, 0, 1000)  # by which the tags and the banks can get ahead of each other
     queue: int = _between(1, 1024)  # instructions of one sub-core that may wait for the cache
     miss_queue: int = _between(1, 16384)  # lines that one SM may have in flight
-    ordered_misses: bool = False  # instructions that miss complete in order; hits overtake them
+    ordered_misses: bool = False  # a warp's loads that miss complete in order, and only then take the banks
     waiting_loads: int = _usually(16384, 1, 16384)  # of few lines; with that many, the cache stops
     late_load_interval: float = _usually(
         1, 0, 1000
@@ -228,7 +229,6 @@ class Interconnect:
     buffer_cycles: int = _usually(64, 0, 1_000_000)  # of requests that may wait at an SM's port
     merged_reads: int = _between(1, 255)  # how many reads of one GPC can share a reply
     merge_cycles: int = _cycles()  # a read can still join for this long after the reply has left L2
-    atomic_reply_cycles: float = _usually(0, 0, 1000)  # the least for which one takes its SM's port
     merge_entries: int = _usually(512, 1, 1 << 16)  # reads that can be joined, for each DRAM channel
 
 
@@ -282,6 +282,7 @@ class Dram:
     row_size: Size = _between(LINE_BYTES, 1 << 20)
     latency: int = _cycles()
     row_miss_latency: int = _cycles()
+    open_row_cycles: int = _usually(0, 0, 1_000_000)  # after which an idle row is closed; 0 for never
     queued_rows: int = _usually(2, 1, 16)  # of one bank, open or about to be, that a request can join
     row_cycle: int = _cycles()  # between two activations of one bank
     activate_interval: float = _cycles()  # between two activations in one channel

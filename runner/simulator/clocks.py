@@ -12,7 +12,7 @@ _L2_TIMES = (
 )
 _DRAM_TIMES = (
     *("latency", "row_miss_latency", "row_cycle", "activate_interval", "write_activate_interval"),
-    *("refresh_interval", "refresh_cycles", "turnaround", "activate_bus_cycles"),
+    *("refresh_interval", "refresh_cycles", "turnaround", "activate_bus_cycles", "open_row_cycles"),
 )
 
 

@@ -75,8 +75,10 @@ class Dependencies(NamedTuple):
     yields: bool = False
 
 
-# With the PC, the lines of its code and of its constant operand, and the cycles of each register bank.
-Row = tuple[Operation, Dependencies, int, int, int | None, tuple[int, int]]
+BankCycles = tuple[int, int, int]  # its reads of each register bank, and the least for which it takes both
+
+# With the PC, and the lines of its code and of its constant operand.
+Row = tuple[Operation, Dependencies, int, int, int | None, BankCycles]
 
 
 class _Form(NamedTuple):
@@ -123,15 +125,15 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
     lines = [pc // CODE_LINE_BYTES for pc in pcs]
     banks = _numbered([0, *(bank for bank, _ in filter(None, constants))])
     constant_lines = [place and _constant_line(banks[place[0]], place[1]) for place in constants]
-    bank_reads = [(0, 0)] * len(pcs)
+    bank_reads = [(0, 0, 0)] * len(pcs)
     if use_control and arch.sm.register_banks:
         bank_reads = list(map(_by_bank, sources))
         for index in compress(count(1), [control.reuse_mask for control in controls[:-1]]):
             bank_reads[index] = _bank_reads(sources[index], instructions[index - 1])
         for index in places(is_wide_product):  # it keeps others from their operands for as long as it runs
-            bank_reads[index] = (operations[index].interval,) * 2
+            bank_reads[index] = 1, 1, operations[index].interval
         for index in places(lambda name: kind_of(name).unit == Unit.TENSOR):
-            bank_reads[index] = 0, 0
+            bank_reads[index] = 0, 0, 0
     code_lines = map(_numbered(lines).__getitem__, lines)
     return list(zip(operations, needs, pcs, code_lines, constant_lines, bank_reads, strict=True))
 
@@ -252,7 +254,7 @@ def _by_scoreboard(instruction: Instruction, registers: dict[str, int]) -> Depen
     return Dependencies(1, sorted(sources | writes), sorted(writes), [])
 
 
-def _bank_reads(sources: tuple[str, ...], before: Instruction) -> tuple[int, int]:
+def _bank_reads(sources: tuple[str, ...], before: Instruction) -> BankCycles:
     """Operands from each register bank, less those that the instruction before keeps for reuse."""
     reused = before.control.reuse_mask.bit_count() if before.control else 0
     shared = [name for name in sources if name[0] == "R" and name in before.sources]
@@ -261,9 +263,9 @@ def _bank_reads(sources: tuple[str, ...], before: Instruction) -> tuple[int, int
 
 
 @lru_cache(maxsize=2**14)
-def _by_bank(sources: tuple[str, ...]) -> tuple[int, int]:
-    is_odd = [name[-1] in "13579" for name in sources if name[0] == "R"][:32]
-    return is_odd.count(False), is_odd.count(True)
+def _by_bank(sources: tuple[str, ...]) -> BankCycles:
+    is_odd = [name[-1] in "13579" for name in sources if name[0] == "R"]
+    return is_odd.count(False), is_odd.count(True), 0
 
 
 def _address_lanes(opcode: str) -> int:

@@ -1,9 +1,9 @@
 """A simulated GPU that runs one kernel after another, and keeps its L2 between them."""
 
 import threading
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from runner import _engine
 from runner.collector import no_garbage_collection
 from runner.errors import InputError, prefixed
 from runner.simulator import copies
+from runner.simulator.ahead import WorkAhead
 from runner.simulator.arch import Arch
 from runner.simulator.bottleneck import Evidence, judge
 from runner.simulator.clocks import tensor_clock_share, with_one_clock
@@ -26,7 +27,6 @@ from runner.traces.opcodes import Unit, kind_of
 
 MAX_THREADS = 1024
 MAX_RUN_AHEAD = 100_000
-_MOST_PREPARED_AHEAD = KERNELS_CACHED // 2  # launches, so that none is forgotten before its turn
 
 
 class Conditions(NamedTuple):
@@ -61,8 +61,7 @@ class Simulator:
         # An arch is slow to hash, so a launch looks here first.
         self._prepared = lru_cache(KERNELS_CACHED)(partial(prepared, arch, memory_only))
         self._shapes: dict[Kernel, Residency] = {}
-        self._expected: deque[Callable[[], KernelFile]] = deque()
-        self._prepared_ahead = 0  # the first so many of those
+        self._ahead: WorkAhead | None = None
         self._in_use = threading.Lock()
         values = arch.parameters()
         names = {key: value for key, value in values.items() if isinstance(value, str)}
@@ -108,9 +107,8 @@ class Simulator:
             self._flushed = True
 
     def expect(self, trace: Trace, launches: Iterable[Launch]) -> None:
-        """What `run` will be given next, so that a spare thread can prepare their code. No result changes."""
-        self._expected = deque(partial(trace.kernel, launch) for launch in launches)
-        self._prepared_ahead = 0
+        """What `run` will be given next, so that a spare thread can prepare it. No result changes."""
+        self._ahead = WorkAhead(trace, launches, self._prepare)
 
     def run(
         self,
@@ -123,9 +121,6 @@ class Simulator:
         """`progress` is given the blocks done and their total, about ten times a second."""
         arch, header, totals = self.arch, kernel.header, kernel.totals
         shape, (program, unknown_places, uses_tensor_cores) = self._prepare(kernel)
-        if self._expected:
-            self._expected.popleft()
-            self._prepared_ahead = max(0, self._prepared_ahead - 1)
         code, clock_share = hash(kernel.instructions), tensor_clock_share(arch) if uses_tensor_cores else 1
 
         def report(done: int) -> None:
@@ -133,7 +128,7 @@ class Simulator:
                 progress(done, totals.blocks)
 
         try:
-            with self._alone(), kernel.packed_chunks() as chunks:
+            with self._alone(), self._chunks_of(kernel) as chunks:
                 cold = code not in self._launched and not (header.ran_before and not self._flushed)
                 self._launched.add(code)
                 conditions = Conditions(totals.blocks, cold, clock_share, by_instruction, over_time)
@@ -182,11 +177,13 @@ class Simulator:
         return shape, self._prepared(kernel.instructions, not header.memory_only)
 
     def _prepare_ahead(self) -> bool:
-        if self._prepared_ahead >= min(len(self._expected), _MOST_PREPARED_AHEAD):
-            return False
-        self._prepared_ahead += 1
-        self._prepare(self._expected[self._prepared_ahead - 1]())
-        return True
+        return self._ahead is not None and self._ahead.step()
+
+    def _chunks_of(
+        self, kernel: KernelFile
+    ) -> AbstractContextManager[Iterator[tuple[int, bytes | Callable[[], bytes]]]]:
+        unpacked = self._ahead and self._ahead.begin(kernel)
+        return nullcontext(iter(unpacked)) if unpacked else kernel.packed_chunks()
 
     @contextmanager
     def _alone(self) -> Iterator[None]:

@@ -2,9 +2,10 @@
 
 import pytest
 
+from runner.simulator import load_arch
 from runner.traces import Memset
 from support.memory_kernels import BASE
-from support.simulate import run
+from support.simulate import build, replay, run
 
 TIMES = 50
 CLEARED = [Memset(BASE, 1 << 18)]
@@ -57,13 +58,15 @@ def test_single_words_need_a_mask_if_a_line_beside_them_has_two():
     assert metrics["cycles"] == pytest.approx(TIMES * 24 * 2 * 32, rel=0.03)
 
 
-@pytest.mark.parametrize(("opcode", "is_slowed"), [("ATOMG.E.ADD", True), ("RED.E.ADD", False)])
-def test_the_result_of_each_request_takes_the_sms_port(opcode, is_slowed):
-    usual, slow = (
-        run(atomics(opcode, 1, 4224), arch={"interconnect.atomic_reply_cycles": cycles}, before=CLEARED)[
-            "cycles"
-        ]
-        for cycles in (0, 20)
-    )
-    assert slow == pytest.approx(TIMES * 32 * 20 if is_slowed else usual, rel=0.03)
-    assert usual < TIMES * 32 * 5
+@pytest.mark.parametrize("opcode", ["ATOMG.E.ADD", "RED.E.ADD"])
+def test_one_sm_gets_scattered_atomics_done_as_fast_as_an_h200s(tmp_path, opcode):
+    """That takes 1.09 cycles for each lane, whether or not the results are used."""
+
+    def program(warp):
+        for number in range(TIMES):
+            result = f"R{number % 4}" if opcode.startswith("ATOM") else ""
+            warp.op(opcode, result, address=BASE + 128 * (warp.index + 32 * number), stride=4224)
+
+    arch = load_arch("h200")
+    (result,) = replay(build(tmp_path, program, block=1024, before=[Memset(BASE, 1 << 20)]), arch)
+    assert (result.metrics["cycles"] - arch.launch.latency) / (TIMES * 1024) == pytest.approx(1.09, rel=0.1)

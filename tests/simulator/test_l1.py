@@ -2,9 +2,10 @@
 
 import pytest
 
+from runner.simulator import load_arch
 from runner.traces import Access, Memset, Space
 from support.memory_kernels import BASE, chase
-from support.simulate import DRAM_LATENCY, L1_LATENCY, L2_LATENCY, run
+from support.simulate import DRAM_LATENCY, L1_LATENCY, L2_LATENCY, build, replay, run
 
 SMALL_L1 = {"l1.size": "16k"}
 
@@ -207,6 +208,42 @@ def test_a_miss_can_wait_for_the_misses_before_it(ordered, first_wait):
 
     metrics = run(program, arch={"l1.ordered_misses": ordered}, before=[Memset(BASE, 128)])
     assert metrics["cycles"] == pytest.approx(first_wait + 20 * L1_LATENCY, abs=5)
+
+
+def test_a_miss_does_not_wait_for_another_warps():
+    def program(warp):
+        if warp.index == 0:
+            warp.op("LDG.E", "R1", address=BASE + (1 << 20), mask=1)
+            return
+        for _ in range(20):
+            warp.op("LDG.E", "R2", "R2", address=BASE, mask=1)
+
+    metrics = run(program, block=64, arch={"l1.ordered_misses": True}, before=[Memset(BASE, 128)])
+    assert metrics["cycles"] == pytest.approx(L2_LATENCY + 19 * L1_LATENCY, abs=5)
+
+
+@pytest.mark.parametrize(
+    ("others", "measured"),
+    [
+        ([], 8.6),
+        ([("LDG.E.128", 16)], 10.3),
+        ([("LDG.E", 4)] * 4, 12.7),
+        ([("LDS.128", 16)], 8.9),
+        ([("LDG.E", 64)], 19.3),
+    ],
+)
+def test_loads_that_need_the_tags_overlap_those_that_need_the_banks(tmp_path, others, measured):
+    """An H200's cycles for a load of 32 lines, with others that take 4 or 16 cycles of the banks."""
+
+    def program(warp):
+        for index in range(256):
+            for place, (opcode, stride) in enumerate([("LDG.E", 132), *others]):
+                address = (0 if opcode.startswith("LDS") else BASE) + index % 4 * (512 if place else 4)
+                warp.op(opcode, f"R{32 * (index % 4) + 4 * place}", address=address, stride=stride)
+
+    arch = load_arch("h200")
+    (result,) = replay(build(tmp_path, program, block=512), arch)
+    assert (result.metrics["cycles"] - arch.launch.latency) / (256 * 16) == pytest.approx(measured, rel=0.1)
 
 
 @pytest.mark.parametrize(("opcode", "cycles"), [("LDS", 1), ("LD.E", 3)])

@@ -50,6 +50,12 @@ def test_a_miss_queue_of_one_lets_one_line_through_at_a_time(level, latency):
     assert run(stream("LDG", 128), arch=arch)["cycles"] == pytest.approx(128 * latency, rel=0.02)
 
 
+@pytest.mark.parametrize(("open_cycles", "row_hit_rate"), [(0, 0.5), (1000, 0.5), (50, 0)])
+def test_an_idle_row_is_closed(open_cycles, row_hit_rate):
+    metrics = run(chase(range(2)), arch={"dram.open_row_cycles": open_cycles, "l2.interleave": 512})
+    assert metrics["dram_row_hit_rate"] == row_hit_rate
+
+
 def test_a_closed_row_costs_its_activation():
     arch = {"dram.row_miss_latency": 40, "dram.channels": 1, "dram.banks": 1}
     assert run(chase(range(16)), arch=arch)["cycles"] == 16 * DRAM_LATENCY + 40  # a row is 16 lines

@@ -7,6 +7,7 @@ from runner.traces import Control
 from support.simulate import build, replay, run
 
 ONE_CORE = {"sm.count": 1, "sm.sub_cores": 1, "pipelines.fp32.interval": 1, "sm.scheduler": "gtob"}
+HOPPERS_BANKS = ONE_CORE | {"sm.register_banks": True, "sm.operand_buffer": 1}
 
 
 def chain(yields):
@@ -53,9 +54,30 @@ def test_a_wide_product_keeps_other_pipelines_from_their_operands():
                 for one in (opcode, "LOP3", "LOP3"):
                     warp.op(one, "R4", "R2 R3", control=Control())
 
-        return run(program, block=64, arch=ONE_CORE | {"sm.register_banks": True})["cycles"] / 200
+        return run(program, block=64, arch=HOPPERS_BANKS)["cycles"] / 200
 
     assert [cycles("IMAD"), cycles("IMAD.HI")] == pytest.approx([4, 6], abs=0.1)
+
+
+def test_bank_conflicts_before_a_wide_product_are_served_while_it_runs():
+    def program(warp):
+        for _ in range(100):
+            warp.op("FFMA", "R4", "R2 R6 R8", control=Control())
+            warp.op("IMAD.HI", "R5", "R2 R3", control=Control())
+
+    assert run(program, block=64, arch=HOPPERS_BANKS)["cycles"] / 200 == pytest.approx(
+        6, abs=0.1
+    )  # not 3 + 4
+
+
+@pytest.mark.parametrize("interval", [31, 40, 127, 128, 1000, 10**6])
+def test_a_pipeline_of_any_slowness_keeps_its_pace(interval):
+    def program(warp):
+        for _ in range(10):
+            warp.op("IMAD.HI", "R4", "R2 R3", control=Control())
+
+    arch = HOPPERS_BANKS | {"pipelines.integer_multiply.interval": interval}
+    assert run(program, block=64, arch=arch)["cycles"] == pytest.approx(19 * 2 * interval, abs=3)
 
 
 @pytest.mark.parametrize(

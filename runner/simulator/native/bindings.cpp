@@ -21,20 +21,28 @@ std::shared_ptr<PyObject> share(nb::object object) {
             }};
 }
 
-Chunk::Bytes call_for_bytes(nb::handle function) {
-    const nb::gil_scoped_acquire lock;
-    const auto data = nb::cast<nb::bytes>(function());
+Chunk::Bytes bytes_of(nb::handle object) {
+    const auto data = nb::cast<nb::bytes>(object);
     return {{share(data), static_cast<const std::uint8_t*>(data.data())}, data.size()};
 }
 
+// Each item is a number of blocks, and their bytes or a function that gives those.
 ChunkSource source_of(nb::handle chunks) {
     return [chunks](std::uint64_t first_block) -> std::shared_ptr<Chunk> {
         const nb::gil_scoped_acquire lock;
         const nb::object item = nb::steal(PyIter_Next(chunks.ptr()));
         if (PyErr_Occurred()) throw nb::python_error();
         if (!item.is_valid()) return nullptr;
-        return std::make_shared<Chunk>(first_block, nb::cast<std::uint64_t>(item[0]),
-                                       [function = share(item[1])] { return call_for_bytes(function.get()); });
+        const auto blocks = nb::cast<std::uint64_t>(item[0]);
+        if (nb::isinstance<nb::bytes>(item[1])) {
+            auto chunk = std::make_shared<Chunk>(first_block, blocks, [bytes = bytes_of(item[1])] { return bytes; });
+            chunk->try_to_decompress();
+            return chunk;
+        }
+        return std::make_shared<Chunk>(first_block, blocks, [function = share(item[1])] {
+            const nb::gil_scoped_acquire its_lock;
+            return bytes_of(nb::handle(function.get())());
+        });
     };
 }
 

@@ -21,6 +21,7 @@ public:
         : first_block_(first_block), end_block_(first_block + blocks), decompress_(std::move(decompress)) {}
 
     std::uint64_t end_block() const { return end_block_; }
+    bool is_decompressed() const { return is_split_; }
 
     // `number` counts the kernel's blocks. The bytes last as long as the chunk.
     ByteReader block(std::uint64_t number) {

@@ -27,6 +27,7 @@ public:
           timing_(usual_),
           refresh_interval_(arch.cycles("dram.refresh_interval")),
           refresh_cycles_(arch.cycles("dram.refresh_cycles")),
+          open_row_cycles_(arch.flag("dram.open_row_cycles") ? arch.cycles("dram.open_row_cycles") : kNever),
           write_batch_(arch.count("dram.write_batch")),
           row_shift_(lowest_bit(arch.count("dram.row_size") / kLineBytes)),
           bank_of_(SetHash::Policy::Scrambled, arch.count("dram.banks")),
@@ -93,7 +94,7 @@ private:
         double activate_interval, write_activate_interval, activate_bus_cycles, turnaround, sector_cycles;
     };
 
-    // A bank is a run of these, the newest first. That one stays open.
+    // A bank is a run of these, the newest first. That one stays open, if only for a while.
     struct alignas(32) Row {
         Address number = ~Address{0};
         Cycle opens = -kNever;
@@ -116,7 +117,7 @@ private:
 
     Row* joinable_row(Row* bank, Address number, Cycle now) const {
         for (Row* row = bank; row != bank + bank_rows_; ++row)
-            if (row->number == number && (row == bank || row->wanted_until >= now)) return row;
+            if (row->number == number && row->wanted_until + (row == bank ? open_row_cycles_ : 0) >= now) return row;
         return nullptr;
     }
 
@@ -133,7 +134,7 @@ private:
     }
 
     Timing usual_, timing_;
-    Cycle refresh_interval_, refresh_cycles_;
+    Cycle refresh_interval_, refresh_cycles_, open_row_cycles_;
     unsigned write_batch_, row_shift_;
     SetHash bank_of_;
     unsigned bank_rows_;

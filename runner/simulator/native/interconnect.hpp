@@ -165,7 +165,6 @@ public:
           buffer_cycles_(arch.cycles("interconnect.buffer_cycles")),
           request_sector_cycles_(kSectorBytes / arch.real("interconnect.request_bytes_per_cycle")),
           reply_sector_cycles_(kSectorBytes / arch.real("interconnect.reply_bytes_per_cycle")),
-          atomic_reply_cycles_(arch.real("interconnect.atomic_reply_cycles")),
           leaving_(memory),
           arriving_(memory) {}
 
@@ -204,8 +203,8 @@ public:
     }
 
     // When a reply's data gets through the SM's port.
-    Cycle receive(const Reply& reply, unsigned sectors, bool is_atomic) {
-        return in_.reserve(reply.arrives, std::max(sectors * reply_sector_cycles_, is_atomic * atomic_reply_cycles_));
+    Cycle receive(const Reply& reply, unsigned sectors) {
+        return in_.reserve(reply.arrives, sectors * reply_sector_cycles_);
     }
 
     void add_activity(Cycle now, Activity& activity) const {
@@ -223,7 +222,7 @@ private:
     Mail<Request>* mail_ = nullptr;
     bool has_posted_ = false;
     Cycle latency_, buffer_cycles_, end_ = 0;
-    double request_sector_cycles_, reply_sector_cycles_, atomic_reply_cycles_;
+    double request_sector_cycles_, reply_sector_cycles_;
     Port out_, in_;
     Fifo<Request> leaving_;
     Fifo<Reply> arriving_;

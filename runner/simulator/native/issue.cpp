@@ -149,8 +149,9 @@ template <bool kIsUsual>
 }
 
 [[gnu::always_inline]] inline void Sm::read_registers(SubCore& core, const Instruction& instruction, Cycle now) const {
+    const Cycle held = now + instruction.bank_hold;
     for (unsigned bank = 0; bank < core.bank_free.size(); ++bank)
-        core.bank_free[bank] = std::max(core.bank_free[bank], now) + instruction.bank_reads[bank];
+        core.bank_free[bank] = std::max(std::max(core.bank_free[bank], now) + instruction.bank_reads[bank], held);
     core.board.set_slot_free(std::max(now + 1, std::max(core.bank_free[0], core.bank_free[1]) - operand_buffer_));
 }
 

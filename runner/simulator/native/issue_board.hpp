@@ -13,7 +13,8 @@ class alignas(kHostLineBytes) IssueBoard {
 public:
     static constexpr unsigned kAllRows = kPlacesPerSubCore / ByteLanes::kSize;
     static constexpr unsigned kAbsent = UINT8_MAX, kFar = kAbsent - 1;  // a far time is looked at again later
-    static constexpr Cycle kOldestOrigin = 191;  // leaves room for the issue slot's time, which is never far
+    static constexpr Cycle kOldestOrigin =
+        kFar - 2 * kMostBankCycles;  // leaves room for the issue slot's time, which is never far
 
     void add_place(Warp& warp) { warps_[warp.rank = static_cast<std::uint8_t>(places_++)] = &warp; }
 

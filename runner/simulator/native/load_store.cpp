@@ -26,6 +26,7 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       l1_latency_(arch.cycles("l1.latency")),
       register_cycles_(arch.cycles("l1.register_cycles")),
       late_load_burst_(arch.cycles("l1.late_load_burst")),
+      overlap_cycles_(arch.cycles("l1.overlap_cycles")),
       shared_latency_(arch.cycles("shared.latency")),
       cluster_latency_(arch.cycles("sm.cluster_latency")),
       fence_latency_(arch.cycles("sm.fence_latency")),
@@ -47,10 +48,9 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       operations_(&pages),
       misses_(&pages),
       waiters_(&pages),
-      last_write_(&pages),
+      warps_(&pages),
       queues_(&pages),
       copies_(&pages),
-      missed_(&pages),
       boxes_(&pages),
       first_copy_latency_(arch.cycles("copy_engine.first_latency")) {
     queues_.reserve(arch.count("sm.sub_cores"));
@@ -60,7 +60,7 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
 void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps, HugePages& pages) {
     cache_.reset(std::max(l1_bytes, tagged_bytes_), pages);
     pool_ = LinePool(std::min<std::size_t>(l1_bytes / kLineBytes, cache_.lines()), cache_.sets());
-    last_write_.assign(warps, {kNone, 0});
+    warps_.resize(warps);
     // The data of a miss needs a line to land in.
     miss_queue_ = static_cast<unsigned>(std::min<std::size_t>(miss_queue_, pool_.lines()));
 }
@@ -77,8 +77,8 @@ void LoadStoreUnit::begin_window(Cycle end, Worker& worker) {
 
 void LoadStoreUnit::prefetch_state() {
     for (const Queue& queue : queues_) prefetch(queue.operations), prefetch(queue.lines);
-    prefetch(missed_), prefetch(copies_), prefetch(boxes_);
-    prefetch(last_write_);
+    prefetch(copies_), prefetch(boxes_);
+    prefetch(warps_);
     merger_.prefetch_state();
     if (std::exchange(look_ups_, 0) * kLinesWorthALookUp > cache_.lines()) {
         cache_.prefetch_all();
@@ -117,7 +117,8 @@ void LoadStoreUnit::issue(Cycle now, const Access* access, const Access* destina
     }
     if (destination && destination->lanes)
         operation.wavefronts = std::max(operation.wavefronts, shared_wavefronts(instruction, *destination));
-    if (!busy_queues_) merger_.pass(std::max<Cycle>(0, now - pipeline_free_));
+    if (const Cycle idle = now - pipeline_free_; !busy_queues_ && idle > 0)
+        merger_.pass(idle), idle_banks_ -= std::min(idle_banks_, idle);
     pipeline_free_ = std::max(pipeline_free_, now);
     backlog_.reserve(now, cycles_of(operation));
     queues_[operation.queue].operations.push(newest_);
@@ -172,28 +173,27 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
                 if (drops_busy_lines_) unsent_.hold(access.line, link_.free_at());
             }
             if (operation.kind == RequestKind::Atomic) wait_for(miss, id);
-            last_write_[operation.warp] = {miss, access.line};
+            warps_[operation.warp].last_write = miss, warps_[operation.warp].written_line = access.line;
         }
         queue.lines.pop();
     }
     if (operation.parts) return;
 
     if (operation.fences) {
-        const auto [miss, line] = last_write_[operation.warp];
-        if (miss != kNone && misses_[miss].line == line) wait_for(miss, id);
+        const WarpState& warp = warps_[operation.warp];
+        if (warp.last_write != kNone && misses_[warp.last_write].line == warp.written_line)
+            wait_for(warp.last_write, id);
     }
     pipeline_free_ = std::max(pipeline_free_, head_began_ + operation.tag_cycles);
+    Cycle through = pipeline_free_ - 1;
     if (operation.replies && ordered_misses_) {  // it takes the banks when its data is there
         const unsigned counted = cycles_of(operation);
         if (operation.fetches)
             operation.wavefronts = std::max<unsigned>(operation.wavefronts, operation.late_wavefronts);
         backlog_.reserve(now, cycles_of(operation) - counted);
+        await_data(id);
     } else {
-        banks_free_ = std::max(banks_free_, head_began_) + operation.wavefronts;
-        // A hit takes turns with the loads whose data has come, and shared memory goes before them.
-        const Cycle longest_wait = operation.stall == kStallSharedMemory ? 0 : late_load_burst_;
-        pipeline_free_ =
-            std::max(pipeline_free_, std::min(banks_free_, head_began_ + longest_wait + operation.wavefronts));
+        through = use_banks(now, operation);
     }
     head_started_ = false;
     merger_.pass(cycles_of(operation));
@@ -201,13 +201,34 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     busy_queues_ ^= unsigned{queue.operations.empty()} << turn_;
     const unsigned later = busy_queues_ & ~1u << turn_;
     turn_ = lowest_bit((later ? later : busy_queues_) | 1u << kMostSubCores);
-    operation.done = std::max(operation.done, pipeline_free_ - 1 + operation.latency);
+    operation.done = std::max(operation.done, through + operation.latency);
     operation.queued = false;
     operation.missed = operation.replies;
     waiting_ += operation.missed * room_for(operation.tag_cycles);
-    if (operation.missed && ordered_misses_) missed_.push(id);
-    client_.on_dequeued(operation, pipeline_free_ - 1);
+    client_.on_dequeued(operation, through);
     complete_if_done(now, id);
+}
+
+// For an operation whose data is there. Returns its last cycle.
+// A queue lies between the tags and the banks, so one that needs more of the banks fills the gaps of those that need
+// more of the tags. Shared memory needs no tags.
+Cycle LoadStoreUnit::use_banks(Cycle now, const MemoryOperation& operation) {
+    const bool is_shared = operation.stall == kStallSharedMemory;
+    const Cycle beyond_tags = Cycle{operation.wavefronts} - (is_shared ? 0 : operation.tag_cycles);
+    const Cycle hidden = std::clamp<Cycle>(beyond_tags, 0, idle_banks_), cycles = operation.wavefronts - hidden;
+    idle_banks_ = std::clamp<Cycle>(idle_banks_ - beyond_tags, 0, overlap_cycles_);
+    backlog_.reserve(now, static_cast<double>(-hidden));
+    banks_free_ = std::max(banks_free_, head_began_) + cycles;
+    // A hit takes turns with the loads whose data has come, and shared memory goes before them.
+    const Cycle longest_wait = is_shared ? 0 : late_load_burst_;
+    pipeline_free_ = std::max(pipeline_free_ - is_shared, std::min(banks_free_, head_began_ + longest_wait + cycles));
+    return pipeline_free_ - 1 + hidden;
+}
+
+void LoadStoreUnit::await_data(std::uint32_t operation) {
+    WarpState& warp = warps_[operations_[operation].warp];
+    (warp.first_missed == kNone ? warp.first_missed : operations_[warp.last_missed].next_missed) = operation;
+    operations_[warp.last_missed = operation].next_missed = kNone;
 }
 
 std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, const LineAccess& access) {
@@ -219,7 +240,6 @@ std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, c
     request.id = static_cast<std::uint16_t>(miss);
     request.floating_point = operation.instruction->floating_point, request.fp64 = operation.instruction->fp64;
     misses_[miss].line = access.line;
-    misses_[miss].is_atomic = operation.kind == RequestKind::Atomic;
     misses_[miss].reply_sectors = static_cast<std::uint8_t>(reply_sectors_of(access, operation.kind));
     return miss;
 }
@@ -241,8 +261,7 @@ void LoadStoreUnit::receive(Cycle now) {
         const Miss miss = std::exchange(misses_[reply.id], Miss{});
         misses_.release(reply.id);
         copied_lines_ -= miss.in_copy_queue;
-        const Cycle received =
-            miss.reply_sectors ? link_.receive(reply, miss.reply_sectors, miss.is_atomic) : reply.arrives;
+        const Cycle received = miss.reply_sectors ? link_.receive(reply, miss.reply_sectors) : reply.arrives;
         last_reply_ = std::max(last_reply_, received);
         for (Waiter waiter = miss.waiter; waiter.operation != kNone;) {
             MemoryOperation& operation = operations_[waiter.operation];
@@ -260,13 +279,14 @@ void LoadStoreUnit::receive(Cycle now) {
 void LoadStoreUnit::complete_if_done(Cycle now, std::uint32_t operation) {
     if (operations_[operation].queued || operations_[operation].replies) return;
     if (!(operations_[operation].missed && ordered_misses_)) return complete(operation);
-    for (; !missed_.empty() && !operations_[missed_.front()].replies; missed_.pop()) {
-        MemoryOperation& oldest = operations_[missed_.front()];
+    // A warp's loads complete in order, but do not wait for another warp's.
+    for (std::uint32_t& first = warps_[operations_[operation].warp].first_missed;
+         first != kNone && !operations_[first].replies;) {
+        MemoryOperation& oldest = operations_[first];
         banks_free_ = std::max(banks_free_, now) + oldest.wavefronts;
         late_loads_.reserve(now, std::max<double>(late_load_interval_, oldest.wavefronts));
-        const Cycle read = std::max(banks_free_, late_loads_.free_at()) - 1;
-        last_miss_done_ = oldest.done = std::max({oldest.done, last_miss_done_ + 1, read + oldest.latency});
-        complete(missed_.front());
+        oldest.done = std::max(oldest.done, std::max(banks_free_, late_loads_.free_at()) - 1 + oldest.latency);
+        complete(std::exchange(first, oldest.next_missed));
     }
 }
 

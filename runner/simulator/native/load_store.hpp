@@ -29,7 +29,9 @@ struct MemoryOperation {
     std::uint16_t warp = 0;
     Stall stall = kStallMemory;
     RequestKind kind = RequestKind::Read;
-    bool fences = false, cached = false, queued = true, missed = false, fetches = false, sends_registers = false;
+    bool queued = true;
+    bool fences : 1, cached : 1, missed : 1, fetches : 1, sends_registers : 1;
+    std::uint32_t next_missed = 0;  // of its warp
 };
 
 static_assert(sizeof(MemoryOperation) == kHostLineBytes);
@@ -64,7 +66,7 @@ public:
     Link& link() { return link_; }
 
     // The SM fills in a new operation, and then issues it.
-    MemoryOperation& new_operation() { return operations_[newest_ = operations_.take()] = {}; }
+    MemoryOperation& new_operation() { return operations_[newest_ = operations_.take()] = MemoryOperation(); }
 
     // `access` is null for an instruction with no addresses. `destination` is that of an async copy.
     void issue(Cycle now, const Access* access, const Access* destination);
@@ -113,10 +115,16 @@ private:
     struct Miss {
         static constexpr Address kNoLine = ~Address{0} >> 6;
 
-        Miss() : line(kNoLine), reply_sectors(0), fills(false), in_copy_queue(false), is_atomic(false) {}
+        Miss() : line(kNoLine), reply_sectors(0), fills(false), in_copy_queue(false) {}
 
-        Address line : 58, reply_sectors : 3, fills : 1, in_copy_queue : 1, is_atomic : 1;
+        Address line : 58, reply_sectors : 3, fills : 1, in_copy_queue : 1;
         Waiter waiter{kNone, kNone};  // the first of a list
+    };
+
+    struct WarpState {
+        Address written_line = 0;
+        std::uint32_t last_write = kNone;                         // the miss of that line
+        std::uint32_t first_missed = kNone, last_missed = kNone;  // the list of its loads that wait for data
     };
 
     // One sub-core's operations, and the lines that they have yet to look up.
@@ -132,6 +140,8 @@ private:
     unsigned shared_wavefronts(const Instruction& instruction, const Access& access);
 
     void step_pipeline(Cycle now);
+    Cycle use_banks(Cycle now, const MemoryOperation& operation);
+    void await_data(std::uint32_t operation);
     void step_copy_engine(Cycle now);
     void read_line(Cycle now, std::uint32_t operation, LineAccess& access);
     Line& allocate(const CacheAccess& access);
@@ -158,8 +168,8 @@ private:
     std::vector<LineAccess>* coalesced_ = nullptr;
     unsigned sm_, miss_queue_, waiting_room_, copy_queue_, shared_atomic_interval_, generic_interval_,
         narrow_store_cycles_, store_cycles_;
-    Cycle l1_latency_, register_cycles_, late_load_burst_, shared_latency_, cluster_latency_, fence_latency_,
-        copy_latency_, l2_round_trip_;
+    Cycle l1_latency_, register_cycles_, late_load_burst_, overlap_cycles_, shared_latency_, cluster_latency_,
+        fence_latency_, copy_latency_, l2_round_trip_;
     double copy_byte_cycles_, late_load_interval_;
     unsigned tagged_bytes_;  // or 0, where each tag has a line of its own
     bool cache_global_, ordered_misses_, drops_busy_lines_;
@@ -178,14 +188,15 @@ private:
     std::uint32_t newest_ = 0;
     Pool<Miss> misses_;
     Pool<Waiter> waiters_;
-    std::pmr::vector<std::pair<std::uint32_t, Address>> last_write_;  // by warp: the miss and its line
+    std::pmr::vector<WarpState> warps_;
 
     std::pmr::vector<Queue> queues_;
     unsigned busy_queues_ = 0, turn_ = 0;  // a bit for each queue that is not empty, and the one being served
-    Fifo<std::uint32_t> copies_, missed_;
+    Fifo<std::uint32_t> copies_;
     Fifo<Box> boxes_;
     Cycle pipeline_free_ = 0, banks_free_ = 0, head_began_ = 0;
-    Port late_loads_;  // those whose data has come, on their way through the banks
+    Cycle idle_banks_ = 0;  // cycles that the tags have lately taken beyond the banks
+    Port late_loads_;       // those whose data has come, on their way through the banks
     bool head_started_ = false;
     unsigned waiting_ = 0;
     Port backlog_;  // the pipeline's work, counted as it is issued
@@ -193,7 +204,7 @@ private:
     unsigned copied_lines_ = 0;  // in flight, if the copy engine has a queue of its own
     Cycle first_copy_latency_;
     std::uint32_t row_offset_ = 0;  // how far the copy engine is through the first row of the first box
-    Cycle next_step_ = kNever, last_reply_ = 0, last_miss_done_ = 0;
+    Cycle next_step_ = kNever, last_reply_ = 0;
 };
 
 }  // namespace engine

@@ -59,6 +59,7 @@ constexpr unsigned kGroupQueues = 7;  // one for each of the compiler's barriers
 constexpr unsigned kWarpgroupQueue = 6;
 constexpr unsigned kMaxCluster = 16;
 constexpr unsigned kPlacesPerSubCore = 64;
+constexpr unsigned kMostBankCycles = 32;  // of one instruction
 
 // A slot is a register, or one of the compiler's six barriers. Two more stand for none.
 using Slot = std::uint16_t;
@@ -87,6 +88,7 @@ struct alignas(64) Instruction {
     Record record = Record::None;
     std::uint8_t stall = 1;                    // before the warp's next instruction
     std::array<std::uint8_t, 2> bank_reads{};  // operands from the even and the odd registers
+    std::uint8_t bank_hold = 0;                // the least cycles for which it takes both of those banks
     std::uint8_t width = 0;
     std::uint8_t group_queue = kGroupQueues;  // where its completion is counted, if anywhere
     bool has_more_slots = false;              // in Program::more_slots

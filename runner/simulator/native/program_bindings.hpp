@@ -131,7 +131,9 @@ inline Program program_from(nb::list rows) {
             program.constant_banks =
                 std::max(program.constant_banks, instruction.constant_line / kConstantBankLines + 1);
         }
-        instruction.bank_reads = nb::cast<std::array<std::uint8_t, 2>>(row[5]);
+        auto banks = nb::cast<std::array<unsigned, 3>>(row[5]);
+        for (unsigned& cycles : banks) cycles = std::min(cycles, kMostBankCycles);
+        instruction.bank_reads[0] = banks[0], instruction.bank_reads[1] = banks[1], instruction.bank_hold = banks[2];
 
         program.instructions.push_back(instruction);
         program.more_slots.push_back(needs.more);

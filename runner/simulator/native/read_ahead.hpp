@@ -28,7 +28,7 @@ public:
         // A chunk of one block can be huge, so none is read beyond it.
         while (!ended_ && (ahead_.empty() || (ahead_.size() <= depth_ && !ends_with_one_block_))) read();
         for (std::size_t index = known; depth_ && index < ahead_.size(); ++index)
-            pool_.add([chunk = ahead_[index]] { chunk->try_to_decompress(); });
+            if (!ahead_[index]->is_decompressed()) pool_.add([chunk = ahead_[index]] { chunk->try_to_decompress(); });
         if (ahead_.empty() && error_) std::rethrow_exception(error_);
         if (ahead_.empty()) return nullptr;
         std::shared_ptr<Chunk> chunk = std::move(ahead_.front());
