@@ -76,6 +76,7 @@ l1:
   tag_hash_high: 493546752         # [probe] 0x1d6aed00
   overlap_cycles: 16               # [probe] on an H200
   queue: 8                         # [fit] an H200's holds 15 with all sub-cores busy, which fits no better
+  fair_queue: true                 # [probe] on an H200
   miss_queue: 640                  # [probe]
   ordered_misses: true             # [probe] on an H200
   waiting_loads: 512               # [probe]
@@ -150,7 +151,7 @@ l2:
   miss_queue: 256                  # [guess]
   fetch_size: 64                   # [probe]
   atomic_interval: 1.45            # [probe]
-  atomic_queue: 104                # [fit] to five kernels whose atomics miss
+  atomic_write_back_cycles: 9.5    # [probe]
   float_atomic_latency: 3.5        # [measured]
   fp64_atomic_passes: 2            # [probe]
   replacement: lru                 # [measured]

@@ -167,6 +167,7 @@ class L1:
     tag_hash_high: int = _usually(0x55555500, 0, 2**32 - 1)  # the same for that number's second bit
     overlap_cycles: int = _usually(0, 0, 1000)  # by which the tags and the banks can get ahead of each other
     queue: int = _between(1, 1024)  # instructions of one sub-core that may wait for the cache
+    fair_queue: bool = False  # when that is nearly full, the load that has waited longest goes first
     miss_queue: int = _between(1, 16384)  # lines that one SM may have in flight
     ordered_misses: bool = False  # a warp's loads that miss complete in order, and only then take the banks
     waiting_loads: int = _usually(16384, 1, 16384)  # of few lines; with that many, the cache stops
@@ -254,7 +255,9 @@ class L2:
     miss_queue: int = _between(1, 16384)  # of one slice
     fetch_size: Size = _between(SECTOR_BYTES, LINE_BYTES)  # a miss reads this much from DRAM
     atomic_interval: float = _cycles()  # for one pass over part of a sector
-    atomic_queue: int = _usually(0, 0, 16384)  # of one slice, which it leaves in order; 0 has no such queue
+    atomic_write_back_cycles: float = _usually(
+        0, 0, 1000
+    )  # for which one that an atomic causes stops its slice
     float_atomic_latency: float = _cycles()  # between two floating-point passes over the same sector
     fp64_atomic_passes: int = _usually(1, 1, 64)  # that each of those on doubles counts for
     float_adders: int = _usually(64, 1, 1024)  # sectors of one slice with such a pass under way

@@ -8,7 +8,7 @@ from runner.simulator.arch import Arch
 _L2_TIMES = (
     *("latency", "latency_spread", "remote_latency"),
     *("request_interval", "write_interval", "atomic_interval", "float_atomic_latency"),
-    *("fill_conflict_cycles", "write_hold_cycles", "remote_write_hold_cycles"),
+    *("fill_conflict_cycles", "atomic_write_back_cycles", "write_hold_cycles", "remote_write_hold_cycles"),
 )
 _DRAM_TIMES = (
     *("latency", "row_miss_latency", "row_cycle", "activate_interval", "write_activate_interval"),

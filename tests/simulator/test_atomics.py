@@ -1,5 +1,7 @@
 """What a warp's global atomic sends and gets back. The packets are those that an H200's counters give."""
 
+import random
+
 import pytest
 
 from runner.simulator import load_arch
@@ -70,3 +72,30 @@ def test_one_sm_gets_scattered_atomics_done_as_fast_as_an_h200s(tmp_path, opcode
     arch = load_arch("h200")
     (result,) = replay(build(tmp_path, program, block=1024, before=[Memset(BASE, 1 << 20)]), arch)
     assert (result.metrics["cycles"] - arch.launch.latency) / (TIMES * 1024) == pytest.approx(1.09, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("every", "is_dirty", "cycles", "fetched_mib"),
+    [(16, False, 24_000, 2.3), (4, False, 31_000, 9.3), (8, True, 37_000, 4.6), (4, True, 51_000, 9.3)],
+)
+def test_atomics_that_miss_cost_what_they_do_on_an_h100(tmp_path, every, is_dirty, cycles, fetched_mib):
+    """Those that hit do not wait for them, but for the write-backs that they cause."""
+    hot, cold, other = BASE, BASE + (1 << 28), BASE + (1 << 29)
+
+    def program(warp):
+        for step in range(6):
+            number = step * 132 * 32 + warp.block[0] * 32 + warp.index
+            place = number * 2654435761 % (1 << 15)
+            draw = random.Random(number)
+            misses = draw.randrange(every) == 0
+            first = (
+                cold + 128 * (place // 33 * 33 * 32 + place % 33)
+                if misses
+                else hot + 4 * draw.randrange(1 << 18)
+            )
+            warp.op("RED.E.ADD", address=first, stride=4224)
+
+    before = [*[Memset(other, 64 << 20)] * is_dirty, Memset(hot, 2 << 20)]
+    (result,) = replay(build(tmp_path, program, 132, 1024, before), load_arch("h100"))
+    assert result.metrics["cycles"] == pytest.approx(cycles, rel=0.1)
+    assert result.metrics["dram_read_bytes"] / 2**20 == pytest.approx(fetched_mib, rel=0.1)

@@ -259,17 +259,6 @@ def test_an_upload_comes_before_the_memset_that_follows_it():
     assert written == [4096, 0]
 
 
-@pytest.mark.parametrize(("queue", "trips"), [(0, 1), (8, 1), (4, 2), (2, 4)])
-def test_only_the_atomics_in_a_slices_queue_can_fetch(queue, trips):
-    def program(warp):
-        for line in range(8):
-            warp.op("RED.E.ADD", address=BASE + 128 * line, mask=1)
-
-    arch = {"l2.slices": 1, "dram.channels": 1, "dram.gb_per_second": 1000, "l2.atomic_queue": queue}
-    in_dram = DRAM_LATENCY - L2_LATENCY
-    assert run(program, arch=arch)["cycles"] == pytest.approx(L2_LATENCY + trips * in_dram, abs=40)
-
-
 @pytest.mark.parametrize(("blocks", "parts_in_use"), [(1, 1), (4, 2)])
 def test_each_part_of_a_gpc_has_its_share_of_the_way_out(blocks, parts_in_use):
     arch = {"sm.gpcs": 1, "sm.cpcs": 2, "interconnect.gpc_request_bytes_per_cycle": 4}

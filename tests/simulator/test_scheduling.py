@@ -47,6 +47,19 @@ def test_joining_costs_a_latency_and_each_switch_to_other_lanes_another(parts, m
     assert slow - free == more
 
 
+def test_warps_that_wait_for_a_full_queue_share_it():
+    def program(warp):
+        for _ in range(100):
+            warp.op("LDG.E", "R1", "R1", address=1 << 30, stride=128)
+
+    def mean_life(fair):
+        metrics = run(program, block=256, arch=ONE_CORE | {"l1.queue": 1, "l1.fair_queue": fair})
+        return metrics["occupancy"] * 64 / 8
+
+    assert mean_life(False) < 0.8
+    assert mean_life(True) == pytest.approx(1, abs=0.02)
+
+
 def test_a_wide_product_keeps_other_pipelines_from_their_operands():
     def cycles(opcode):
         def program(warp):

@@ -53,6 +53,7 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       remote_packet_cycles_(kSectorBytes * topology.groups / arch.real("l2.remote_bytes_per_cycle")),
       atomic_interval_(arch.real("l2.atomic_interval")),
       float_atomic_latency_(arch.real("l2.float_atomic_latency")),
+      atomic_write_back_(arch.real("l2.atomic_write_back_cycles")),
       request_interval_(arch.real("l2.request_interval")),
       write_interval_(std::max(request_interval_, arch.real("l2.write_interval"))),
       remote_mask_packets_(arch.real("l2.remote_mask_bytes") / kSectorBytes),
@@ -63,7 +64,6 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       id_(id),
       fp64_passes_(arch.count("l2.fp64_atomic_passes")),
       miss_queue_(arch.count("l2.miss_queue")),
-      atomic_queue_(arch.count("l2.atomic_queue")),
       fetch_sectors_(arch.count("l2.fetch_size") / kSectorBytes),
       lines_per_writer_(arch.count("l2.memset_interleave") / kLineBytes),
       slice_of_(SetHash::Policy::Scrambled, arch.count("l2.slices") / topology.groups / topology.partitions),
@@ -224,14 +224,14 @@ Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned pa
 }
 
 // Only a few lines of a set have a mask of written bytes. A write to part of an absent sector that gets none fetches
-// the rest, in the queue of the atomics. Another write to that line holds up the slice if it comes meanwhile.
+// the rest. Another write to that line holds up the slice if it comes meanwhile.
 Cycle MemoryGroup::fill_for_write(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit) {
     if (line.dirty && line.filled > visit.now)
         visit.accepted = std::max(visit.accepted, home.tags.reserve(visit.now, fill_conflict_cycles_));
     const unsigned lacking = access.sectors & ~line.valid & ~whole_sectors(access.bytes);
     if (!lacking || flags_of(line) & kPartial || home.cache.has_room_for_partial(partial_share_, place.set))
         return visit.now;
-    return fetch_in_order(home, line, place, lacking, 1, visit);
+    return fetch(home, line, place, lacking, 1, visit);
 }
 
 Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned partition, Visit& visit) {
@@ -239,8 +239,10 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
     visit.traffic.l2_atomic_sectors += count_sectors(access.sectors);
     Slice& home = slice_in(place.home_partition, place);
     Line& line = line_in(home, visit);
-    Cycle done = std::max(compute_atomic(home, request, visit.now),
-                          fetch_in_order(home, line, place, access.sectors, fetch_sectors_, visit));
+    // One from another partition fetches no more than its own sectors.
+    const unsigned run = partition == place.home_partition ? fetch_sectors_ : 1;
+    Cycle done =
+        std::max(compute_atomic(home, request, visit.now), fetch(home, line, place, access.sectors, run, visit));
     // Between partitions, sectors of at most eight bytes each need no mask.
     const unsigned sectors = count_sectors(access.sectors);
     const bool is_sparse = sectors > 1 && count_bytes(access) <= sectors * sizeof(std::uint64_t);
@@ -269,19 +271,6 @@ Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now
         done = std::max(done, sector.reserve(now, float_atomic_latency_) + static_cast<Cycle>(float_atomic_latency_));
     }
     return done;
-}
-
-// Atomics leave their slice's queue in order, and only those in it can fetch. So one miss holds up the hits behind it.
-Cycle MemoryGroup::fetch_in_order(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run,
-                                  Visit visit) {
-    if (!atomic_queue_) return fetch(home, line, place, sectors, run, visit);
-    Fifo<Cycle>& queue = home.queued_atomics;
-    const Cycle ahead = queue.empty() ? 0 : queue.back();
-    if (queue.size() == atomic_queue_) {
-        visit.now = std::max(visit.now, queue.front());
-        queue.pop();
-    }
-    return queue.push(std::max(ahead, fetch(home, line, place, sectors, run, visit)));
 }
 
 // When the home slice has the sectors, from DRAM if need be, in runs of `run`.
@@ -324,6 +313,8 @@ void MemoryGroup::write_back(Slice& slice, Line& line, Visit& visit) {
     use_dram(slice, dram, dirty, partial ? Command::WriteAfterFill : Command::Write, visit);
     line.valid |= dirty;
     forget_writes(slice.cache, line);
+    if (visit.access.kind != RequestKind::Atomic && visit.access.kind != RequestKind::Reduction) return;
+    for (Port* port : {&slice.requests, &slice.tags, &slice.atomics}) port->reserve(visit.now, atomic_write_back_);
 }
 
 MemoryGroup::DramPlace MemoryGroup::in_dram(unsigned partition, Address local_line) {

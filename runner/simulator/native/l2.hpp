@@ -64,7 +64,6 @@ private:
         std::vector<Port> adders;            // stand for the sectors with a floating-point atomic under way
         bool has_added = false;              // whether those were used in this kernel
         Fifo<Cycle> misses;                  // when each of the latest DRAM transfers ends
-        Fifo<Cycle> queued_atomics;          // when each of the latest has its data
         BusyLines written{64};
     };
 
@@ -95,7 +94,6 @@ private:
     void wait_for_writes(const Request& request, const Place& place, unsigned partition, Visit& visit);
     Cycle compute_atomic(Slice& home, const Request& request, Cycle now) const;
     Cycle fetch(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run, Visit& visit);
-    Cycle fetch_in_order(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run, Visit visit);
     Cycle fill_for_write(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit);
     Cycle use_data_port(Slice& slice, unsigned sectors, const Visit& visit) const;
     Cycle cross_partitions(Slice& home, unsigned sectors, double packets, Visit& visit);
@@ -110,9 +108,10 @@ private:
     const Allocations& allocations_;
     Allocations::Range last_owner_;
     Cycle latency_, latency_spread_, remote_latency_, write_hold_, remote_write_hold_;
-    double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, request_interval_,
-        write_interval_, remote_mask_packets_, dirty_share_, partial_share_, fill_conflict_cycles_, stray_share_;
-    unsigned id_, fp64_passes_, miss_queue_, atomic_queue_, fetch_sectors_, lines_per_writer_;
+    double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, atomic_write_back_,
+        request_interval_, write_interval_, remote_mask_packets_, dirty_share_, partial_share_, fill_conflict_cycles_,
+        stray_share_;
+    unsigned id_, fp64_passes_, miss_queue_, fetch_sectors_, lines_per_writer_;
     SetHash slice_of_, channel_of_;  // within a partition
     WritePolicy write_policy_;
     HostCopies host_copies_;
