@@ -84,7 +84,7 @@ def test_atomics_that_miss_cost_what_they_do_on_an_h100(tmp_path, every, is_dirt
 
     def program(warp):
         for step in range(6):
-            number = step * 132 * 32 + warp.block[0] * 32 + warp.index
+            number = step * 132 * 32 + warp.block * 32 + warp.index
             place = number * 2654435761 % (1 << 15)
             draw = random.Random(number)
             misses = draw.randrange(every) == 0
