@@ -170,6 +170,31 @@ def test_a_shortened_wait_is_not_called_exact(rebuilder):
     assert (rebuilt.totals.guessed_instructions, rebuilt.wants_counts) == (1, False)
 
 
+@pytest.mark.parametrize(
+    ("pause", "groups", "warns"),
+    [
+        ("YIELD", [0xFFFF, 0xFFFF0000], True),
+        ("YIELD", [ALL_LANES], False),
+        ("NOP", [0xFFFF, 0xFFFF0000], False),
+    ],
+)
+def test_lanes_that_run_ahead_of_a_yielding_loop_are_a_gap(rebuilder, pause, groups, warns):
+    gpu = ToyGpu([])
+    loop = [".L_x_0:", pause, "ATOMG.E.MAX.STRONG.GPU PT, R2, [R4.64], R6", "@P0 BRA `(.L_x_0)"]
+    gpu.code = code_of(["BSSY B0, `(.L_x_1)", *loop, "BSYNC B0", ".L_x_1:", "STG.E [R4.64], R2", "EXIT"])
+
+    def access(index, lanes):
+        return stored_event(index, 0x1000, 0, lanes, [4 * lane for lane in range(1, lanes.bit_count())])
+
+    first, *later = ([access(5, lanes), stored_event(6, 0, EXIT, lanes, [])] for lanes in groups)
+    second_round = [access(2, 0xFFFF0000)]
+    rest = [*first, *second_round, *later[0]] if later else [*second_round, *first]
+    gpu.events = [[access(2, ALL_LANES), *rest]]
+    rebuilt, (warp,) = rebuild(rebuilder, gpu)
+    assert [lanes for index, lanes, _ in warp if index == 5] == groups
+    assert ["go on without the others" in gap for gap in rebuilt.gaps] == [True] * warns
+
+
 def test_counts_that_promise_an_endless_loop_are_noticed(rebuilder):
     gpu = ToyGpu([Loop(lambda *_: 3, [Add()])], 32, 4)
     counts = gpu.counts()

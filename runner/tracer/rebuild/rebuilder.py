@@ -17,20 +17,15 @@ from numpy.typing import NDArray
 from runner.errors import InputError
 from runner.tracer.ncu.counts import Counts
 from runner.tracer.rebuild.edges import edge_table
+from runner.tracer.rebuild.gaps import Troubles, find_gaps
 from runner.tracer.sass.code import Code, Flag
 from runner.tracer.sass.disassembly import INSTRUCTION_BYTES
 from runner.tracer.values.script import Script
 from runner.traces import Instruction, Kernel, KernelWriter, Record, Space, Totals
-from runner.traces.opcodes import KINDS, Flow
 
 _SIGHTING = np.dtype([("events", "<u8"), ("kind", "<u4"), ("is_undecoded", "<u4"), ("arguments", "<u4", 2)])
 _FUNCTION_ALIGNMENT = 128
 _CLOSE_ENOUGH = 0.005
-_UNSEEN_ACCESSES = {
-    "tensor-map stores": {"UTMASTG", "UTMAREDG"},
-    "tensor-map loads": {"UTMALDG"},
-    "texture and surface accesses": {name for name, kind in KINDS.items() if kind.space == Space.TEXTURE},
-}
 
 
 class _Kind(IntEnum):
@@ -153,16 +148,10 @@ class Rebuilder:
                 return None
             executions = np.zeros(len(nodes), np.uint64)
             self._library.rebuild_executions(handle, executions.ctypes)
-        gaps = _unseen_accesses(
-            code, sightings, np.where(nodes["flags"] & Flag.COMPUTED, 0, executions), progress
+        troubles = Troubles(
+            foreign.value, progress.jumps, progress.unplaced_constants, progress.unplaced_stores
         )
-        unhooked_calls = (nodes["flow"] == Flow.CALL) & (nodes["flags"] & Flag.HOOKED == 0)
-        if foreign.value or executions[unhooked_calls].any():
-            gaps.append("calls code outside its module, such as printf, which is left out")
-        if executions[(nodes["flags"] & Flag.WAITS != 0) & (nodes["record"] == Record.ACCESS)].any():
-            gaps.append("polls memory until other warps are ready; one poll is kept, so the wait is left out")
-        if progress.jumps:
-            gaps.append("raised events that no path through its code explains, so instructions are missing")
+        gaps = list(find_gaps(code, nodes, sightings, executions, troubles))
         return Rebuilt(
             writer.totals, bool(progress.wants_counts), bool(warps), _excess(code, executions, warps), gaps
         )
@@ -288,25 +277,3 @@ def _excess(code: Code, executions: NDArray[np.uint64], counted: list[int]) -> f
     steady = code.nodes["flags"] & (Flag.POLLS | Flag.RETRIES) == 0
     steady &= np.array([line.name != "BRX" for line in code.lines])
     return int(executions[steady].sum()) / max(1, int(np.array(counted)[steady].sum())) - 1
-
-
-def _unseen_accesses(
-    code: Code, sightings: NDArray[np.void], executions: NDArray[np.uint64], progress: _Progress
-) -> list[str]:
-    unseen = (executions > 0) & ((sightings["events"] == 0) | (sightings["is_undecoded"] > 0))
-    seen = {code.lines[index].opcode for index in np.flatnonzero((sightings["events"] > 0) & ~unseen)}
-    names = {
-        code.lines[index].name for index in np.flatnonzero(unseen) if code.lines[index].opcode not in seen
-    }
-    names |= {"UTMASTG"} if progress.unplaced_stores else set()
-    gaps = [
-        f"has {accesses} whose addresses the hooks do not give, so their memory traffic is left out"
-        for accesses, kinds in _UNSEEN_ACCESSES.items()
-        if names & kinds
-    ]
-    if progress.unplaced_constants:
-        gaps.append(
-            "has indexed constant loads or matches of lanes whose operands could not be computed, "
-            "so they cost too little"
-        )
-    return gaps
