@@ -43,7 +43,9 @@ class WorkAhead:
             while place >= self._begun + _MOST_LAUNCHES or self._unpacked_bytes > _MOST_UNPACKED_BYTES:
                 yield False
             if place >= self._begun:
-                prepare(kernel := trace.kernel(launch))
+                _ = (kernel := trace.kernel(launch)).instructions
+                yield True  # the running kernel cannot end during a step, so they are short
+                prepare(kernel)
                 yield True
                 if kernel.path.stat().st_size <= _SMALL_FILE_BYTES:
                     yield from self._unpack(place, kernel)

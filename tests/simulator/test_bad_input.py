@@ -55,6 +55,21 @@ def test_mutated_blocks_run_or_give_a_clean_error(samples, sample, chance, threa
         assert result.metrics["warp_instructions"] == kernel.totals.warp_instructions
 
 
+def test_threads_whose_windows_overlap_name_the_same_corrupt_block_and_then_go_on(tmp_path):
+    kernel, data = only_kernel(build_random(tmp_path, seed=1, blocks=64, steps=12))
+    faults = {1: [], 8: []}
+    for threads, messages in faults.items():
+        simulator = Simulator(paper_arch({"sm.count": 64}), threads)
+        for place in range(7, len(data), len(data) // 60):
+            try:
+                simulator.run(Tampered(kernel, data[:place] + b"\xff" * 4 + data[place + 4 :]))
+            except InputError as error:
+                messages.append(str(error).partition(" within ")[0])  # a deadlock's cycle is its window's
+        assert simulator.run(kernel).metrics["warp_instructions"] == kernel.totals.warp_instructions
+    assert faults[8] == faults[1]
+    assert sum(", warp " in message for message in faults[1]) >= 5
+
+
 @settings(max_examples=100)
 @given(st.integers(0, 5), st.randoms(use_true_random=True))
 def test_any_opcode_may_come_with_any_record(samples, sample, chance):
@@ -143,8 +158,8 @@ def endless_kernel(tmp_path_factory):
     return KernelFile(tmp_path / "kernel")
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_a_long_run_reports_progress_and_stops_on_ctrl_c(endless_kernel, threads):
+@pytest.mark.parametrize(("threads", "sms"), [(1, 4), (2, 4), (8, 40)])
+def test_a_long_run_reports_progress_and_stops_on_ctrl_c(endless_kernel, threads, sms):
     reports = []
 
     def progress(done, total):
@@ -153,7 +168,7 @@ def test_a_long_run_reports_progress_and_stops_on_ctrl_c(endless_kernel, threads
             threading.Timer(0.01, _thread.interrupt_main).start()
 
     with pytest.raises(KeyboardInterrupt):
-        Simulator(paper_arch(), threads).run(endless_kernel, progress)
+        Simulator(paper_arch({"sm.count": sms}), threads).run(endless_kernel, progress)
     assert reports[0][1] == 320 and reports[0][0] < 320
 
 

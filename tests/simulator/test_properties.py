@@ -58,6 +58,18 @@ def test_ten_cycles_of_run_ahead_change_little(tmp_path, seed):
     assert relaxed.metrics["cycles"] == pytest.approx(exact.metrics["cycles"], rel=0.02)
 
 
+@settings(max_examples=12)
+@given(seeds, arches, st.sampled_from([45, 70, 300]), st.sampled_from([8, 13, 40]))
+def test_many_threads_agree_with_one_while_windows_overlap(seed, arch, block_latency, threads):
+    """Windows overlap only on a large GPU. The second launch starts from what the first has left."""
+    launch = replace(arch.launch, block_latency=block_latency)
+    arch = replace(arch, sm=replace(arch.sm, count=64), launch=launch)
+    with tempfile.TemporaryDirectory() as folder:
+        trace = build_random(folder, seed, blocks=160, steps=10)
+        twice = replace(trace, commands=2 * trace.commands)
+        assert replay(twice, arch, threads=threads) == replay(twice, arch)
+
+
 def test_threads_agree_when_every_window_is_busy(tmp_path):
     trace = build_random(tmp_path, seed=1, blocks=200, steps=30)
     one, *several = (replay(trace, load_arch("h100"), threads=threads) for threads in (1, 2, 3, 8))

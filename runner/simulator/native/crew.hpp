@@ -18,30 +18,41 @@ public:
     std::vector<Worker>& workers() { return workers_; }
     const std::vector<Worker>& workers() const { return workers_; }
 
+    std::pair<std::size_t, std::size_t> share_of(unsigned thread, std::size_t items) const {
+        return {ThreadPool::first_task(thread, size(), items), ThreadPool::first_task(thread + 1, size(), items)};
+    }
+
     // Calls `task(index, worker)` for each index, on all threads if that is `worth_sharing`.
     template <class Task>
     void run(unsigned tasks, bool worth_sharing, Task task) {
-        run(tasks, worth_sharing, task, [](unsigned index) { return index; });
-    }
-
-    // Of several failures, it rethrows that of the lowest `rank(index)`, whichever came first.
-    template <class Task, class Rank>
-    void run(unsigned tasks, bool worth_sharing, Task task, Rank rank) {
-        const auto attempt = [&](unsigned thread, unsigned index) {
-            try {
-                task(index, workers_[thread]);
-            } catch (...) {
-                const std::lock_guard lock(mutex_);
-                if (!error_ || rank(index) < failed_rank_)
-                    error_ = std::current_exception(), failed_rank_ = rank(index);
-            }
+        const auto one = [&](unsigned thread, unsigned, unsigned index) {
+            attempt(index, [&] { task(index, workers_[thread]); });
         };
         is_shared_ = workers_.size() > 1 && worth_sharing;
         if (is_shared_)
-            pool_->run(tasks, attempt);
+            pool_->run(tasks, one, [](unsigned) {});
         else
-            for (unsigned index = 0; index < tasks; ++index) attempt(0, backwards_ ? tasks - 1 - index : index);
-        if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+            for (unsigned index = 0; index < tasks; ++index) one(0, 0, backwards_ ? tasks - 1 - index : index);
+        rethrow();
+    }
+
+    // Of several failures, that of the lowest `rank` is kept, whichever came first.
+    template <class Work>
+    void attempt(std::uint64_t rank, Work work) {
+        try {
+            work();
+        } catch (...) {
+            const std::lock_guard lock(mutex_);
+            if (rank < failed_rank_) error_ = std::current_exception(), failed_rank_ = rank;
+        }
+    }
+
+    bool has_failed_before(std::uint64_t rank) const { return failed_rank_ < rank; }
+
+    void rethrow() {
+        if (!error_) return;
+        failed_rank_ = kNoFailure;
+        std::rethrow_exception(std::exchange(error_, nullptr));
     }
 
     // Before each series of `run`.
@@ -53,10 +64,12 @@ public:
     // One thread then begins with the tasks whose data the host still has in its cache.
     void turn_around() { backwards_ = !backwards_; }
 
-    // The task that most likely follows on the same thread.
-    unsigned after(unsigned task) const { return backwards_ && !is_shared_ ? task - 1 : task + 1; }
+    // Whether a task is most likely followed by the one before it.
+    bool goes_backwards() const { return backwards_ && !is_shared_; }
 
 private:
+    static constexpr std::uint64_t kNoFailure = ~std::uint64_t{0};
+
     // A forked process has the pool but not its threads, so it can neither use nor end them.
     void leave_parents_threads() {
         if (process_ != getpid()) static_cast<void>(pool_.release());
@@ -68,7 +81,7 @@ private:
     bool backwards_ = false, is_shared_ = false;
     std::mutex mutex_;
     std::exception_ptr error_;
-    unsigned failed_rank_ = 0;
+    std::atomic<std::uint64_t> failed_rank_ = kNoFailure;
 };
 
 }  // namespace engine

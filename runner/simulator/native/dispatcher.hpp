@@ -25,6 +25,7 @@ public:
     Cycle dispatch(Cycle end);
 
     std::uint64_t finished_blocks() const { return finished_; }
+    bool all_dispatched() const { return dispatched_ == kernel_.blocks; }
     bool all_finished() const { return finished_ == dispatched_ && exhausted_; }
     Cycle last_finish() const { return last_finish_; }
 

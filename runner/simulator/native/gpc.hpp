@@ -16,17 +16,25 @@ public:
           packet_cycles_(kSectorBytes * topology.cpcs / arch.real("interconnect.gpc_request_bytes_per_cycle")),
           requests_(topology.cpcs) {}
 
+    // Keeps its lists' memory. A kernel that failed may have left replies in them.
+    void begin_kernel() {
+        if (std::exchange(count_, 0))
+            for (std::vector<Reply>& replies : waiting_) replies.clear();
+        next_ = kNever, port_ = {};
+        for (Port& way_out : requests_) way_out = {};
+    }
+
     void accept(const Reply& reply) {
         prefetch_beyond(&waiting_[reply.arrives / kSpan % kSpans].emplace_back(reply));
         next_ = std::min(next_, reply.arrives);
         ++count_;
     }
 
-    // Passes on the replies that get here before `end`. Returns a time before which no other does.
+    // Passes on the replies that get here before `end`.
     // Sorting those alone is far cheaper than keeping all in a heap.
     template <class Deliver>
-    Cycle forward(Cycle end, Deliver deliver) {
-        if (next_ >= end) return next_;
+    void forward(Cycle end, Deliver deliver) {
+        if (next_ >= end) return;
         due_.clear();
         const Cycle last = std::min((end - 1) / kSpan, next_ / kSpan + kSpans - 1);
         for (Cycle span = next_ / kSpan; span <= last; ++span) take_due(waiting_[span % kSpans], end);
@@ -38,10 +46,12 @@ public:
                                      way_out.reserve(reply.arrives, reply.packets * packet_cycles_));
             deliver(reply);
         }
-        if (!(count_ -= due_.size())) return next_ = kNever;
-        for (next_ = end; waiting_[next_ / kSpan % kSpans].empty();) next_ = (next_ / kSpan + 1) * kSpan;
-        return next_;
+        next_ = (count_ -= due_.size()) ? end : kNever;
+        while (count_ && waiting_[next_ / kSpan % kSpans].empty()) next_ = (next_ / kSpan + 1) * kSpan;
     }
+
+    // No reply that it holds gets here earlier.
+    Cycle next_arrival() const { return next_; }
 
     void add_activity(Cycle now, Activity& activity) const {
         activity["gpc_replies"].add(port_.busy_until(now));

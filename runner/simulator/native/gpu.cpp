@@ -6,10 +6,19 @@ namespace engine {
 namespace {
 
 constexpr std::chrono::milliseconds kProgressInterval{100};
-constexpr Cycle kLongestWindow = 4096;  // keeps Ctrl-C prompt
-constexpr std::uint64_t kStepsWorthSharing = 50;
+constexpr Cycle kLongestWindow = 4096;             // keeps Ctrl-C prompt
 constexpr unsigned kChunksAheadForEachThread = 4;  // so that most kernels are read at once, at their start
+constexpr std::uint64_t kStepsToMakeAnSm = 50;
 constexpr unsigned kManyThreads = 8;
+
+// So that a thread's SMs are of few GPCs.
+std::vector<unsigned> order_as_tasks(const Topology& topology, unsigned sms) {
+    std::vector<unsigned> order(sms);
+    std::iota(order.begin(), order.end(), 0u);
+    const auto site = [&](unsigned sm) { return std::pair(topology.gpc_of(sm), sm); };
+    std::sort(order.begin(), order.end(), [&](unsigned sm, unsigned other) { return site(sm) < site(other); });
+    return order;
+}
 
 }  // namespace
 
@@ -21,14 +30,10 @@ Gpu::Gpu(Parameters arch, unsigned threads, Cycle run_ahead)
       kernel_pages_(std::min(threads, arch_.count("sm.count"))),
       sms_(arch_.count("sm.count"), &lasting_pages_),
       pages_of_(sms_.size()),
-      gpc_steps_(topology_.gpcs),
+      sm_order_(order_as_tasks(topology_, sms_.size())),
+      gpcs_(topology_.gpcs, GpcPort(arch_, topology_)),
       crew_(kernel_pages_.size(), Worker(topology_.gpcs, topology_.groups, Coalescer(arch_.count("shared.banks")))),
-      sm_tasks_(agenda_of(topology_, sms_.size(), 0, crew_.size())),
-      memory_tasks_(agenda_of(topology_, 0, topology_.groups, crew_.size())),
-      all_tasks_(agenda_of(topology_, sms_.size(), topology_.groups, crew_.size())) {
-    for (std::size_t place = 0; place < sm_tasks_.size(); ++place)
-        if (sm_tasks_[place].kind == Task::Kind::Sm)
-            pages_of_[sm_tasks_[place].index] = &kernel_pages_[place * crew_.size() / sm_tasks_.size()];
+      relay_(crew_, sms_.size()) {
     for (Worker& worker : crew_.workers()) worker.has_few_sms = crew_.size() >= kManyThreads;
     groups_.reserve(topology_.groups);
     for (unsigned group = 0; group < topology_.groups; ++group)
@@ -42,17 +47,20 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
     ReadAhead chunks(source, prepare, kChunksAheadForEachThread * (crew_.size() - 1), crew_.pool());
     Dispatcher dispatcher(
         arch_, topology_, kernel, [&](std::uint64_t) { return chunks.next(); },
-        [&](unsigned sm, BlockLaunch launch) { inboxes_[round_ % 2][sm].launches.push_back(std::move(launch)); });
+        [&](unsigned sm, BlockLaunch block) { dispatching_->inboxes[sm].launches.push_back(std::move(block)); });
     // Samples over time, and the errors of running ahead, would depend on the windows, and so on the threads.
     const bool overlaps = crew_.size() >= kManyThreads && !kernel.over_time && !run_ahead_ && window_for(kernel) > 1;
-    const Cycle launched = clock_, window = window_for(kernel) >> overlaps;
+    const Cycle launched = clock_, length = window_for(kernel);
+    const Launch launch{kernel, dispatcher, chunks};
     clock_ += arch_.cycles("launch.latency");
     ActivityLog log;
     auto next_report = std::chrono::steady_clock::now() + kProgressInterval;
-    for (Cycle next = dispatcher.begin(clock_); next < kNever;) {
-        const Cycle before = std::exchange(clock_, std::max(clock_, next) + window);
+    Cycle next = dispatcher.begin(clock_);
+    choose_sms(dispatcher.all_dispatched());
+    while (next < kNever) {
+        clock_ = std::max(clock_, next);
+        next = run_windows(launch, length, overlaps);
         if (clock_ > kLastCycle) throw InputError("it runs past the last cycle that can be simulated, 2^44");
-        next = run_window({kernel, dispatcher, chunks, clock_, overlaps ? before : clock_}, overlaps);
         if (kernel.over_time && log.is_due(clock_ - launched))
             log.add(clock_ - launched, activity_until(clock_, kernel.program, total_statistics()));
         if (const auto now = std::chrono::steady_clock::now(); now >= next_report) {
@@ -68,9 +76,7 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
     clock_ = end;
     KernelOutcome outcome{end - launched, total_statistics(), take_policy_counts(), {}};
     outcome.activity = log.finish(end - launched, activity_until(end, kernel.program, outcome.statistics));
-    crew_.run(sm_tasks_.size(), kernel.blocks > 1, [&](unsigned place, Worker&) {
-        if (sm_tasks_[place].kind == Task::Kind::Sm) sms_[sm_tasks_[place].index].reset();
-    });
+    crew_.run(used_sms_.size(), used_sms_.size() > 1, [&](unsigned task, Worker&) { sms_[used_sms_[task]].reset(); });
     return outcome;
 }
 
@@ -86,30 +92,34 @@ void Gpu::begin_kernel(const Kernel& kernel) {
         kernel.warp_places > arch_.count("sm.sub_cores") * kPlacesPerSubCore)
         throw InputError("it does not fit: more warps than the sub-cores have places for");
     for (auto& sm : sms_) sm.reset();  // a kernel that failed leaves them
-    for (std::vector<Inbox>& inboxes : inboxes_) {
-        inboxes.resize(sms_.size());
-        for (Inbox& inbox : inboxes) inbox.clear();
+    for (Window& window : windows_) {
+        window.senders.clear();
+        window.inboxes.resize(sms_.size());
+        for (Inbox& inbox : window.inboxes) inbox.clear();
     }
+    dispatching_ = &window(next_window_ += 2);
     for (HugePages& pages : kernel_pages_) pages.rewind();
-    gpcs_.assign(topology_.gpcs, GpcPort(arch_, topology_));
+    for (GpcPort& gpc : gpcs_) gpc.begin_kernel();
     Statistics blank;
     blank.traffic.resize(allocations_.count());
     blank.executions.resize(kernel.program.instructions.size());
     blank.instructions.resize(kernel.by_instruction ? kernel.program.instructions.size() : 0);
-    for (Worker& worker : crew_.workers()) worker.begin_kernel(blank);
-    crew_.gather();
     take_policy_counts();  // those of the copies before it
-    for (MemoryGroup& group : groups_) group.begin_kernel(clock_, kernel.clock_share);
-    busy_ = true;
+    crew_.gather();
+    crew_.run(crew_.size(), true, [&](unsigned thread, Worker&) {
+        crew_.workers()[thread].statistics = blank;
+        for (auto [group, end] = crew_.share_of(thread, groups_.size()); group < end; ++group)
+            groups_[group].begin_kernel(clock_, kernel.clock_share);
+    });
 }
 
-// Returns the time of the next event.
-Cycle Gpu::run_window(const Round& round, bool overlaps) {
-    Outlook outlook = run_round(overlaps ? all_tasks_ : sm_tasks_, round);
-    if (!overlaps) outlook.include(run_round(memory_tasks_, round));
-    crew_.turn_around();
-    busy_ = outlook.steps >= kStepsWorthSharing;
-    return overlaps && outlook.has_posted ? round.end : outlook.next_event;
+void Gpu::choose_sms(bool all_blocks_are_placed) {
+    used_sms_.clear();
+    for (const unsigned sm : sm_order_)
+        if (!all_blocks_are_placed || !dispatching_->inboxes[sm].empty()) used_sms_.push_back(sm);
+    for (std::size_t task = 0; task < used_sms_.size(); ++task)
+        pages_of_[used_sms_[task]] = &kernel_pages_[ThreadPool::owner_of(task, crew_.size(), used_sms_.size())];
+    latest_ = {kNever, kStepsToMakeAnSm * used_sms_.size()};
 }
 
 void Gpu::report_deadlock(Cycle cycles) const {
@@ -119,16 +129,22 @@ void Gpu::report_deadlock(Cycle cycles) const {
     throw InputError("deadlock within " + std::to_string(cycles) + " cycles " + place);
 }
 
-Statistics Gpu::total_statistics() const {
+Statistics Gpu::total_statistics() {
     const std::vector<Worker>& workers = crew_.workers();
     Statistics total = workers[0].statistics;
-    for (auto worker = workers.begin() + 1; worker != workers.end(); ++worker) {
-        const Statistics& part = worker->statistics;
-        add_to(total.counters, part.counters);
-        add_to(total.traffic, part.traffic);
-        add_to(total.executions, part.executions);
-        add_to(total.instructions, part.instructions);
-    }
+    crew_.run(crew_.size(), true, [&](unsigned thread, Worker&) {
+        for (auto worker = workers.begin() + 1; worker != workers.end(); ++worker) {
+            const auto add_share = [&](auto& totals, const auto& parts) {
+                for (auto [index, end] = crew_.share_of(thread, parts.size()); index < end; ++index)
+                    add_to(totals[index], parts[index]);
+            };
+            const Statistics& part = worker->statistics;
+            if (thread == 0) add_to(total.counters, part.counters);
+            add_share(total.traffic, part.traffic);
+            add_share(total.executions, part.executions);
+            add_share(total.instructions, part.instructions);
+        }
+    });
     return total;
 }
 

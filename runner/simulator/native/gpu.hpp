@@ -1,22 +1,22 @@
 // The whole GPU, and the loop that moves it through time.
 //
 // Nothing that an SM does can come back to it, or reach another SM, in less than a window: a trip to
-// L2 and back, the start of a new block, or a signal within a cluster. So a window has two rounds of
-// tasks that share nothing. The SMs run through it, once their GPC has passed on the replies that are due. Then the
+// L2 and back, the start of a new block, or a signal within a cluster. So a window has three stages, each of
+// tasks that share nothing. The GPCs pass on the replies that are due, and the SMs run through it. Then the
 // memory groups answer what the SMs sent, while the dispatcher hands out blocks.
 //
-// Many threads would wait long at the end of each round. They take windows of half the length instead, so that
-// the second round of one can overlap the first of the next. The results are the same.
+// Many threads would wait long at the end of each stage. They take windows of half the length instead, two of
+// which can be under way at once (relay.hpp). The results are the same.
 #pragma once
 
 #include <optional>
 
-#include "agenda.hpp"
 #include "crew.hpp"
 #include "dispatcher.hpp"
 #include "gpc.hpp"
 #include "l2.hpp"
 #include "read_ahead.hpp"
+#include "relay.hpp"
 #include "sm.hpp"
 
 namespace engine {
@@ -50,32 +50,51 @@ private:
         Address size() const { return end - first; }
     };
 
-    struct Round {
+    struct Launch {
         const Kernel& kernel;
         Dispatcher& dispatcher;
         ReadAhead& chunks;
-        Cycle end, known_until;  // to which the SMs run, and to which they had run when they posted their news
     };
 
     struct alignas(64) Inbox {
+        std::vector<Reply> replies;
         std::vector<BlockLaunch> launches;
         std::vector<Signal> signals;
 
-        void clear() { launches.clear(), signals.clear(); }
+        bool empty() const { return replies.empty() && launches.empty() && signals.empty(); }
+        void clear() { replies.clear(), launches.clear(), signals.clear(); }
+    };
+
+    // A window gets what was posted two numbers before it. So windows that do not overlap count in twos.
+    struct alignas(64) Window {
+        std::uint64_t number = 0;
+        Cycle end = 0;
+        std::vector<Inbox> inboxes;          // by SM
+        std::vector<const Outbox*> senders;  // those that its tasks have used so far
+        Outlook outlook;
     };
 
     void finish_uploads();
     std::uint64_t copy_lines(Lines lines, CopyKind kind);
     Cycle window_for(const Kernel& kernel) const;
     void begin_kernel(const Kernel& kernel);
-    Cycle run_window(const Round& round, bool overlaps);
-    Outlook run_round(const Agenda& agenda, const Round& round);
-    void pass_on_news(const Round& round, Worker& worker);
-    void run_gpc(unsigned gpc, Cycle end, Worker& worker);
-    void run_sm(unsigned sm, const Round& round, Worker& worker);
-    void run_group(unsigned group, Worker& worker);
+    void choose_sms(bool all_blocks_are_placed);
+    Window& window(std::uint64_t number) { return windows_[number % 2]; }
+    Window& begin_window(std::uint64_t number, Cycle length);
+    Cycle run_windows(const Launch& launch, Cycle length, bool may_overlap);
+    Cycle run_window(const Launch& launch, Cycle length);
+    Cycle run_overlapping_windows(const Launch& launch, Cycle length);
+    Cycle next_event(Outlook outlook) const;
+    TaskCounts task_counts() const;
+    void run_task(const Launch& launch, Window& window, Stage stage, unsigned task, Worker& worker);
+    void end_stage(Window& window, Stage stage);
+    void run_gpc(unsigned gpc, Window& window);
+    void prefetch_sm(unsigned task, const Window& window) const;
+    void run_sm(unsigned id, const Kernel& kernel, Window& window, Worker& worker);
+    void run_group(unsigned group, const Window& window, Worker& worker);
+    void pass_on_news(const Launch& launch, Window& window, Worker& worker);
     [[noreturn]] void report_deadlock(Cycle cycles) const;
-    Statistics total_statistics() const;
+    Statistics total_statistics();
     Activity activity_until(Cycle now, const Program& program, const Statistics& total) const;
     NamedCounts take_policy_counts();
 
@@ -91,16 +110,18 @@ private:
     std::vector<MemoryGroup> groups_;
     Fifo<Lines> uploads_;
     Address uploaded_lines_ = 0;
-    std::pmr::vector<std::optional<Sm>> sms_;    // empty until an SM gets its first block
-    std::vector<HugePages*> pages_of_;           // by SM
-    std::array<std::vector<Inbox>, 2> inboxes_;  // of even and odd rounds, by SM
+    std::pmr::vector<std::optional<Sm>> sms_;  // empty until an SM gets its first block
+    std::vector<HugePages*> pages_of_;         // by SM
+    const std::vector<unsigned> sm_order_;
+    std::vector<unsigned> used_sms_;  // those of them that this kernel may use: one for each task
     std::vector<GpcPort> gpcs_;
-    std::vector<OnceARound> gpc_steps_;
     Crew crew_;
-    const Agenda sm_tasks_, memory_tasks_, all_tasks_;
-    alignas(64) std::uint64_t round_ = 0;
+    Relay relay_;
+    std::array<Window, 2> windows_;
+    Window* dispatching_ = nullptr;  // whose inboxes get new blocks
+    alignas(64) std::uint64_t next_window_ = 1;
     Cycle clock_ = 0;
-    bool busy_ = false;  // whether the last window held enough work to be worth sharing
+    Outlook latest_;  // of the last window, whose work says how to share the next
 };
 
 }  // namespace engine

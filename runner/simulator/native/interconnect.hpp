@@ -175,7 +175,7 @@ public:
 
     // Only the requests that leave before `end` go to `mail`, so that the slices see them in order of time.
     void begin_window(Cycle end, Mail<Request>& mail) {
-        end_ = end, mail_ = &mail, has_posted_ = false;
+        end_ = end, mail_ = &mail, posted_ = 0;
         for (; next_departure() < end; leaving_.pop()) box_for(leaving_.front().access).push_back(leaving_.front());
     }
 
@@ -188,7 +188,7 @@ public:
         return request;
     }
 
-    bool has_posted() const { return has_posted_; }  // in this window
+    unsigned posted() const { return posted_; }  // in this window
     Cycle next_departure() const { return leaving_.empty() ? kNever : leaving_.front().arrives - latency_; }
 
     // Replies come in order of time.
@@ -214,13 +214,13 @@ public:
 
 private:
     std::vector<Request>& box_for(const LineAccess& access) {
-        has_posted_ = true;
+        ++posted_;
         return mail_->to(topology_.locate(access.line).group);
     }
 
     const Topology& topology_;
     Mail<Request>* mail_ = nullptr;
-    bool has_posted_ = false;
+    unsigned posted_ = 0;
     Cycle latency_, buffer_cycles_, end_ = 0;
     double request_sector_cycles_, reply_sector_cycles_;
     Port out_, in_;

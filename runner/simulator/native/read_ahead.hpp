@@ -18,9 +18,12 @@ public:
         : source_(source), prepare_(prepare), depth_(depth), pool_(pool) {}
 
     ~ReadAhead() {
-        is_over_ = true;
+        stop_preparing();
         pool_.drop_chores();
     }
+
+    // For when the kernel's end is near, which would have to wait for a step under way.
+    void stop_preparing() { is_over_.store(true, std::memory_order_relaxed); }
 
     // As a ChunkSource. A fault shows only when its chunk is needed, as it does on one thread.
     std::shared_ptr<Chunk> next() {
@@ -44,7 +47,7 @@ public:
                     held_.end());
         if ((prepares_ = ended_ && depth_ && !pool_.has_chores()))
             pool_.add([this] {
-                while (!is_over_ && prepare_()) continue;
+                while (!is_over_.load(std::memory_order_relaxed) && prepare_()) continue;
             });
     }
 

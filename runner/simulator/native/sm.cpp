@@ -88,8 +88,7 @@ void Sm::run(Cycle end, Worker& worker) {
         throw InputError("block " + std::to_string(block) + warp + " is corrupt: " + error.what());
     }
     const Link& link = memory_.link();
-    worker.outlook.include(
-        {std::min(next, link.next_departure()), steps_, link.has_posted() || !worker.outbox().news.empty()});
+    worker.outbox().outlook.include({std::min(next, link.next_departure()), steps_, link.posted()});
 }
 
 void Sm::take_counts(NamedCounts& totals) {
@@ -120,9 +119,8 @@ void Sm::take_news() {
 // For an instruction whose time is known when it issues.
 inline void Sm::produce(Warp& warp, const Instruction& instruction, Cycle time, Stall reason) {
     for_each_written(warp, instruction, [&](Dependency& slot) { slot.hold_until({time, reason}); });
-    for_each_read(warp, instruction, [&](Dependency& slot) {
-        slot.hold_until({std::min(time, now_ + operand_latency_), reason});
-    });
+    for_each_read(warp, instruction,
+                  [&](Dependency& slot) { slot.hold_until({std::min(time, now_ + operand_latency_), reason}); });
     if (instruction.closes_group) {
         CompletionGroups& groups = warp.group_queue(instruction.group_queue);
         groups.end_work(groups.begin_work(), time);
@@ -170,9 +168,8 @@ void Sm::multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& ins
     CompletionGroups& groups = warp.group_queue(instruction.group_queue);
     groups.end_work(groups.begin_work(), start + instruction.interval + instruction.latency);
     if (instruction.closes_group) groups.commit(now_);
-    for_each_read(warp, instruction, [&](Dependency& slot) {
-        slot.hold_until({start + instruction.interval, kStallDependency});
-    });
+    for_each_read(warp, instruction,
+                  [&](Dependency& slot) { slot.hold_until({start + instruction.interval, kStallDependency}); });
 }
 
 void Sm::use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruction) {

@@ -94,11 +94,6 @@ void add_to(Sums& total, const Sums& part) {
     std::memcpy(static_cast<void*>(&total), sums.data(), sizeof total);
 }
 
-template <class Sums>
-void add_to(std::vector<Sums>& totals, const std::vector<Sums>& parts) {
-    for (std::size_t index = 0; index < parts.size(); ++index) add_to(totals[index], parts[index]);
-}
-
 // Which allocation an address belongs to.
 class Allocations {
 public:

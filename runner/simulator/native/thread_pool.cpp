@@ -11,6 +11,7 @@ namespace {
 
 // Longer than the usual gap between two kernels, and than waking a sleeping thread takes.
 constexpr std::chrono::microseconds kSpinTime{2000};
+constexpr unsigned kMostAtOnce = 3;  // each claim waits for all of the thread's stores to land
 
 unsigned usable_cores() {
     cpu_set_t cores;
@@ -37,58 +38,102 @@ void ThreadPool::stop() {
     for (std::thread& thread : threads_) thread.join();
 }
 
-void ThreadPool::run(unsigned tasks, const Task& task) {
-    task_ = &task;
-    unfinished_.store(tasks, std::memory_order_relaxed);
-    const std::uint64_t threads = shares_.size();
-    for (std::uint64_t thread = 0; thread < threads; ++thread)
-        shares_[thread].range.store(first_task(thread, threads, tasks) << 32 | first_task(thread + 1, threads, tasks),
-                                    std::memory_order_release);
-    ++round_;
-    wake(idle_);
-    work(0);
-    wait(caller_, [this] { return unfinished_ == 0; });
+void ThreadPool::run(unsigned tasks, const Task& task, const Sequel& sequel) {
+    task_ = &task, sequel_ = &sequel;
+    open(0, tasks, 0);
+    while (open_batches_.value) {
+        work(0);
+        wait(caller_, [this] { return !open_batches_.value || has_work(0); });
+    }
+}
+
+void ThreadPool::open(unsigned lane, unsigned tasks, std::uint16_t rank) {
+    for (Shares& shares : shares_) prefetch_to_write(&shares.ranges);
+    ++open_batches_.value;
+    unfinished_[lane].value.store(tasks, std::memory_order_relaxed);
+    const std::uint64_t ticket = std::uint64_t{rank} << 48 | ++opened_, threads = shares_.size();
+    const auto first = [&](std::uint64_t thread) { return first_task(thread, threads, tasks); };
+    // The first share, which is never empty, comes last. So the batch cannot end before all are out.
+    for (std::uint64_t thread = threads; thread--;)
+        shares_[thread].ranges[lane].store(Tasks(first(thread), first(thread + 1)).range(), std::memory_order_release);
+    tickets_[lane] = ticket;
+    wake(idle_), wake(caller_);
 }
 
 void ThreadPool::serve(unsigned thread) {
-    for (std::uint64_t seen = 0;;) {
-        wait(idle_, [&] { return stopping_ || round_ != seen || free_chores_; });
-        if (stopping_) return;
-        if (const std::uint64_t round = round_; std::exchange(seen, round) != round) work(thread);
+    while (!stopping_) {
+        work(thread);
         do_chore();
+        wait(idle_, [&] { return stopping_ || free_chores_ || has_work(thread); });
     }
 }
 
 void ThreadPool::work(unsigned thread) {
-    const std::uint64_t round = round_;
-    unsigned finished = 0, task;
-    for (; claim(shares_[thread], true, task); ++finished) (*task_)(thread, task);
-    for (Share* share; round_ == round && (share = fullest_share(thread));)
-        if (claim(*share, false, task)) (*task_)(thread, task), ++finished;
-    if (finished && unfinished_.fetch_sub(finished) == finished) wake(caller_);
+    unsigned lane = 0, finished = 0;
+    for (std::uint64_t ticket = 0; !(thread && free_chores_);) {
+        const unsigned urgent = most_urgent(thread, ticket);
+        if (urgent != lane && finished) {  // which may open a more urgent one
+            report(lane, std::exchange(finished, 0));
+            continue;
+        }
+        if ((lane = urgent) == kLanes) return;
+        Tasks tasks = claim(shares_[thread].ranges[lane], true);
+        if (!tasks.size()) tasks = steal(thread, lane);
+        if (!tasks.size()) shares_[thread].emptied[lane] = ticket;
+        for (unsigned task = tasks.first; task < tasks.end; ++task) (*task_)(thread, lane, task);
+        finished += tasks.size();
+    }
+    if (finished) report(lane, finished);
 }
 
-// Or null, if all tasks have been taken. Of equal ones, each thread prefers its neighbour's.
-ThreadPool::Share* ThreadPool::fullest_share(unsigned thread) {
-    for (const Share& share : shares_) prefetch(&share);
-    Share* fullest = nullptr;
-    for (std::uint32_t step = 1, most = 0; step < shares_.size(); ++step) {
-        Share& share = shares_[(thread + step) % shares_.size()];
-        const std::uint64_t range = share.range;
-        if (const auto left = static_cast<std::uint32_t>(range - (range >> 32)); left > most)
-            most = left, fullest = &share;
+// A thread's own tasks come before any that it would take from others. Gives kLanes if all have been taken.
+unsigned ThreadPool::most_urgent(unsigned thread, std::uint64_t& ticket) const {
+    unsigned urgent = kLanes;
+    std::pair<bool, std::uint64_t> lowest;
+    for (unsigned lane = 0; lane < kLanes; ++lane) {
+        const std::uint64_t its = tickets_[lane];
+        if (its == shares_[thread].emptied[lane]) continue;
+        const std::pair rank(Tasks(shares_[thread].ranges[lane]).size() == 0, its);
+        if (urgent == kLanes || rank < lowest) urgent = lane, lowest = rank;
     }
-    return fullest;
+    ticket = lowest.second;
+    return urgent;
 }
 
-// The owner takes from the front and the others from the back, so the same tasks change hands each round.
-bool ThreadPool::claim(Share& share, bool own, unsigned& task) {
-    for (std::uint64_t range = share.range;;) {
-        const auto next = static_cast<std::uint32_t>(range >> 32), end = static_cast<std::uint32_t>(range);
-        if (next >= end) return false;
-        task = own ? next : end - 1;
-        if (share.range.compare_exchange_weak(range, own ? range + (std::uint64_t{1} << 32) : range - 1)) return true;
+bool ThreadPool::has_work(unsigned thread) const {
+    std::uint64_t ticket = 0;
+    return most_urgent(thread, ticket) != kLanes;
+}
+
+// From the fullest share. Of equal ones, each thread prefers its neighbour's.
+ThreadPool::Tasks ThreadPool::steal(unsigned thread, unsigned lane) {
+    for (;;) {
+        for (const Shares& shares : shares_) prefetch(&shares.ranges);
+        Range* fullest = nullptr;
+        for (std::uint32_t step = 1, most = 0; step < shares_.size(); ++step) {
+            Range& other = shares_[(thread + step) % shares_.size()].ranges[lane];
+            if (const unsigned left = Tasks(other).size(); left > most) most = left, fullest = &other;
+        }
+        if (!fullest) return Tasks();
+        if (const Tasks tasks = claim(*fullest, false); tasks.size()) return tasks;
     }
+}
+
+// The owner takes from the front and the others from the back, so the same tasks change hands each time.
+ThreadPool::Tasks ThreadPool::claim(Range& share, bool own) {
+    for (std::uint64_t range = share;;) {
+        const Tasks left(range);
+        if (!left.size()) return Tasks();
+        const unsigned cut = own ? left.first + std::clamp((left.size() + 1) / 3, 1u, kMostAtOnce) : left.end - 1;
+        const Tasks front(left.first, cut), back(cut, left.end);
+        if (share.compare_exchange_weak(range, (own ? back : front).range())) return own ? front : back;
+    }
+}
+
+void ThreadPool::report(unsigned lane, unsigned finished) {
+    if (unfinished_[lane].value.fetch_sub(finished) != finished) return;
+    (*sequel_)(lane);
+    if (--open_batches_.value == 0) wake(caller_);
 }
 
 void ThreadPool::add(Chore chore) {
@@ -122,7 +167,9 @@ void ThreadPool::drop_chores() {
 
 void ThreadPool::wake(Sleepers& sleepers) {
     if (!sleepers.count) return;
-    { const std::lock_guard lock(mutex_); }  // a thread between its check and its sleep holds this
+    {
+        const std::lock_guard lock(mutex_);
+    }  // a thread between its check and its sleep holds this
     sleepers.bell.notify_all();
 }
 

@@ -1,10 +1,11 @@
-// Runs numbered tasks on several host threads, many thousand times a second.
+// Runs batches of numbered tasks on several host threads, many thousand times a second.
 //
-// Each thread starts with the same share of the tasks every time, whose data is then still in its
-// core's cache, and goes on to take what others have left. A round ends when its tasks are done, not
+// Each thread starts with the same share of a batch every time, whose data is then still in its
+// core's cache, and goes on to take what others have left. A batch ends when its tasks are done, not
 // when every thread has turned up, so a thread that has no core, or has a chore, delays nobody.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <deque>
@@ -17,21 +18,31 @@ namespace engine {
 
 class ThreadPool {
 public:
-    // Neither may throw.
-    using Task = std::function<void(unsigned thread, unsigned task)>;
+    static constexpr unsigned kLanes = 4;  // each holds one batch at a time
+
+    // None may throw.
+    using Task = std::function<void(unsigned thread, unsigned lane, unsigned task)>;
+    using Sequel = std::function<void(unsigned lane)>;
     using Chore = std::function<void()>;
 
     // The caller of `run` is thread 0.
     explicit ThreadPool(unsigned threads);
     ~ThreadPool();
 
-    static std::uint64_t first_task(std::uint64_t thread, std::uint64_t threads, unsigned tasks) {
-        return thread * tasks / threads;
+    static std::uint64_t first_task(std::uint64_t thread, std::uint64_t threads, std::uint64_t tasks) {
+        return (thread * tasks + threads - 1) / threads;
+    }
+    static std::size_t owner_of(std::size_t task, std::size_t threads, std::size_t tasks) {
+        return task * threads / tasks;
     }
 
-    void run(unsigned tasks, const Task& task);
+    // Opens a batch in lane 0, and returns when none is open. Whoever ends a batch calls `sequel`.
+    void run(unsigned tasks, const Task& task, const Sequel& sequel);
 
-    // For a thread that would otherwise wait for the next round.
+    // For one sequel at a time. Threads turn to the open batch of the lowest rank.
+    void open(unsigned lane, unsigned tasks, std::uint16_t rank);
+
+    // For any thread but the caller, between two tasks.
     void add(Chore chore);
     bool has_chores() const { return unfinished_chores_; }
 
@@ -39,8 +50,26 @@ public:
     void drop_chores();
 
 private:
-    struct alignas(64) Share {
-        std::atomic<std::uint64_t> range{0};  // the next task in the high half, the end in the low
+    using Range = std::atomic<std::uint64_t>;           // of Tasks
+    using Tickets = std::array<std::uint64_t, kLanes>;  // a batch's rank, and below it how many came before
+
+    struct Tasks {
+        Tasks(unsigned from, unsigned to) : first(from), end(to) {}
+        explicit Tasks(std::uint64_t range = 0) : Tasks(range >> 32, static_cast<std::uint32_t>(range)) {}
+
+        std::uint64_t range() const { return std::uint64_t{first} << 32 | end; }
+        unsigned size() const { return end - first; }
+
+        unsigned first, end;
+    };
+
+    struct alignas(64) Shares {
+        std::array<Range, kLanes> ranges{};
+        alignas(64) Tickets emptied{};  // the batches in which this thread has found no task left
+    };
+
+    struct alignas(64) Count {
+        std::atomic<unsigned> value{0};
     };
 
     struct alignas(64) Sleepers {
@@ -50,8 +79,11 @@ private:
 
     void serve(unsigned thread);
     void work(unsigned thread);
-    Share* fullest_share(unsigned thread);
-    bool claim(Share& share, bool own, unsigned& task);
+    unsigned most_urgent(unsigned thread, std::uint64_t& ticket) const;
+    bool has_work(unsigned thread) const;
+    Tasks steal(unsigned thread, unsigned lane);
+    static Tasks claim(Range& range, bool own);
+    void report(unsigned lane, unsigned finished);
     void do_chore();
     void stop();
     void wake(Sleepers& sleepers);
@@ -59,12 +91,15 @@ private:
     template <class Condition>
     void wait(Sleepers& sleepers, Condition condition);
 
-    std::vector<Share> shares_;
+    std::vector<Shares> shares_;  // by thread
     std::vector<std::thread> threads_;
     const bool spins_;
-    alignas(64) std::atomic<unsigned> unfinished_{0};
-    alignas(64) std::atomic<std::uint64_t> round_{0};
+    std::array<Count, kLanes> unfinished_;
+    Count open_batches_;
+    std::atomic<std::uint64_t> opened_{0};
+    alignas(64) std::array<std::atomic<std::uint64_t>, kLanes> tickets_{};
     const Task* task_ = nullptr;
+    const Sequel* sequel_ = nullptr;
     std::atomic<unsigned> free_chores_{0};
     std::atomic<bool> stopping_{false};
     Sleepers idle_, caller_;
@@ -80,6 +115,12 @@ inline void relax() {
 #elif defined(__aarch64__)
     asm volatile("yield");
 #endif
+}
+
+// For waits too short to sleep through.
+template <class Condition>
+void spin_until(Condition condition) {
+    for (unsigned spin = 1; !condition(); ++spin) spin % 256 ? relax() : std::this_thread::yield();
 }
 
 }  // namespace engine

@@ -52,53 +52,45 @@ struct alignas(64) News {
     bool empty() const { return vacancies.empty() && signals.empty() && !finished_blocks; }
 };
 
-struct alignas(64) Outbox {
-    Mail<Request> requests;
-    Mail<Reply> replies;
-    News news;
+// What a window leaves to do.
+struct Outlook {
+    Cycle next_event = kNever;
+    std::uint64_t steps = 0, requests = 0;  // measures of the SMs' work, and of the memory's
 
-    void clear() {
+    std::uint64_t work() const { return steps + requests; }
+    void expect(Cycle event) { next_event = std::min(next_event, event); }
+    void include(const Outlook& other) { expect(other.next_event), steps += other.steps, requests += other.requests; }
+};
+
+struct alignas(64) Outbox {
+    Outbox(unsigned gpcs, unsigned groups) : requests(groups), replies(gpcs) {}
+
+    void begin(std::uint64_t new_window) {
+        window = new_window, outlook = {};
         requests.clear(), replies.clear();
         if (!news.empty()) news.vacancies.clear(), news.signals.clear(), news.finished_blocks = news.last_finish = 0;
     }
-};
 
-// What a round leaves to do.
-struct Outlook {
-    Cycle next_event = kNever;
-    std::uint64_t steps = 0;  // a measure of the work done in it
-    bool has_posted = false;  // requests or news, whose answers are not yet among the events
-
-    void expect(Cycle event) { next_event = std::min(next_event, event); }
-    void include(const Outlook& other) {
-        expect(other.next_event), steps += other.steps, has_posted |= other.has_posted;
-    }
+    Mail<Request> requests;
+    Mail<Reply> replies;
+    News news;
+    std::uint64_t window = 0;  // of which this is the mail
+    Outlook outlook;
 };
 
 struct alignas(64) Worker {
     Worker(unsigned gpcs, unsigned groups, Coalescer banks)
-        : outboxes{Outbox{Mail<Request>(groups), Mail<Reply>(gpcs), {}},
-                   Outbox{Mail<Request>(groups), Mail<Reply>(gpcs), {}}},
-          coalescer(std::move(banks)) {}
+        : outboxes{Outbox(gpcs, groups), Outbox(gpcs, groups)}, coalescer(std::move(banks)) {}
 
-    // A kernel that failed may have left anything.
-    void begin_kernel(const Statistics& blank) {
-        statistics = blank;
-        for (Outbox& box : outboxes) box.clear();
+    void join(std::uint64_t window) {
+        side = window % 2;
+        if (outbox().window != window) outbox().begin(window);
     }
 
-    void join(std::uint64_t now) {
-        if (round == now) return;
-        round = now, outlook = {};
-        outbox().clear();
-    }
+    Outbox& outbox() { return outboxes[side]; }
 
-    Outbox& outbox() { return outboxes[round % 2]; }
-    const Outbox& posted_before(std::uint64_t now) const { return outboxes[(now - 1) % 2]; }
-
-    std::array<Outbox, 2> outboxes;  // other threads read one while this one fills the other
-    Outlook outlook;
-    std::uint64_t round = 0;
+    std::array<Outbox, 2> outboxes;  // of even and odd windows
+    unsigned side = 0;
     bool has_few_sms = false;  // which then stay in its core's cache
     Statistics statistics;
 
