@@ -28,11 +28,13 @@ public:
         const auto one = [&](unsigned thread, unsigned, unsigned index) {
             attempt(index, [&] { task(index, workers_[thread]); });
         };
-        is_shared_ = workers_.size() > 1 && worth_sharing;
-        if (is_shared_)
+        if (workers_.size() > 1 && worth_sharing) {
             pool_->run(tasks, one, [](unsigned) {});
-        else
+        } else {
+            is_alone_ = true;
             for (unsigned index = 0; index < tasks; ++index) one(0, 0, backwards_ ? tasks - 1 - index : index);
+            is_alone_ = false;
+        }
         rethrow();
     }
 
@@ -64,8 +66,8 @@ public:
     // One thread then begins with the tasks whose data the host still has in its cache.
     void turn_around() { backwards_ = !backwards_; }
 
-    // Whether a task is most likely followed by the one before it.
-    bool goes_backwards() const { return backwards_ && !is_shared_; }
+    // The task that most likely follows on the same thread.
+    unsigned after(unsigned task) const { return backwards_ && is_alone_ ? task - 1 : task + 1; }
 
 private:
     static constexpr std::uint64_t kNoFailure = ~std::uint64_t{0};
@@ -78,7 +80,7 @@ private:
     std::vector<Worker> workers_;
     std::unique_ptr<ThreadPool> pool_;
     pid_t process_ = 0;
-    bool backwards_ = false, is_shared_ = false;
+    bool backwards_ = false, is_alone_ = false;
     std::mutex mutex_;
     std::exception_ptr error_;
     std::atomic<std::uint64_t> failed_rank_ = kNoFailure;

@@ -89,7 +89,6 @@ private:
     void run_task(const Launch& launch, Window& window, Stage stage, unsigned task, Worker& worker);
     void end_stage(Window& window, Stage stage);
     void run_gpc(unsigned gpc, Window& window);
-    void prefetch_sm(unsigned task, const Window& window) const;
     void run_sm(unsigned id, const Kernel& kernel, Window& window, Worker& worker);
     void run_group(unsigned group, const Window& window, Worker& worker);
     void pass_on_news(const Launch& launch, Window& window, Worker& worker);

@@ -7,8 +7,8 @@ namespace {
 constexpr std::size_t kLookAhead = 4;
 
 // In a window. With less, handing out the tasks takes longer than doing them.
-constexpr std::uint64_t kRequestsWorthSharing = 50, kRepliesWorthSharing = 200, kWorkWorthSharing = 100;
-constexpr std::uint64_t kWorkWorthOverlapping = 2000;
+constexpr std::uint64_t kRequestsWorthSharing = 50, kRepliesWorthSharing = 200, kWorkWorthSharing = 30;
+constexpr std::uint64_t kWorkWorthOverlapping = 2500;
 constexpr unsigned kQuietWindows = 4;     // in a row, after which overlapping ends
 constexpr Cycle kLongestOverlap = 16384;  // keeps Ctrl-C prompt
 
@@ -29,10 +29,8 @@ Cycle Gpu::run_windows(const Launch& launch, Cycle length, bool may_overlap) {
 Cycle Gpu::run_window(const Launch& launch, Cycle length) {
     Window& only = begin_window(std::exchange(next_window_, next_window_ + 2), length);
     const auto run = [&](Stage stage, bool worth_sharing) {
-        crew_.run(task_counts()[stage], worth_sharing, [&](unsigned task, Worker& worker) {
-            if (stage == kSms) prefetch_sm(crew_.goes_backwards() ? task - 1 : task + 1, only);
-            run_task(launch, only, stage, task, worker);
-        });
+        crew_.run(task_counts()[stage], worth_sharing,
+                  [&](unsigned task, Worker& worker) { run_task(launch, only, stage, task, worker); });
         end_stage(only, stage);
     };
     run(kGpcs, latest_.requests >= kRepliesWorthSharing);
@@ -56,7 +54,6 @@ Cycle Gpu::run_overlapping_windows(const Launch& launch, Cycle length) {
         return is_last;
     };
     const auto run = [&](unsigned index, Stage stage, unsigned task, Worker& worker) {
-        if (stage == kSms) prefetch_sm(task + 1, window(first + index));
         run_task(launch, window(first + index), stage, task, worker);
     };
     relay_.run(task_counts(),
@@ -78,8 +75,12 @@ TaskCounts Gpu::task_counts() const {
 void Gpu::run_task(const Launch& launch, Window& window, Stage stage, unsigned task, Worker& worker) {
     if (stage == kGpcs) return run_gpc(task, window);
     worker.join(window.number);
-    if (stage == kSms) return run_sm(used_sms_[task], launch.kernel, window, worker);
-    task ? run_group(task - 1, window, worker) : pass_on_news(launch, window, worker);
+    if (stage == kMemory) return task ? run_group(task - 1, window, worker) : pass_on_news(launch, window, worker);
+    if (const unsigned next = crew_.after(task); next < used_sms_.size()) {
+        prefetch(&window.inboxes[used_sms_[next]]);
+        if (!worker.has_few_sms) prefetch_whole(sms_[used_sms_[next]]);
+    }
+    run_sm(used_sms_[task], launch.kernel, window, worker);
 }
 
 void Gpu::end_stage(Window& window, Stage stage) {
@@ -93,18 +94,14 @@ void Gpu::end_stage(Window& window, Stage stage) {
 
 void Gpu::run_gpc(unsigned gpc, Window& window) {
     const auto from = [&](const Outbox* sender) -> auto& { return sender->replies.to(gpc); };
+    for (const unsigned sm : used_sms_)
+        if (topology_.gpc_of(sm) == gpc) prefetch_to_write(&window.inboxes[sm]);
     prefetch_lists(window.senders, from);
     for (const Outbox* sender : window.senders)
         for (const Reply& reply : from(sender)) gpcs_[gpc].accept(reply);
     gpcs_[gpc].forward(window.end, [&](const Reply& reply) {
         prefetch_beyond(&window.inboxes[reply.sm].replies.emplace_back(reply));
     });
-}
-
-void Gpu::prefetch_sm(unsigned task, const Window& window) const {
-    if (task >= used_sms_.size()) return;
-    prefetch(&window.inboxes[used_sms_[task]]);
-    prefetch_whole(sms_[used_sms_[task]]);
 }
 
 void Gpu::run_sm(unsigned id, const Kernel& kernel, Window& window, Worker& worker) {
