@@ -342,12 +342,11 @@ class Arch:
     def __post_init__(self) -> None:
         for (key, limits), value in zip(_RANGES.items(), _VALUES(self), strict=True):
             if limits and not limits[0] <= value <= limits[1]:
-                raise InputError(f"arch.{key} is {value}. It must be from {limits[0]:,} to {limits[1]:,}.")
+                shown, low, high = (_shown(key, number) for number in (value, *limits))
+                raise InputError(f"arch.{key} is {shown}. It must be from {low} to {high}.")
         for key, holds, problem in self._rules():
             if not holds:
-                value = attrgetter(key)(self)
-                shown = format_size(value) if key.endswith(".size") else value
-                raise InputError(f"arch.{key} is {shown}, {problem}.")
+                raise InputError(f"arch.{key} is {_shown(key, attrgetter(key)(self))}, {problem}.")
 
     def parameters(self) -> dict[str, Any]:
         """Every value under its dotted key, without the leading `arch.`."""
@@ -393,6 +392,12 @@ class Arch:
         sizes = ("l2.interleave", "l2.partition_interleave", "l2.fetch_size", "dram.row_size")
         for key in (*sizes, "interconnect.merge_entries"):
             yield key, attrgetter(key)(self).bit_count() == 1, "not a power of two"
+
+
+def _shown(key: str, value: Any) -> str:
+    if key.endswith("size"):
+        return format_size(value)
+    return value if isinstance(value, str) else f"{value:,}"
 
 
 def _ranges(group: Any, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -15,6 +15,7 @@ LAUNCH, FEW_BLOCKS, LATENCY = "launch", "few blocks", "latency"
 
 _MOSTLY_IDLE = 0.5
 _WORTH_NAMING = 0.4  # of its peak: such a unit may be full for much of the kernel
+_WORTH_BLAMING = 0.2  # of DRAM's bytes
 _WAITS = {
     "stall_memory": "for global memory",
     "stall_shared_memory": "for shared memory",
@@ -104,7 +105,7 @@ def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
     if limit == UNITS["dram"]:
         if share > units["dram"]:
             return "DRAM's row activations", "from scattered accesses"
-        return limit, _over_fetch(metrics)
+        return limit, ", and ".join(filter(None, [_over_fetch(metrics), _inherited_writes(metrics)]))
     if limit == UNITS["interconnect"]:
         return f"the interconnect {_LINKS[max(_LINKS, key=lambda link: parts.get(link, 0))]}", traffic
     return limit, traffic if limit == UNITS["l1"] else ""
@@ -113,6 +114,13 @@ def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
 def _conflicts(metrics: Mapping[str, float]) -> str:
     ways = metrics["shared_wavefronts"] / (metrics["shared_wavefronts"] - metrics["shared_conflicts"])
     return f"{ways:.2g}-way bank conflicts on average" if ways >= CONFLICTED else ""
+
+
+def _inherited_writes(metrics: Mapping[str, float]) -> str:
+    written = metrics["dram_write_bytes"]
+    own = SECTOR_BYTES * (metrics["l2_write_sectors"] + metrics["l2_atomic_sectors"])
+    share = (written - own) / max(1, written + metrics["dram_read_bytes"])
+    return f"{share:.0%} of it writing back what came before" if share >= _WORTH_BLAMING else ""
 
 
 def _over_fetch(metrics: Mapping[str, float]) -> str:

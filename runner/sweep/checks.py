@@ -106,8 +106,9 @@ def _refusal(key: str, chosen: Collection[Workload]) -> str:
         remedy = f"Remove it, or write {argument}." if argument else "Remove it."
         return f"{key} is set, but {names} does not use it ({', '.join(users)} would). {remedy}"
     section, _, rest = key.partition(".")
-    if f"workload.{key}" in known:
-        hint = f"Did you mean workload.{key}?"
+    groups = sorted({group for workload in chosen for group in workload.groups})
+    if whole := next((f"{top}.{key}" for top in ("workload", *groups) if f"{top}.{key}" in known), None):
+        hint = f"Did you mean {whole}?"
     elif argument:
         hint = f"Did you mean {' or '.join([*_near_in_its_section(key, known), argument])}?"
     elif rest and not get_close_matches(section, known):

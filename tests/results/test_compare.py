@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from runner.results.compare import compare
+from runner.results.compare.tables import readable
 from support.generated_runs import in_memory, noisy_medians
 
 
@@ -160,3 +161,15 @@ def test_a_changed_default_is_listed_but_a_moved_input_file_is_not():
         options = {"workload.nodes": nodes, "workload.mode": "x", "workload.trace": path}
         run.rows = run.rows.assign(case="workload.trace=log@1234abcd", **options)
     assert compare(*runs).environment == {"workload.nodes": ("10", "1000")}
+
+
+@pytest.mark.parametrize(
+    ("unit", "base", "new", "shown"),
+    [
+        ("us", 3.0085038, 3.0069027, ["3.009 µs", "3.007 µs"]),
+        ("B", 1 << 30, (1 << 30) + 1, ["1,073,741,824 B", "1,073,741,825 B"]),
+    ],
+)
+def test_exact_values_that_look_alike_get_the_digits_that_tell_them_apart(unit, base, new, shown):
+    table = compare(*(in_memory([[value]], unit=unit, exact=True) for value in (base, new))).table
+    assert readable(table, {}).loc[:, ["base", "new"]].iloc[0].tolist() == shown

@@ -76,3 +76,8 @@ def test_the_preset_follows_the_recording_gpu(capability, name, preset):
 
 def test_with_nothing_else_known_the_number_of_sms_decides():
     assert choose_preset(0, "", 20) == "titanx"
+
+
+def test_a_size_out_of_range_is_given_with_units():
+    with pytest.raises(InputError, match=r"arch\.l2\.size is 25 B\. It must be from 128 B to 1 GiB"):
+        load_arch("h100", {"l2.size": 25})

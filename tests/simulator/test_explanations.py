@@ -11,7 +11,7 @@ from runner.paths import EXPERIMENTS
 from runner.simulator import Simulator, load_arch
 from runner.simulator.bottleneck import Evidence, judge
 from runner.simulator.occupancy import Residency
-from runner.traces import open_trace
+from runner.traces import Memset, open_trace
 from support.memory_kernels import stream
 from support.random_kernels import arches, build_random
 from support.simulate import build, paper_arch, replay, run
@@ -241,3 +241,17 @@ def test_dram_takes_a_near_tie_only_if_it_is_a_limit_itself(dram, limit):
     metrics = run(stream("LDG", 4)) | {"kernel_time": 10}
     evidence = Evidence(metrics, units, units, 1000, Residency(8, 8, 1, 0), 0, 1)
     assert judge(evidence, load_arch("h200")).limit == limit
+
+
+@pytest.mark.parametrize("writes_back_itself", [False, True])
+def test_a_kernel_that_pays_for_earlier_stores_says_so(tmp_path, writes_back_itself):
+    simulator = Simulator(paper_arch({"dram.gb_per_second": 16, "l2.size": "256k"}))
+    simulator.apply(Memset(BASE - (1 << 20), 256 << 10), write_back=writes_back_itself)
+
+    def read(warp):
+        warp.op("LDG.E", "R1", address=BASE + 128 * (32 * warp.block + warp.index))
+
+    trace = build(tmp_path, read, grid=128, block=1024)  # 512 KiB
+    limit, _, sentence = simulator.run(trace.kernel(trace.launches[0])).verdict
+    assert limit == "DRAM"
+    assert sentence.endswith("peak" if writes_back_itself else "33% of it writing back what came before")

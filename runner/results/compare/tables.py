@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -94,9 +95,10 @@ def _line(row: Any, shared: dict[str, str]) -> list[str]:
     interval = "" if math.isnan(row.low) else f"{row.low:.{digits}f} to {row.high:.{digits}f}"
     if row.exact:
         interval = "exact"
-        if values[0] == values[1] and row.base != row.new:
-            unit = "" if row.unit in ("ratio", "count") else f" {row.unit}"
-            values = [f"{value:,.15g}{unit}" for value in (row.base, row.new)]
+        if values[0] == values[1] and abs(row.base - row.new) > 0:
+            unit = {"ratio": "", "count": "", "us": " µs"}.get(row.unit, f" {row.unit}")
+            places = next(n for n in count() if round(row.base, n) != round(row.new, n))
+            values = [f"{value:,.{places}f}{unit}" for value in (row.base, row.new)]
     verdict = f"{row.verdict}: {row.reason}" if row.reason else row.verdict
     repeats = f"{row.base_repeats}, {row.new_repeats}"
     return [label(row.case, shared), row.metric, *values, ratio, interval, repeats, verdict]

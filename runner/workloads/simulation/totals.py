@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 from runner import Job
 from runner.prediction.labels import label_kernels
 from runner.results.display import counted, format_number, format_value
+from runner.simulator.clocks import with_one_clock
 from runner.simulator.copies import is_on_device
+from runner.simulator.statistics import warm_cycles
 from runner.traces import Copy, Memset
 
 _KERNELS_SHOWN = 10
+_MANY_LAUNCHES = 10
+_NOTICEABLE = 0.05
 _SUMMED = (
     *("cycles", "hardware_cycles", "kernel_time", "warp_instructions", "dram_read_bytes"),
     *("l1_read_hits", "l1_read_sectors", "l2_read_hits", "l2_read_sectors"),
@@ -41,6 +45,7 @@ class ProgramTotals:
         self._longest: dict[str, _Longest] = {}
         self._copy_time = 0.0
         self._transfer_times: list[float | None] = []
+        self._set_up_time = 0.0  # of the transfers before the first launch
 
     def add(self, launch_id: int, kernel: str, metrics: Mapping[str, float], verdict: str) -> None:
         launch = _Longest(metrics["kernel_time"], launch_id, verdict)
@@ -59,6 +64,7 @@ class ProgramTotals:
             self._copy_time += microseconds or 0
         else:
             self._transfer_times.append(microseconds)
+            self._set_up_time += 0 if self._kernels else microseconds or 0
 
     def report(self, job: Job, is_selection: bool, approximate: bool) -> None:
         whole = _added(self._kernels.values())
@@ -72,6 +78,8 @@ class ProgramTotals:
             )
         if self._transfer_times and None not in self._transfer_times:
             times["program_transfer_time"] = sum(filter(None, self._transfer_times))
+        if whole["launches"] >= _MANY_LAUNCHES:
+            self._explain(job, whole["launches"], times)
         # Programs that read results rely on every row having a kernel_id.
         row: dict[str, Any] = {"kernel_id": self._last_launch, "kernel": None, "better": "lower"}
         row |= {"approximate": approximate or None, "exact": not approximate, "timer": None}
@@ -91,6 +99,21 @@ class ProgramTotals:
         """Each kernel's short name, the longest kernel first."""
         labels = label_kernels(self._kernels)  # in launch order, so that `#2` is the same kernel on each arch
         return dict(sorted(labels.items(), key=lambda item: -self._kernels[item[0]]["kernel_time"]))
+
+    def _explain(self, job: Job, launches: float, times: Mapping[str, float]) -> None:
+        """The parts of a long program's totals that are easily misread."""
+        arch = with_one_clock(job.groups["arch"])
+        each = warm_cycles(arch.launch.latency, arch) / arch.clock_mhz
+        if (share := launches * each / times["program_time"]) >= _NOTICEABLE:
+            job.note(
+                f"On {arch.name}, about {share:.0%} of program_time is arch.launch.latency: "
+                f"{format_value(each, 'us')} a launch. That may depend on the host as well as the card."
+            )
+        if self._set_up_time > times["program_time"] and "program_transfer_time" in times:
+            job.note(
+                f"Of program_transfer_time, {format_value(self._set_up_time, 'us')} comes before the first "
+                "launch, as loading a model does."
+            )
 
     def _tabulate_kernels(self, job: Job, all_time: float) -> None:
         names = list(labels := self.labels())

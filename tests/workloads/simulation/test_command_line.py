@@ -57,3 +57,8 @@ def test_the_manual_lists_every_metric_and_option():
     manual = (ROOT / "docs" / "simulation.md").read_text()
     names = [*METRICS, *(f"workload.{field.name}" for field in dataclasses.fields(Options))]
     assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_a_key_of_the_arch_without_its_prefix_is_offered_with_it(tmp_path):
+    result = run_runner("workload=simulation", "l2.size=25m", cwd=tmp_path, status=2)
+    assert "Did you mean arch.l2.size?" in result

@@ -2,6 +2,7 @@ import pytest
 
 from runner import traces as t
 from runner.results.answer import Answer
+from support.simulate import paper_arch
 from support.simulation_job import A, B, reading, simulate, write_three_reads
 
 
@@ -79,3 +80,17 @@ def test_a_kernel_is_not_named_after_its_parameter(tmp_path):
     builder.launch(lambda warp: warp.op("EXIT"), name="_Z6KernelP4NodePi")
     builder.finish()
     assert tables(simulate(trace=tmp_path))["Kernels, the longest first"][0]["kernel"] == "Kernel"
+
+
+@pytest.mark.parametrize(("launches", "is_said"), [(10, True), (9, False)])
+def test_a_long_program_says_what_launching_and_its_set_up_take(tmp_path, launches, is_said):
+    builder = t.TraceBuilder(tmp_path)
+    builder.add(t.Copy("host_to_device", A, 0, 8_000_000))
+    for _ in range(launches):
+        builder.launch(lambda warp: warp.op("EXIT"))
+    builder.add(t.Copy("device_to_host", 0, A, 8_000_000))
+    builder.finish()
+    arch = {"launch.latency": 4000, "launch.profiler_share": 0.5, "board.link_gb_per_second": 10}
+    said = simulate(paper_arch(arch), trace=tmp_path).said
+    assert ("about 100% of program_time is arch.launch.latency: 2 µs a launch" in said) == is_said
+    assert ("Of program_transfer_time, 1 ms comes before the first launch" in said) == is_said
