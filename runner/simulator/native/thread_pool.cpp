@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "prefetch.hpp"
@@ -43,7 +44,7 @@ void ThreadPool::run(unsigned tasks, const Task& task, const Sequel& sequel) {
     open(0, tasks, 0);
     while (open_batches_.value) {
         work(0);
-        wait(caller_, [this] { return !open_batches_.value || has_work(0); });
+        wait(caller_, [this] { return !open_batches_.value || has_work(); });
     }
 }
 
@@ -64,7 +65,7 @@ void ThreadPool::serve(unsigned thread) {
     while (!stopping_) {
         work(thread);
         do_chore();
-        wait(idle_, [&] { return stopping_ || free_chores_ || has_work(thread); });
+        wait(idle_, [&] { return stopping_ || free_chores_ || has_work(); });
     }
 }
 
@@ -79,7 +80,7 @@ void ThreadPool::work(unsigned thread) {
         if ((lane = urgent) == kLanes) return;
         Tasks tasks = claim(shares_[thread].ranges[lane], true);
         if (!tasks.size()) tasks = steal(thread, lane);
-        if (!tasks.size()) shares_[thread].emptied[lane] = ticket;
+        if (!tasks.size()) tickets_[lane].compare_exchange_strong(ticket, 0);  // unless a new batch has come
         for (unsigned task = tasks.first; task < tasks.end; ++task) (*task_)(thread, lane, task);
         finished += tasks.size();
     }
@@ -92,7 +93,7 @@ unsigned ThreadPool::most_urgent(unsigned thread, std::uint64_t& ticket) const {
     std::pair<bool, std::uint64_t> lowest;
     for (unsigned lane = 0; lane < kLanes; ++lane) {
         const std::uint64_t its = tickets_[lane];
-        if (its == shares_[thread].emptied[lane]) continue;
+        if (!its) continue;
         const std::pair rank(Tasks(shares_[thread].ranges[lane]).size() == 0, its);
         if (urgent == kLanes || rank < lowest) urgent = lane, lowest = rank;
     }
@@ -100,9 +101,8 @@ unsigned ThreadPool::most_urgent(unsigned thread, std::uint64_t& ticket) const {
     return urgent;
 }
 
-bool ThreadPool::has_work(unsigned thread) const {
-    std::uint64_t ticket = 0;
-    return most_urgent(thread, ticket) != kLanes;
+bool ThreadPool::has_work() const {
+    return std::any_of(tickets_.begin(), tickets_.end(), [](const auto& ticket) { return ticket != 0; });
 }
 
 // From the fullest share. Of equal ones, each thread prefers its neighbour's.

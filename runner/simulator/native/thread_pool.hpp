@@ -50,8 +50,7 @@ public:
     void drop_chores();
 
 private:
-    using Range = std::atomic<std::uint64_t>;           // of Tasks
-    using Tickets = std::array<std::uint64_t, kLanes>;  // a batch's rank, and below it how many came before
+    using Range = std::atomic<std::uint64_t>;  // of Tasks
 
     struct Tasks {
         Tasks(unsigned from, unsigned to) : first(from), end(to) {}
@@ -65,7 +64,6 @@ private:
 
     struct alignas(64) Shares {
         std::array<Range, kLanes> ranges{};
-        alignas(64) Tickets emptied{};  // the batches in which this thread has found no task left
     };
 
     struct alignas(64) Count {
@@ -80,7 +78,7 @@ private:
     void serve(unsigned thread);
     void work(unsigned thread);
     unsigned most_urgent(unsigned thread, std::uint64_t& ticket) const;
-    bool has_work(unsigned thread) const;
+    bool has_work() const;
     Tasks steal(unsigned thread, unsigned lane);
     static Tasks claim(Range& range, bool own);
     void report(unsigned lane, unsigned finished);
@@ -97,6 +95,7 @@ private:
     std::array<Count, kLanes> unfinished_;
     Count open_batches_;
     std::atomic<std::uint64_t> opened_{0};
+    // A batch's rank, and below it a serial number. It is 0 once all of the lane's tasks have been taken.
     alignas(64) std::array<std::atomic<std::uint64_t>, kLanes> tickets_{};
     const Task* task_ = nullptr;
     const Sequel* sequel_ = nullptr;
