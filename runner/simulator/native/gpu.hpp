@@ -69,6 +69,7 @@ private:
     struct alignas(64) Window {
         std::uint64_t number = 0;
         Cycle end = 0;
+        bool overlaps = false;
         std::vector<Inbox> inboxes;          // by SM
         std::vector<const Outbox*> senders;  // those that its tasks have used so far
         Outlook outlook;
@@ -80,7 +81,7 @@ private:
     void begin_kernel(const Kernel& kernel);
     void choose_sms(bool all_blocks_are_placed);
     Window& window(std::uint64_t number) { return windows_[number % 2]; }
-    Window& begin_window(std::uint64_t number, Cycle length);
+    Window& begin_window(std::uint64_t number, Cycle length, bool overlaps);
     Cycle run_windows(const Launch& launch, Cycle length, bool may_overlap);
     Cycle run_window(const Launch& launch, Cycle length);
     Cycle run_overlapping_windows(const Launch& launch, Cycle length);

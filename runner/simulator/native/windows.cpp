@@ -14,9 +14,9 @@ constexpr Cycle kLongestOverlap = 16384;  // keeps Ctrl-C prompt
 
 }  // namespace
 
-Gpu::Window& Gpu::begin_window(std::uint64_t number, Cycle length) {
+Gpu::Window& Gpu::begin_window(std::uint64_t number, Cycle length, bool overlaps) {
     Window& begun = window(number);
-    begun.number = number, begun.end = clock_ += length;
+    begun.number = number, begun.end = clock_ += length, begun.overlaps = overlaps;
     return begun;
 }
 
@@ -27,7 +27,7 @@ Cycle Gpu::run_windows(const Launch& launch, Cycle length, bool may_overlap) {
 }
 
 Cycle Gpu::run_window(const Launch& launch, Cycle length) {
-    Window& only = begin_window(std::exchange(next_window_, next_window_ + 2), length);
+    Window& only = begin_window(std::exchange(next_window_, next_window_ + 2), length, false);
     const auto run = [&](Stage stage, bool worth_sharing) {
         crew_.run(task_counts()[stage], worth_sharing,
                   [&](unsigned task, Worker& worker) { run_task(launch, only, stage, task, worker); });
@@ -50,7 +50,7 @@ Cycle Gpu::run_overlapping_windows(const Launch& launch, Cycle length) {
             quiet = known.work() >= kWorkWorthOverlapping / 2 ? 0 : quiet + 1;
             is_last |= quiet == kQuietWindows || known.next_event == kNever || index * length >= kLongestOverlap;
         }
-        next_window_ = begin_window(first + index, is_last ? 0 : length).number + 1;
+        next_window_ = begin_window(first + index, is_last ? 0 : length, true).number + 1;
         return is_last;
     };
     const auto run = [&](unsigned index, Stage stage, unsigned task, Worker& worker) {
@@ -94,14 +94,15 @@ void Gpu::end_stage(Window& window, Stage stage) {
 
 void Gpu::run_gpc(unsigned gpc, Window& window) {
     const auto from = [&](const Outbox* sender) -> auto& { return sender->replies.to(gpc); };
-    for (const unsigned sm : used_sms_)
-        if (topology_.gpc_of(sm) == gpc) prefetch_to_write(&window.inboxes[sm]);
     prefetch_lists(window.senders, from);
     for (const Outbox* sender : window.senders)
         for (const Reply& reply : from(sender)) gpcs_[gpc].accept(reply);
-    gpcs_[gpc].forward(window.end, [&](const Reply& reply) {
-        prefetch_beyond(&window.inboxes[reply.sm].replies.emplace_back(reply));
-    });
+    if (!window.overlaps) return gpcs_[gpc].forward(window.end, [&](Reply reply) { sms_[reply.sm]->deliver(reply); });
+    // The SMs may still be running through the window before.
+    for (const unsigned sm : used_sms_)
+        if (topology_.gpc_of(sm) == gpc) prefetch_to_write(&window.inboxes[sm]);
+    gpcs_[gpc].forward(window.end,
+                       [&](Reply reply) { prefetch_beyond(&window.inboxes[reply.sm].replies.emplace_back(reply)); });
 }
 
 void Gpu::run_sm(unsigned id, const Kernel& kernel, Window& window, Worker& worker) {
