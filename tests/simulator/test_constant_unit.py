@@ -128,5 +128,5 @@ def test_the_sms_of_a_gpc_share_the_refills(blocks):
 
 @pytest.mark.parametrize("key", ["constant_cache.indexed_size", "constant_cache.uniform_size"])
 def test_a_small_cache_holds_whole_lines(key):
-    with pytest.raises(InputError, match=f"arch.{key} is 63, not a whole number of 64 B lines"):
+    with pytest.raises(InputError, match=f"arch.{key} is 63 B, not a whole number of 64 B lines"):
         load_arch("h100", {key: 63})
