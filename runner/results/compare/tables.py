@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -95,9 +94,9 @@ def _line(row: Any, shared: dict[str, str]) -> list[str]:
     interval = "" if math.isnan(row.low) else f"{row.low:.{digits}f} to {row.high:.{digits}f}"
     if row.exact:
         interval = "exact"
-        if values[0] == values[1] and abs(row.base - row.new) > 0:
+        if values[0] == values[1] and (gap := abs(row.base - row.new)) > 0:
             unit = {"ratio": "", "count": "", "us": " µs"}.get(row.unit, f" {row.unit}")
-            places = next(n for n in count() if round(row.base, n) != round(row.new, n))
+            places = max(0, math.ceil(-math.log10(gap)))
             values = [f"{value:,.{places}f}{unit}" for value in (row.base, row.new)]
     verdict = f"{row.verdict}: {row.reason}" if row.reason else row.verdict
     repeats = f"{row.base_repeats}, {row.new_repeats}"
