@@ -45,7 +45,7 @@ void Gpu::visit_by_group(std::size_t count, ItemAt item_at, Visit visit) {
     std::vector<Mail<Touch>> sorted(pieces, Mail<Touch>(topology_.groups));
     crew_.gather();
     crew_.run(pieces, shared, [&](unsigned piece, Worker&) {
-        for (std::size_t index = count * piece / pieces, end = count * (piece + 1) / pieces; index < end; ++index) {
+        for (auto [index, end] = share_of(piece, pieces, count); index < end; ++index) {
             const Touch item = item_at(index);
             sorted[piece].to(topology_.locate(item.line).group).push_back(item);
         }

@@ -18,10 +18,6 @@ public:
     std::vector<Worker>& workers() { return workers_; }
     const std::vector<Worker>& workers() const { return workers_; }
 
-    std::pair<std::size_t, std::size_t> share_of(unsigned thread, std::size_t items) const {
-        return {ThreadPool::first_task(thread, size(), items), ThreadPool::first_task(thread + 1, size(), items)};
-    }
-
     // Calls `task(index, worker)` for each index, on all threads if that is `worth_sharing`.
     template <class Task>
     void run(unsigned tasks, bool worth_sharing, Task task) {

@@ -59,8 +59,8 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
     choose_sms(dispatcher.all_dispatched());
     while (next < kNever) {
         clock_ = std::max(clock_, next);
+        if (clock_ + length > kLastCycle) throw InputError("it runs past the last cycle that can be simulated, 2^44");
         next = run_windows(launch, length, overlaps);
-        if (clock_ > kLastCycle) throw InputError("it runs past the last cycle that can be simulated, 2^44");
         if (kernel.over_time && log.is_due(clock_ - launched))
             log.add(clock_ - launched, activity_until(clock_, kernel.program, total_statistics()));
         if (const auto now = std::chrono::steady_clock::now(); now >= next_report) {
@@ -108,7 +108,7 @@ void Gpu::begin_kernel(const Kernel& kernel) {
     crew_.gather();
     crew_.run(crew_.size(), true, [&](unsigned thread, Worker&) {
         crew_.workers()[thread].statistics = blank;
-        for (auto [group, end] = crew_.share_of(thread, groups_.size()); group < end; ++group)
+        for (auto [group, end] = share_of(thread, crew_.size(), groups_.size()); group < end; ++group)
             groups_[group].begin_kernel(clock_, kernel.clock_share);
     });
 }
@@ -118,7 +118,7 @@ void Gpu::choose_sms(bool all_blocks_are_placed) {
     for (const unsigned sm : sm_order_)
         if (!all_blocks_are_placed || !dispatching_->inboxes[sm].empty()) used_sms_.push_back(sm);
     for (std::size_t task = 0; task < used_sms_.size(); ++task)
-        pages_of_[used_sms_[task]] = &kernel_pages_[ThreadPool::owner_of(task, crew_.size(), used_sms_.size())];
+        pages_of_[used_sms_[task]] = &kernel_pages_[owner_of(task, crew_.size(), used_sms_.size())];
     latest_ = {kNever, kStepsToMakeAnSm * used_sms_.size()};
 }
 
@@ -135,7 +135,7 @@ Statistics Gpu::total_statistics() {
     crew_.run(crew_.size(), true, [&](unsigned thread, Worker&) {
         for (auto worker = workers.begin() + 1; worker != workers.end(); ++worker) {
             const auto add_share = [&](auto& totals, const auto& parts) {
-                for (auto [index, end] = crew_.share_of(thread, parts.size()); index < end; ++index)
+                for (auto [index, end] = share_of(thread, crew_.size(), parts.size()); index < end; ++index)
                     add_to(totals[index], parts[index]);
             };
             const Statistics& part = worker->statistics;

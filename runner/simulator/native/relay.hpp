@@ -28,7 +28,7 @@ public:
     void run(const TaskCounts& tasks, const Work& work) {
         tasks_ = tasks, work_ = &work;
         for (unsigned task = 0; task < tasks[kSms]; ++task) sm_turns_[task].window.store(0, std::memory_order_relaxed);
-        lanes_ = {Lane{kGpcs, 0, 1, true}, Lane{kSms, 0, 2}, Lane{kSms, 1, 2}, Lane{kMemory, 0, 1}};
+        lanes_ = {Lane{kGpcs, 0, true}, Lane{kSms, 0}, Lane{kSms, 1}, Lane{kMemory, 0}};
         windows_ = kMostWindows;
         work.begin(0, false);
         crew_.pool().run(
@@ -43,7 +43,7 @@ private:
 
     struct alignas(64) Lane {
         Stage stage;
-        unsigned window, stride;  // that it runs or waits for, and how far on the one after is
+        unsigned window;  // that it runs or waits for; the SMs' two lanes take every other
         bool is_open = false;
     };
 
@@ -68,7 +68,7 @@ private:
     void hand_over(Lane& ended) {
         work_->end(ended.window, ended.stage);
         spin_until([&] { return !is_handing_over_.exchange(true, std::memory_order_acquire); });
-        ended.window += ended.stride, ended.is_open = false;
+        ended.window += ended.stage == kSms ? 2 : 1, ended.is_open = false;
         for (unsigned index = 0; index < lanes_.size(); ++index) {
             Lane& lane = lanes_[index];
             if (lane.is_open || lane.window >= windows_ || !can_begin(lane)) continue;

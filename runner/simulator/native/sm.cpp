@@ -119,8 +119,9 @@ void Sm::take_news() {
 // For an instruction whose time is known when it issues.
 inline void Sm::produce(Warp& warp, const Instruction& instruction, Cycle time, Stall reason) {
     for_each_written(warp, instruction, [&](Dependency& slot) { slot.hold_until({time, reason}); });
-    for_each_read(warp, instruction,
-                  [&](Dependency& slot) { slot.hold_until({std::min(time, now_ + operand_latency_), reason}); });
+    for_each_read(warp, instruction, [&](Dependency& slot) {
+        slot.hold_until({std::min(time, now_ + operand_latency_), reason});
+    });
     if (instruction.closes_group) {
         CompletionGroups& groups = warp.group_queue(instruction.group_queue);
         groups.end_work(groups.begin_work(), time);
@@ -168,8 +169,9 @@ void Sm::multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& ins
     CompletionGroups& groups = warp.group_queue(instruction.group_queue);
     groups.end_work(groups.begin_work(), start + instruction.interval + instruction.latency);
     if (instruction.closes_group) groups.commit(now_);
-    for_each_read(warp, instruction,
-                  [&](Dependency& slot) { slot.hold_until({start + instruction.interval, kStallDependency}); });
+    for_each_read(warp, instruction, [&](Dependency& slot) {
+        slot.hold_until({start + instruction.interval, kStallDependency});
+    });
 }
 
 void Sm::use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruction) {

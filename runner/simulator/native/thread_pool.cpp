@@ -53,10 +53,11 @@ void ThreadPool::open(unsigned lane, unsigned tasks, std::uint16_t rank) {
     ++open_batches_.value;
     unfinished_[lane].value.store(tasks, std::memory_order_relaxed);
     const std::uint64_t ticket = std::uint64_t{rank} << 48 | ++opened_, threads = shares_.size();
-    const auto first = [&](std::uint64_t thread) { return first_task(thread, threads, tasks); };
     // The first share, which is never empty, comes last. So the batch cannot end before all are out.
-    for (std::uint64_t thread = threads; thread--;)
-        shares_[thread].ranges[lane].store(Tasks(first(thread), first(thread + 1)).range(), std::memory_order_release);
+    for (std::uint64_t thread = threads; thread--;) {
+        const auto [first, end] = share_of(thread, threads, tasks);
+        shares_[thread].ranges[lane].store(Tasks(first, end).range(), std::memory_order_release);
+    }
     tickets_[lane] = ticket;
     wake(idle_), wake(caller_);
 }
@@ -167,9 +168,7 @@ void ThreadPool::drop_chores() {
 
 void ThreadPool::wake(Sleepers& sleepers) {
     if (!sleepers.count) return;
-    {
-        const std::lock_guard lock(mutex_);
-    }  // a thread between its check and its sleep holds this
+    { const std::lock_guard lock(mutex_); }  // a thread between its check and its sleep holds this
     sleepers.bell.notify_all();
 }
 

@@ -16,6 +16,13 @@
 
 namespace engine {
 
+// The first and the end of the items that one of several `owners` gets. The first owner's are never none.
+inline std::pair<std::size_t, std::size_t> share_of(std::size_t owner, std::size_t owners, std::size_t items) {
+    return {(owner * items + owners - 1) / owners, ((owner + 1) * items + owners - 1) / owners};
+}
+
+inline std::size_t owner_of(std::size_t item, std::size_t owners, std::size_t items) { return item * owners / items; }
+
 class ThreadPool {
 public:
     static constexpr unsigned kLanes = 4;  // each holds one batch at a time
@@ -28,13 +35,6 @@ public:
     // The caller of `run` is thread 0.
     explicit ThreadPool(unsigned threads);
     ~ThreadPool();
-
-    static std::uint64_t first_task(std::uint64_t thread, std::uint64_t threads, std::uint64_t tasks) {
-        return (thread * tasks + threads - 1) / threads;
-    }
-    static std::size_t owner_of(std::size_t task, std::size_t threads, std::size_t tasks) {
-        return task * threads / tasks;
-    }
 
     // Opens a batch in lane 0, and returns when none is open. Whoever ends a batch calls `sequel`.
     void run(unsigned tasks, const Task& task, const Sequel& sequel);
