@@ -37,6 +37,8 @@ sm:
   indirect_latency: 40             # [samples]
   to_uniform_latency: 11           # [samples]
   range_check_latency: 10          # [samples]
+  wide_product_latency: 4          # [probe] on an H200, as is the next
+  reduce_latency: 13
   frees_each_warp: true            # [fit] to three kernels whose warps end at different times
   barrier_latency: 14              # [measured]
   barrier_interval: 2              # [measured]
@@ -52,7 +54,7 @@ pipelines:
   fp64: {latency: 8, interval: 2}              # [measured]
   special: {latency: 17, interval: 8}          # [measured]
   uniform: {latency: 4, interval: 2}           # [guess]
-  system: {latency: 24, interval: 4}           # [guess]
+  system: {latency: 24, interval: 6}           # [probe] on an H200
   load_store: {latency: 8, interval: 4}        # latency [guess], interval [measured]
   tensor: {latency: 18, fma_per_cycle: 341, warpgroup_fma_per_cycle: 512, warpgroup_latency: 74}  # [measured]
 shared:
@@ -62,6 +64,7 @@ shared:
   banks: 32                        # [measured]
   latency: 23                      # [measured]
   atomic_interval: 1               # [measured]
+  operand_latency: 3               # [probe] on an H200
   generic_interval: 2              # [fit] to one kernel, tensor_staged
 l1:
   size: 256k                       # [measured]
@@ -75,8 +78,7 @@ l1:
   tag_hash_low: 935156352          # [probe] 0x37bd5a80; bits above 29 were not tried
   tag_hash_high: 493546752         # [probe] 0x1d6aed00
   overlap_cycles: 16               # [probe] on an H200
-  queue: 8                         # [fit] an H200's holds 15 with all sub-cores busy, which fits no better
-  fair_queue: true                 # [probe] on an H200
+  queue: 15                        # [probe] on an H200
   miss_queue: 640                  # [probe]
   ordered_misses: true             # [probe] on an H200
   waiting_loads: 512               # [probe]
@@ -140,6 +142,7 @@ l2:
   partition_interleave: 4k         # [probe]
   latency: 74                      # see interconnect.latency
   latency_spread: 25               # [probe]
+  loaded_latency: 150              # [probe] on an H200
   remote_latency: 183              # [probe]
   request_interval: 1.19           # [probe] one cycle of the L2's own clock
   write_interval: 1.35             # [probe] on an H200

@@ -80,6 +80,8 @@ class Sm:
     indirect_latency: int = _usually(0, 0, 1_000_000)  # of a branch to a register; with 0 it is as any other
     to_uniform_latency: int = _usually(0, 0, 1_000_000)  # added where a special register is read so (S2UR)
     range_check_latency: int = _usually(0, 0, 1_000_000)  # added to the check in a division (FCHK)
+    wide_product_latency: int = _usually(0, 0, 100)  # added to the stall count of a 64-bit product
+    reduce_latency: int = _usually(0, 0, 1_000_000)  # added to a reduction over a warp or a block
     frees_each_warp: bool = False  # a warp's registers and place come free before its block ends
     barrier_latency: int = _cycles()  # from the last arrival to the release
     barrier_interval: float = _cycles()  # between two arrivals on one SM
@@ -139,6 +141,7 @@ class Shared:
     banks: int = _between(1, 64)
     latency: int = _cycles(1)
     atomic_interval: int = _cycles(1)  # for each lane that meets another in a bank
+    operand_latency: int = _usually(0, 0, 1000)  # for each further register that an atomic or a shuffle reads
     generic_interval: int = _usually(1, 1, 1000)  # the least cycles of an access by a generic address
 
     @property
@@ -167,7 +170,6 @@ class L1:
     tag_hash_high: int = _usually(0x55555500, 0, 2**32 - 1)  # the same for that number's second bit
     overlap_cycles: int = _usually(0, 0, 1000)  # by which the tags and the banks can get ahead of each other
     queue: int = _between(1, 1024)  # instructions of one sub-core that may wait for the cache
-    fair_queue: bool = False  # when that is nearly full, the load that has waited longest goes first
     miss_queue: int = _between(1, 16384)  # lines that one SM may have in flight
     ordered_misses: bool = False  # a warp's loads that miss complete in order, and only then take the banks
     waiting_loads: int = _usually(16384, 1, 16384)  # of few lines; with that many, the cache stops
@@ -244,6 +246,7 @@ class L2:
     partition_interleave: Size = _between(LINE_BYTES, 1 << 21)  # and that share a home partition
     latency: int = _cycles(1)
     latency_spread: int = _cycles()  # by where SM and slice lie, a trip is up to this much shorter or longer
+    loaded_latency: int = _usually(0, 0, 1_000_000)  # added in proportion to how busy the slice has been
     remote_latency: int = _cycles()
     request_interval: float = _cycles()  # a slice takes one packet of 32 B in this time
     write_interval: float = _usually(0, 0, 1_000_000)  # the same for a store's, if that is longer

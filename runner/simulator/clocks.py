@@ -6,7 +6,7 @@ from typing import Any
 from runner.simulator.arch import Arch
 
 _L2_TIMES = (
-    *("latency", "latency_spread", "remote_latency"),
+    *("latency", "latency_spread", "loaded_latency", "remote_latency"),
     *("request_interval", "write_interval", "atomic_interval", "float_atomic_latency"),
     *("fill_conflict_cycles", "atomic_write_back_cycles", "write_hold_cycles", "remote_write_hold_cycles"),
 )

@@ -62,8 +62,9 @@ def cost_of(opcode: str, arch: Arch) -> Cost:
         on_chip = action == Action.SHUFFLE or space == Space.SHARED
         return Cost(unit, action, arch.shared.latency if on_chip else arch.l1.latency, pipeline.interval)
     passes = 2 if is_wide_product(opcode) or (works_on_pairs(opcode) and unit != Unit.UNIFORM) else 1
-    late = {"S2UR": arch.sm.to_uniform_latency, "FCHK": arch.sm.range_check_latency}.get(name, 0)
-    return Cost(unit, action, pipeline.latency + late, pipeline.interval * passes)
+    late = {"S2UR": arch.sm.to_uniform_latency, "FCHK": arch.sm.range_check_latency}
+    late |= dict.fromkeys(("REDUX", "B2R"), arch.sm.reduce_latency)
+    return Cost(unit, action, pipeline.latency + late.get(name, 0), pipeline.interval * passes)
 
 
 def indirect_branch(arch: Arch) -> Cost:

@@ -63,6 +63,7 @@ class Operation(NamedTuple):
     on_chip: bool
     generic: bool
     compares: bool
+    retries: bool
     joins: bool
     diverges: bool
 
@@ -89,7 +90,7 @@ class _Form(NamedTuple):
     width: int
     immediates: tuple[int, ...]
     has_result: bool
-    reads_register: bool  # told apart only where it matters
+    registers: int  # that it reads, counted only where it matters
     write_barrier: int | None
 
 
@@ -105,9 +106,9 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
         wanted = set(filter(is_wanted, names))
         return compress(count(), map(wanted.__contains__, opcodes)) if wanted else iter(())
 
-    reads = [True] * len(pcs)
-    for index in places(lambda name: name.startswith(("HFMA2", "CALL"))):
-        reads[index] = any("R" in name for name in sources[index])
+    reads = [1] * len(pcs)
+    for index in places(lambda name: name.startswith(("HFMA2", "CALL", "SHFL", "ATOMS"))):
+        reads[index] = sum("R" in name for name in sources[index])
     grouping = places(lambda name: name.startswith((*_COMMITS, "DEPBAR")))
     queues = _Queues.of([instructions[index] for index in grouping], use_control)
     barriers = [control and control.write_barrier for control in controls]
@@ -118,6 +119,8 @@ def lower(instructions: Sequence[Instruction], arch: Arch, memory_only: bool, co
         needs = list(map(_by_control_bits, controls))
         for index in places(lambda name: "DEPBAR" in name):
             needs[index] = _with_its_queue(needs[index], operations[index])
+        for index in places(is_wide_product):
+            needs[index] = needs[index]._replace(stall=needs[index].stall + arch.sm.wide_product_latency)
     else:
         registers = _numbered(chain.from_iterable(destinations))
         needs = [_by_scoreboard(instruction, registers) for instruction in instructions]
@@ -163,11 +166,13 @@ def _operation(form: _Form, arch: Arch, queues: "_Queues", use_control: bool, me
     opcode = form.opcode
     cost = _fit_to_record(form, cost_of(opcode, arch), arch)
     # Compilers for GPUs with fast FP16 write a move so. It must not cost what Pascal's FP16 does.
-    is_move = opcode.startswith("HFMA2") and not form.reads_register
+    is_move = opcode.startswith("HFMA2") and not form.registers
     if is_move:
         cost = cost._replace(interval=min(cost.interval, arch.pipelines.integer.interval))
-    if opcode.startswith("CALL") and form.reads_register:
+    if opcode.startswith("CALL") and form.registers:
         cost = indirect_branch(arch)
+    if opcode.startswith(("SHFL", "ATOMS")):
+        cost = cost._replace(latency=cost.latency + max(0, form.registers - 1) * arch.shared.operand_latency)
     queue, closes_group = queues.place(form, cost.action)
     first, second = (*form.immediates, 0, 0)[:2]
     return Operation(
@@ -191,6 +196,7 @@ def _operation(form: _Form, arch: Arch, queues: "_Queues", use_control: bool, me
         on_chip=cost.action == Action.SHUFFLE or space_of(opcode) == Space.SHARED,
         generic=space_of(opcode) == Space.GENERIC,
         compares=".CAS" in opcode or opcode.startswith("MATCH.ANY"),
+        retries=".CAST" in opcode,
         joins=kind_of(opcode).flow == Flow.CLOSE_REGION,
         diverges=use_control and kind_of(opcode).flow == Flow.BRANCH,
     )

@@ -182,8 +182,10 @@ def test_the_sub_cores_take_turns_at_the_cache():
     assert run(program, block=64)["cycles"] == pytest.approx(3 * 32 + 20 + 400, abs=5)  # not 8 * 32
 
 
-@pytest.mark.parametrize(("opcode", "cycles"), [("ATOMS.ADD", 8), ("ATOMS.CAS", 16)])
+@pytest.mark.parametrize(("opcode", "cycles"), [("ATOMS.ADD", 8), ("ATOMS.CAS", 16), ("ATOMS.CAST.SPIN", 4)])
 def test_a_swap_in_shared_memory_takes_twice_as_long(opcode, cycles):
+    """One that is retried has no bank conflicts, so the sub-core's interval limits it."""
+
     def program(warp):
         for index in range(200):
             warp.op(opcode, f"R{index}", address=0, stride=32)
@@ -369,3 +371,12 @@ def test_a_waiting_load_of_many_lines_takes_more_room(limit, trips):
 
     arch = {"l1.waiting_loads": limit, "dram.latency": 10_000}
     assert round(run(program, arch=arch)["cycles"] / 10_000) == trips
+
+
+@pytest.mark.parametrize(("suffix", "hits"), [("", 1), (".U8", 0)])
+def test_only_whole_words_of_local_memory_can_be_read_back_from_the_l1(suffix, hits):
+    def program(warp):
+        warp.op("STL" + suffix, address=0, stride=0, mask=1)
+        warp.op("LDL" + suffix, "R1", address=0, stride=0, mask=1)
+
+    assert run(program, arch={"l1.write_policy": "allocate"})["l1_read_hits"] == hits

@@ -47,19 +47,6 @@ def test_joining_costs_a_latency_and_each_switch_to_other_lanes_another(parts, m
     assert slow - free == more
 
 
-def test_warps_that_wait_for_a_full_queue_share_it():
-    def program(warp):
-        for _ in range(100):
-            warp.op("LDG.E", "R1", "R1", address=1 << 30, stride=128)
-
-    def mean_life(fair):
-        metrics = run(program, block=256, arch=ONE_CORE | {"l1.queue": 1, "l1.fair_queue": fair})
-        return metrics["occupancy"] * 64 / 8
-
-    assert mean_life(False) < 0.8
-    assert mean_life(True) == pytest.approx(1, abs=0.02)
-
-
 def test_a_wide_product_keeps_other_pipelines_from_their_operands():
     def cycles(opcode):
         def program(warp):
@@ -179,3 +166,25 @@ def test_blocks_that_fill_an_sm_with_unequal_sub_cores_all_run(sub_cores, thread
     arch = {"sm.count": 1, "sm.sub_cores": sub_cores, "sm.max_threads": threads}
     metrics = run(lambda warp: warp.op("EXIT"), grid=7, block=threads, arch=arch)
     assert metrics["warp_instructions"] == 7 * threads // 32
+
+
+@pytest.mark.parametrize(
+    ("opcode", "sources", "key", "times"),
+    [
+        ("IMAD.WIDE", "R1 R2", "sm.wide_product_latency", 1),
+        ("IMAD", "R1 R2", "sm.wide_product_latency", 0),
+        ("REDUX.SUM", "R1", "sm.reduce_latency", 1),
+        ("SHFL.BFLY", "R1", "shared.operand_latency", 0),
+        ("SHFL.IDX", "R1 R2", "shared.operand_latency", 1),
+        ("ATOMS.CAS", "R1 R2 R3", "shared.operand_latency", 2),
+    ],
+)
+def test_what_lengthens_each_link_of_a_chain(opcode, sources, key, times):
+    def program(warp):
+        is_timed = opcode.startswith("IMAD")
+        control = Control(stall=5) if is_timed else Control(write_barrier=0, wait_mask=1)
+        for _ in range(100):
+            warp.op(opcode, "R1", sources, control=control, **({"address": 0} if "ATOMS" in opcode else {}))
+
+    slow, usual = (run(program, arch={key: cycles})["cycles"] for cycles in (10, 0))
+    assert slow - usual == pytest.approx(100 * 10 * times, abs=20)

@@ -64,7 +64,10 @@ void LoadStoreUnit::plan_on_chip(MemoryOperation& operation, const Access& acces
         return;
     }
     operation.wavefronts = std::max(shared_wavefronts(instruction, access), instruction.generic * generic_interval_);
-    operation.latency = access.space == Space::RemoteShared ? cluster_latency_ : shared_latency_;
+    if (access.space == Space::RemoteShared)
+        operation.latency = cluster_latency_;
+    else if (!instruction.on_chip)
+        operation.latency = shared_latency_;
 }
 
 unsigned LoadStoreUnit::shared_wavefronts(const Instruction& instruction, const Access& access) {
@@ -72,9 +75,10 @@ unsigned LoadStoreUnit::shared_wavefronts(const Instruction& instruction, const 
     const Sharing sharing = atomic                               ? Sharing::None
                             : instruction.action == Action::Load ? Sharing::WordsAndPairs
                                                                  : Sharing::Words;
-    const unsigned wavefronts = coalescer_->count_wavefronts(access, instruction.width, sharing);
-    const unsigned conflicts =
-        wavefronts - std::min(wavefronts, coalescer_->fewest_wavefronts(access, instruction.width));
+    const unsigned fewest = coalescer_->fewest_wavefronts(access, instruction.width);
+    const unsigned wavefronts =
+        instruction.retries ? fewest : coalescer_->count_wavefronts(access, instruction.width, sharing);
+    const unsigned conflicts = wavefronts - std::min(wavefronts, fewest);
     const unsigned cycles = atomic ? wavefronts * shared_atomic_interval_ << instruction.compares : wavefronts;
     Counters& counters = statistics_->counters;
     ++counters.shared_requests;

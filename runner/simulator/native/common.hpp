@@ -95,6 +95,23 @@ private:
     double free_at_ = 0, booked_ = 0;
 };
 
+// The share of the last few hundred cycles for which something was busy.
+class RecentLoad {
+public:
+    // Returns the share before this work.
+    double add(Cycle now, double cycles) {
+        const double kept = share_ * std::max(0.0, 1 - static_cast<double>(now - std::exchange(last_, now)) / kCycles);
+        share_ = kept + cycles / kCycles;
+        return std::min(1.0, kept);
+    }
+
+private:
+    static constexpr double kCycles = 512;
+
+    double share_ = 0;
+    Cycle last_ = 0;
+};
+
 // A first-in, first-out queue in one growing ring, which allocates far less often than std::deque.
 template <class Item>
 class Fifo {

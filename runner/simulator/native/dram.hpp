@@ -22,7 +22,7 @@ public:
         bool row_hit;
     };
 
-    explicit DramChannel(const Parameters& arch)
+    DramChannel(const Parameters& arch, unsigned id)
         : usual_(arch),
           timing_(usual_),
           refresh_interval_(arch.cycles("dram.refresh_interval")),
@@ -33,9 +33,10 @@ public:
           bank_of_(SetHash::Policy::Scrambled, arch.count("dram.banks")),
           bank_rows_(arch.count("dram.queued_rows")),
           rows_(bank_of_.buckets() * bank_rows_) {
-        const Cycle banks = bank_of_.buckets();
+        // Were the channels in step, a stream's neighbouring loads would all meet the same refresh.
+        const Cycle banks = bank_of_.buckets(), phase = scramble(id + 1) % refresh_interval_;
         for (Cycle bank = 0; bank < banks; ++bank)
-            rows_[bank * bank_rows_].refresh_offset = bank * refresh_interval_ / banks;
+            rows_[bank * bank_rows_].refresh_offset = phase + bank * refresh_interval_ / banks;
     }
 
     void begin_kernel(Cycle now, double clock_share) {
@@ -55,9 +56,12 @@ public:
         const bool row_hit = row != nullptr;
         const Cycle bus_start =
             bus_.reserve(now, bus_cycles(command, sectors) + (row_hit ? 0 : timing_.activate_bus_cycles));
-        if (!row_hit)
-            row = activate(bank, number, now,
-                           command == Command::Read ? timing_.activate_interval : timing_.write_activate_interval);
+        if (command != Command::Read) {  // a batch's rows are opened together, too
+            batched_rows_ += !row_hit;
+            if (!batched_writes_)
+                activations_.reserve(now, std::exchange(batched_rows_, 0) * timing_.write_activate_interval);
+        }
+        if (!row_hit) row = activate(bank, number, now, command == Command::Read ? timing_.activate_interval : 0);
         const Cycle start = after_refresh(bank, std::max(bus_start, row->opens));
         row->wanted_until = std::max(row->wanted_until, start);
         return {start + timing_.latency, row_hit};
@@ -140,7 +144,7 @@ private:
     unsigned bank_rows_;
     std::vector<Row> rows_;
     Port bus_, activations_;
-    unsigned batched_writes_ = 0, batched_sectors_ = 0;
+    unsigned batched_writes_ = 0, batched_sectors_ = 0, batched_rows_ = 0;
     bool read_since_turn_ = false;
 };
 

@@ -63,6 +63,12 @@ struct Request {
 
     unsigned reply_sectors() const { return reply_sectors_of(access, kind); }
     unsigned packets() const { return packets_of(access, kind); }
+
+    // On the way out of a GPC, a store of whole sectors has a header too.
+    unsigned gpc_packets() const {
+        const unsigned sent = access.sent_sectors();
+        return kind == RequestKind::Write && sent ? count_sectors(sent) + 1 : packets();
+    }
 };
 
 struct Reply {

@@ -73,24 +73,9 @@ template <bool kIsUsual>
 
 void Sm::schedule(Cycle end) { is_usual_ ? issue_until<true>(end) : issue_until<false>(end); }
 
-// Of the warps that wait to load from a nearly full queue, leaves only the one that has waited longest.
-[[gnu::noinline]] std::uint64_t Sm::with_first_loader(const SubCore& core, std::uint64_t eligible) {
-    std::uint64_t first = 0;
-    Cycle since = kNever;
-    for (std::uint64_t rest = eligible; rest; rest &= rest - 1) {
-        const Warp& warp = core.board.warp_of(lowest_bit(rest));
-        if (warp.next->action != Action::Load || warp.next->on_chip) continue;
-        eligible ^= rest & -rest;
-        if (warp.earliest.time() < since) since = warp.earliest.time(), first = rest & -rest;
-    }
-    return eligible | first;
-}
-
 // Gives the rank of the warp that issues.
 [[gnu::always_inline]] inline unsigned Sm::choose(SubCore& core, std::uint64_t eligible) const {
     const unsigned last = core.last->rank;
-    if (__builtin_expect(core.queued_operations >= fair_from_, 0) && !(eligible >> last & 1))
-        eligible = with_first_loader(core, eligible);
     if (__builtin_expect(is_gtob_, 1))
         return GreedyThenOldestBlock::choose_rank(eligible, last, core.board.block_of_oldest(eligible), core.yielded);
     return is_gto_ ? GreedyThenOldest::choose_rank(eligible, last) : ask_scheduler(core, eligible);

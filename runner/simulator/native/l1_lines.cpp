@@ -73,8 +73,9 @@ void LoadStoreUnit::write_line(Cycle now, const MemoryOperation& operation, Line
     // An earlier store's data has yet to leave from that line, so this one gets a blank line in its place.
     if (line && !has_joined && unsent_.wait_for(access.line, now).cycles) line->valid = line->misses = 0;
     if (!line && write_policy_ == WritePolicy::Allocate) line = &allocate(use);
-    // A thread reads only what it has written of its local memory, so no more of a sector is needed.
-    if (line) line->valid |= access.line >= first_local_line(0, 0) ? access.sectors : whole_sectors(access.bytes);
+    // A thread reads only what it has written of its local memory, so whole words need no more of their sector.
+    const bool has_own_words = access.line >= first_local_line(0, 0) && operation.instruction->width >= 4;
+    if (line) line->valid |= has_own_words ? access.sectors : whole_sectors(access.bytes);
 }
 
 }  // namespace engine

@@ -61,6 +61,7 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       partial_share_(arch.real("l2.partial_share")),
       fill_conflict_cycles_(arch.real("l2.fill_conflict_cycles")),
       stray_share_(arch.real("l2.stray_share")),
+      loaded_latency_(arch.real("l2.loaded_latency")),
       id_(id),
       fp64_passes_(arch.count("l2.fp64_atomic_passes")),
       miss_queue_(arch.count("l2.miss_queue")),
@@ -71,8 +72,9 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       write_policy_(arch.choice<WritePolicy>("l2.write_policy", {"write_back", "write_through"})),
       host_copies_(arch.choice<HostCopies>("l2.host_copies", {"normal", "evict_first"})),
       merger_(arch),
-      merged_replies_(topology.gpcs),
-      channels_(channel_of_.buckets() * topology.partitions, DramChannel(arch)) {
+      merged_replies_(topology.gpcs) {
+    const unsigned channels = channel_of_.buckets() * topology.partitions;
+    for (unsigned channel = 0; channel < channels; ++channel) channels_.emplace_back(arch, id * channels + channel);
     while (slices_.size() < slice_of_.buckets() * topology.partitions)
         slices_.emplace_back(arch).cache.reset(arch.count("l2.size") / arch.count("l2.slices"), pages);
 }
@@ -160,9 +162,11 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
         default: done = atomic(request, place, partition, visit);
     }
     done = std::max(done, visit.accepted) + latency_between(gpc, place);
+    done += static_cast<Cycle>(loaded_latency_ *
+                               near.load.add(visit.now, (packets + request.reply_sectors()) * sector_cycles_));
     merger_.record(request, gpc, done);
     return {done, request.sm, request.id, static_cast<std::uint8_t>(request.reply_sectors()),
-            static_cast<std::uint8_t>(packets)};
+            static_cast<std::uint8_t>(request.gpc_packets())};
 }
 
 // A store takes a while to land in its slice, and in the other partitions to drop their copies. Another SM's load

@@ -65,6 +65,7 @@ private:
         bool has_added = false;              // whether those were used in this kernel
         Fifo<Cycle> misses;                  // when each of the latest DRAM transfers ends
         BusyLines written{64};
+        RecentLoad load;
     };
 
     struct DramPlace {
@@ -110,7 +111,7 @@ private:
     Cycle latency_, latency_spread_, remote_latency_, write_hold_, remote_write_hold_;
     double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, atomic_write_back_,
         request_interval_, write_interval_, remote_mask_packets_, dirty_share_, partial_share_, fill_conflict_cycles_,
-        stray_share_;
+        stray_share_, loaded_latency_;
     unsigned id_, fp64_passes_, miss_queue_, fetch_sectors_, lines_per_writer_;
     SetHash slice_of_, channel_of_;  // within a partition
     WritePolicy write_policy_;

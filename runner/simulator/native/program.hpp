@@ -103,6 +103,7 @@ struct alignas(64) Instruction {
     bool on_chip : 1;         // by its opcode, for when no lane has an address
     bool generic : 1;         // only its address tells the memory space
     bool compares : 1;        // an atomic with two operands, or a match of each lane's value
+    bool retries : 1;         // a shared atomic that tries one lane of each bank, and fails the others
     bool yields : 1;          // to the other warps of its block
     bool joins : 1;           // a branch at which lanes wait for each other
     bool diverges : 1;        // a branch whose lanes are those that take it

@@ -48,6 +48,7 @@ struct Operation {
         instruction.on_chip = field<bool>(object, "on_chip");
         instruction.generic = field<bool>(object, "generic");
         instruction.compares = field<bool>(object, "compares");
+        instruction.retries = field<bool>(object, "retries");
         instruction.joins = field<bool>(object, "joins");
         instruction.diverges = field<bool>(object, "diverges");
         instruction.skipped = field<bool>(object, "skipped");

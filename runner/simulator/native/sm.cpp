@@ -1,12 +1,9 @@
 #include "sm.hpp"
 
-#include <climits>
-
 namespace engine {
 namespace {
 
 constexpr unsigned kStepsWorthPrefetching = 32, kSlotsWorthPrefetching = 8;
-constexpr unsigned kNearlyFull = 2;  // free places in a queue
 
 }  // namespace
 
@@ -18,7 +15,6 @@ Sm::Sm(const Parameters& arch, const Topology& topology, const Allocations& allo
       id_(id),
       cores_(arch.count("sm.sub_cores")),
       queue_limit_(arch.count("l1.queue")),
-      fair_from_(arch.flag("l1.fair_queue") ? queue_limit_ - std::min(queue_limit_, kNearlyFull) : UINT_MAX),
       branch_latency_(arch.cycles("sm.branch_latency")),
       barrier_latency_(arch.cycles("sm.barrier_latency")),
       cluster_latency_(arch.cycles("sm.cluster_latency")),

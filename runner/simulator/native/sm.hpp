@@ -67,7 +67,6 @@ private:
     void wake(Cycle time) { next_issue_ = std::min(next_issue_, std::max(time, now_)); }
     void move_origin(Cycle now);
     Cycle earliest_far_off() const;
-    static std::uint64_t with_first_loader(const SubCore& core, std::uint64_t eligible);
     unsigned choose(SubCore& core, std::uint64_t eligible) const;
     template <bool kIsUsual>
     void issue(SubCore& core, Warp& warp, Cycle now, Statistics& statistics);
@@ -140,7 +139,6 @@ private:
     const Program& program_;
     HugePages& pages_;
     const unsigned id_, cores_, queue_limit_;
-    const unsigned fair_from_;  // queued operations, from which loads go in order of waiting
     const Cycle branch_latency_, barrier_latency_, cluster_latency_, operand_latency_, store_data_latency_,
         operand_buffer_, fp32_interval_;
     const std::array<Cycle, 2> join_latencies_;  // for lanes that go on together, and for a switch to others
