@@ -305,8 +305,10 @@ def test_stores_of_less_than_a_word_take_twice_the_room_to_wait_in(opcode, secto
     assert run(program, arch=merging | {"l1.merge_entries": 8})["l2_write_sectors"] == 16
 
 
-@pytest.mark.parametrize(("store", "load", "hit_rate"), [("STL", "LDL", 1), ("STG.E", "LDG.E", 0)])
-def test_part_of_a_sector_can_be_read_back_from_the_l1_only_in_local_memory(store, load, hit_rate):
+@pytest.mark.parametrize(
+    ("store", "load", "hit_rate"), [("STL", "LDL", 1), ("STL.U8", "LDL.U8", 0), ("STG.E", "LDG.E", 0)]
+)
+def test_part_of_a_sector_can_be_read_back_from_the_l1_only_as_words_of_local_memory(store, load, hit_rate):
     def program(warp):
         warp.op(store, address=0, mask=1)
         warp.op(load, "R1", address=0, mask=1)
@@ -371,12 +373,3 @@ def test_a_waiting_load_of_many_lines_takes_more_room(limit, trips):
 
     arch = {"l1.waiting_loads": limit, "dram.latency": 10_000}
     assert round(run(program, arch=arch)["cycles"] / 10_000) == trips
-
-
-@pytest.mark.parametrize(("suffix", "hits"), [("", 1), (".U8", 0)])
-def test_only_whole_words_of_local_memory_can_be_read_back_from_the_l1(suffix, hits):
-    def program(warp):
-        warp.op("STL" + suffix, address=0, stride=0, mask=1)
-        warp.op("LDL" + suffix, "R1", address=0, stride=0, mask=1)
-
-    assert run(program, arch={"l1.write_policy": "allocate"})["l1_read_hits"] == hits
