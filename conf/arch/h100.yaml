@@ -119,10 +119,10 @@ constant_cache:
   refill_latency: 72               # [probe]
   refill_interval: 2               # [probe]
 copy_engine:
-  latency: 300                     # [fit]
+  latency: 200                     # [fit]
   bytes_per_cycle: 128             # [guess]
   miss_queue: 512                  # [fit]
-  first_latency: 1000              # [fit]
+  first_latency: 300               # [fit]
 interconnect:
   latency: 85                      # [measured] only twice this plus l2.latency can be seen
   request_bytes_per_cycle: 32      # [measured]
