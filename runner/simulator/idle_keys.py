@@ -42,6 +42,7 @@ def _conditions(arch: Arch) -> Iterator[tuple[str, bool, str]]:
         not (constants.refill_latency or constants.refill_interval or constants.address_latency),
         "arch.constant_cache.refill_latency is 0",
     )
+    yield "sm.wide_product_latency", arch.sm.dependencies != "auto", "arch.sm.dependencies is scoreboard"
     yield "l1.set_xor", l1.set_hash != "xor", "arch.l1.set_hash is not xor"
     yield "l1.drops_busy_lines", l1.write_policy == "evict", "arch.l1.write_policy is evict"
     yield (

@@ -46,6 +46,7 @@ arches = st.fixed_dictionaries(
         "l1.late_load_interval": st.sampled_from([1, 1.6]),
         "l1.late_load_burst": st.sampled_from([0, 16]),
         "l1.merge_cycles": st.sampled_from([0, 16]),
+        "l2.loaded_latency": st.sampled_from([0, 150]),
         "l2.atomic_write_back_cycles": st.sampled_from([0, 9.5]),
         "l1.overlap_cycles": st.sampled_from([0, 16]),
         "dram.open_row_cycles": st.sampled_from([0, 50]),
