@@ -27,6 +27,7 @@ FREE_REFILLS = {
         ({"l1.set_hash": "linear"}, {"l1.set_xor": "1 2 3"}),
         ({"l1.write_policy": "evict"}, {"l1.drops_busy_lines": False}),
         ({"sm.count": 64}, {"launch.lead_blocks": 3}),
+        ({"sm.dependencies": "scoreboard"}, {"sm.wide_product_latency": 90}),
         ({"l2.partitions": 1}, {"l2.remote_write_hold_cycles": 900}),
         ({"l2.pair_interleave": 0}, {"l2.pair_interleave": 4096}),
         ({"l2.partial_share": 1}, {"l2.fill_conflict_cycles": 900}),
