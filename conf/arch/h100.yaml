@@ -54,7 +54,7 @@ pipelines:
   fp64: {latency: 8, interval: 2}              # [measured]
   special: {latency: 17, interval: 8}          # [measured]
   uniform: {latency: 4, interval: 2}           # [guess]
-  system: {latency: 24, interval: 6}           # [probe] on an H200
+  system: {latency: 24, interval: 6}           # latency [guess], interval [fit]; an H200's probe gives 6.5
   load_store: {latency: 8, interval: 4}        # latency [guess], interval [measured]
   tensor: {latency: 18, fma_per_cycle: 341, warpgroup_fma_per_cycle: 512, warpgroup_latency: 74}  # [measured]
 shared:
@@ -142,7 +142,7 @@ l2:
   partition_interleave: 4k         # [probe]
   latency: 74                      # see interconnect.latency
   latency_spread: 25               # [probe]
-  loaded_latency: 150              # [probe] on an H200
+  loaded_latency: 150              # [fit] to an H200's probes of the L2 and DRAM under load
   remote_latency: 183              # [probe]
   request_interval: 1.19           # [probe] one cycle of the L2's own clock
   write_interval: 1.35             # [probe] on an H200

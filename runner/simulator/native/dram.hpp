@@ -54,13 +54,8 @@ public:
         Row* bank = &rows_[bank_of_(number).bucket * bank_rows_];
         Row* row = command == Command::WriteAfterFill ? nullptr : joinable_row(bank, number, now);
         const bool row_hit = row != nullptr;
-        const Cycle bus_start =
-            bus_.reserve(now, bus_cycles(command, sectors) + (row_hit ? 0 : timing_.activate_bus_cycles));
-        if (command != Command::Read) {  // a batch's rows are opened together, too
-            batched_rows_ += !row_hit;
-            if (!batched_writes_)
-                activations_.reserve(now, std::exchange(batched_rows_, 0) * timing_.write_activate_interval);
-        }
+        const double cycles = command == Command::Read ? add_read(sectors) : add_write(now, sectors, !row_hit);
+        const Cycle bus_start = bus_.reserve(now, cycles + (row_hit ? 0 : timing_.activate_bus_cycles));
         if (!row_hit) row = activate(bank, number, now, command == Command::Read ? timing_.activate_interval : 0);
         const Cycle start = after_refresh(bank, std::max(bus_start, row->opens));
         row->wanted_until = std::max(row->wanted_until, start);
@@ -106,17 +101,24 @@ private:
         Cycle refresh_offset = 0;  // of the bank, as they are refreshed in turn
     };
 
-    // Writes gather in a buffer and then take the bus in one batch, turning it twice if it is being read.
-    double bus_cycles(Command command, unsigned sectors) {
-        if (command == Command::Read) {
-            read_since_turn_ = true;
-            return sectors * timing_.sector_cycles;
-        }
-        batched_sectors_ += sectors;
-        if (++batched_writes_ < write_batch_) return 0;
-        batched_writes_ = 0;
+    struct Batch {
+        unsigned writes = 0, sectors = 0, rows = 0;
+    };
+
+    // This and the next return cycles of the bus.
+    double add_read(unsigned sectors) {
+        read_since_turn_ = true;
+        return sectors * timing_.sector_cycles;
+    }
+
+    // Writes gather in a buffer. Then they open their rows and take the bus, turning it twice if it is being read.
+    double add_write(Cycle now, unsigned sectors, bool opens_row) {
+        batch_.sectors += sectors, batch_.rows += opens_row;
+        if (++batch_.writes < write_batch_) return 0;
+        const Batch full = std::exchange(batch_, Batch{});
+        activations_.reserve(now, full.rows * timing_.write_activate_interval);
         const double turns = std::exchange(read_since_turn_, false) ? 2 * timing_.turnaround : 0;
-        return std::exchange(batched_sectors_, 0) * timing_.sector_cycles + turns;
+        return full.sectors * timing_.sector_cycles + turns;
     }
 
     Row* joinable_row(Row* bank, Address number, Cycle now) const {
@@ -144,7 +146,7 @@ private:
     unsigned bank_rows_;
     std::vector<Row> rows_;
     Port bus_, activations_;
-    unsigned batched_writes_ = 0, batched_sectors_ = 0, batched_rows_ = 0;
+    Batch batch_;
     bool read_since_turn_ = false;
 };
 

@@ -1,4 +1,4 @@
-// Streams whose time is set by latencies: DRAM's under a growing load, and the wait for a block's place.
+// What sets a stream's time besides bandwidth: DRAM's and the L2's latency under load, and starting its blocks.
 #include "../harness.cuh"
 
 namespace {
