@@ -258,9 +258,13 @@ class L2:
     miss_queue: int = _between(1, 16384)  # of one slice
     fetch_size: Size = _between(SECTOR_BYTES, LINE_BYTES)  # a miss reads this much from DRAM
     atomic_interval: float = _cycles()  # for one pass over part of a sector
-    atomic_write_back_cycles: float = _usually(
-        0, 0, 1000
-    )  # for which one that an atomic causes stops its slice
+    atomic_latency: int = _usually(0, 0, 1_000_000)  # that its result takes beyond a load's
+    atomic_forward_share: float = _usually(1, 0, 1)  # of a look-up, to pass one on to another partition
+    atomic_miss_cycles: float = _usually(0, 0, 1000)  # of its slice, for a second pass when its data comes
+    atomic_write_back_cycles: float = _usually(0, 0, 1000)  # for which its slice stops, if it causes one
+    atomic_queues: int = _usually(0, 0, 1024)  # of one slice, each left in order; 0 if none waits for another
+    atomics_per_line: int = _usually(32, 1, 1024)  # that can wait in those; one more stops the slice
+    atomic_miss_latency: int = _usually(0, 0, 1_000_000)  # for which a miss holds its queue, beyond DRAM's
     float_atomic_latency: float = _cycles()  # between two floating-point passes over the same sector
     fp64_atomic_passes: int = _usually(1, 1, 64)  # that each of those on doubles counts for
     float_adders: int = _usually(64, 1, 1024)  # sectors of one slice with such a pass under way

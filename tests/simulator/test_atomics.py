@@ -5,7 +5,7 @@ import random
 import pytest
 
 from runner.simulator import load_arch
-from runner.traces import Memset
+from runner.traces import Memset, TraceBuilder
 from support.memory_kernels import BASE
 from support.simulate import build, replay, run
 
@@ -99,3 +99,52 @@ def test_atomics_that_miss_cost_what_they_do_on_an_h100(tmp_path, every, is_dirt
     (result,) = replay(build(tmp_path, program, 132, 1024, before), load_arch("h100"))
     assert result.metrics["cycles"] == pytest.approx(cycles, rel=0.1)
     assert result.metrics["dram_read_bytes"] / 2**20 == pytest.approx(fetched_mib, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("popular", "table_mib", "is_cleared", "cycles"),
+    [
+        (0, 112, True, 73_600),
+        (12_000, 8, True, 37_300),
+        (12_000, 112, True, 171_000),
+        (12_000, 8, False, 94_800),
+    ],
+)
+def test_a_popular_word_and_misses_are_slow_together_as_on_an_h100(
+    tmp_path, popular, table_mib, is_cleared, cycles
+):
+    """Of 589,824 atomics, so many go to one word and the others anywhere in the table."""
+    draw, threads, rounds = random.Random(1), 147_456, 4
+
+    def address():
+        is_popular = draw.randrange(threads * rounds) < popular
+        return BASE + ((1 << 28) if is_popular else 4 * draw.randrange(table_mib << 18))
+
+    def program(warp):
+        for _ in range(rounds):
+            warp.op("RED.E.ADD", address=[address() for _ in range(32)])
+
+    arch, before = load_arch("h100"), [Memset(BASE, table_mib << 20)] * is_cleared
+    (result,) = replay(build(tmp_path, program, threads // 256, 256, before), arch)
+    assert result.metrics["cycles"] - arch.launch.latency == pytest.approx(cycles, rel=0.2)
+
+
+@pytest.mark.parametrize(("lanes", "longer"), [(1, 107), (32, 212)])
+def test_an_atomics_result_takes_longer_than_a_load_as_on_an_h100(tmp_path, lanes, longer):
+    def cycles_each(opcode):
+        steps = 400
+
+        def program(warp):
+            draw = random.Random(warp.block)
+            for _ in range(steps):
+                warp.op(
+                    opcode, "R1", "R1", address=[BASE + 4 * draw.randrange(1 << 18) for _ in range(lanes)]
+                )
+
+        builder = TraceBuilder(tmp_path / opcode)
+        builder.add(Memset(BASE, 1 << 20))
+        for _ in range(2):
+            builder.launch(program, 32, lanes)
+        return replay(builder.finish(), load_arch("h100"))[1].metrics["cycles"] / steps
+
+    assert cycles_each("ATOMG.E.ADD") - cycles_each("LDG.E.STRONG.GPU") == pytest.approx(longer, rel=0.1)

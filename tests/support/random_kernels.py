@@ -48,6 +48,8 @@ arches = st.fixed_dictionaries(
         "l1.merge_cycles": st.sampled_from([0, 16]),
         "l2.loaded_latency": st.sampled_from([0, 150]),
         "l2.atomic_write_back_cycles": st.sampled_from([0, 9.5]),
+        "l2.atomic_queues": st.sampled_from([0, 1, 8]),
+        "l2.atomics_per_line": st.sampled_from([1, 28]),
         "l1.overlap_cycles": st.sampled_from([0, 16]),
         "dram.open_row_cycles": st.sampled_from([0, 50]),
         "sm.cpcs": st.sampled_from([1, 3]),

@@ -22,7 +22,7 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
     operation.kind = kind_of(instruction.action);
     operation.latency = l1_latency_;
     operation.cached = local || (!instruction.bypasses_l1 && (cache_global_ || access.space == Space::Texture));
-    const bool atomic = operation.kind == RequestKind::Atomic || operation.kind == RequestKind::Reduction;
+    const bool atomic = is_atomic(operation.kind);
     const unsigned data_cycles =
         local ? Coalescer::coalesce_local(access, instruction.width, first_local_line(sm_, operation.warp), coalesced)
               : coalescer_->coalesce(access, instruction.width, atomic, coalesced);

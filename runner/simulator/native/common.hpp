@@ -85,6 +85,8 @@ public:
         return static_cast<Cycle>(start);
     }
 
+    void hold_until(Cycle now, Cycle end) { reserve(now, std::max(0.0, end - std::max<double>(free_at_, now))); }
+
     Cycle free_at() const { return static_cast<Cycle>(free_at_); }
 
     // For how long it has been held between `restart` and `now`.

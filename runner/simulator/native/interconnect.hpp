@@ -38,6 +38,8 @@ inline unsigned count_bytes(const LineAccess& access) {
     return count;
 }
 
+inline bool is_atomic(RequestKind kind) { return kind == RequestKind::Atomic || kind == RequestKind::Reduction; }
+
 inline unsigned reply_sectors_of(const LineAccess& access, RequestKind kind) {
     return kind == RequestKind::Read || kind == RequestKind::Atomic ? count_sectors(access.sectors) : 0;
 }

@@ -49,6 +49,9 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       remote_latency_(arch.cycles("l2.remote_latency")),
       write_hold_(arch.cycles("l2.write_hold_cycles")),
       remote_write_hold_(arch.cycles("l2.remote_write_hold_cycles")),
+      atomic_latency_(arch.cycles("l2.atomic_latency")),
+      atomic_miss_latency_(arch.cycles("dram.row_miss_latency") + arch.cycles("dram.latency") +
+                           arch.cycles("l2.atomic_miss_latency")),
       sector_cycles_(kSectorBytes / arch.real("l2.bytes_per_cycle")),
       remote_packet_cycles_(kSectorBytes * topology.groups / arch.real("l2.remote_bytes_per_cycle")),
       atomic_interval_(arch.real("l2.atomic_interval")),
@@ -62,6 +65,8 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       fill_conflict_cycles_(arch.real("l2.fill_conflict_cycles")),
       stray_share_(arch.real("l2.stray_share")),
       loaded_latency_(arch.real("l2.loaded_latency")),
+      atomic_miss_cycles_(arch.real("l2.atomic_miss_cycles")),
+      atomic_forward_cycles_(arch.real("l2.atomic_forward_share") * request_interval_),
       id_(id),
       fp64_passes_(arch.count("l2.fp64_atomic_passes")),
       miss_queue_(arch.count("l2.miss_queue")),
@@ -150,10 +155,11 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
     const unsigned packets = request.packets();
     if (packets) {
         wait_for_writes(request, place, partition, visit);
+        const bool is_passed_on = is_atomic(request.kind) && partition != place.home_partition;
         visit.accepted = std::max(
             near.requests.reserve(visit.now,
                                   packets * (request.kind == RequestKind::Write ? write_interval_ : request_interval_)),
-            near.tags.reserve(visit.now, request_interval_));
+            near.tags.reserve(visit.now, is_passed_on ? atomic_forward_cycles_ : request_interval_));
     }
     Cycle done;
     switch (request.kind) {
@@ -245,8 +251,8 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
     Line& line = line_in(home, visit);
     // One from another partition fetches no more than its own sectors.
     const unsigned run = partition == place.home_partition ? fetch_sectors_ : 1;
-    Cycle done =
-        std::max(compute_atomic(home, request, visit.now), fetch(home, line, place, access.sectors, run, visit));
+    Cycle done = queue_atomic(home, line, place, access.sectors, run, visit);
+    done = std::max(done, compute_atomic(home, request, visit.now));
     // Between partitions, sectors of at most eight bytes each need no mask.
     const unsigned sectors = count_sectors(access.sectors);
     const bool is_sparse = sectors > 1 && count_bytes(access) <= sectors * sizeof(std::uint64_t);
@@ -258,7 +264,25 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
                remote_latency_;
     drop_copies(place, place.home_partition);
     store(home, line, place, access, visit);
-    return done;
+    return done + atomic_latency_;
+}
+
+// When it has its data. A miss is fetched ahead of its turn, so the time that it would then take is added here.
+Cycle MemoryGroup::queue_atomic(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run,
+                                Visit& visit) {
+    const bool misses = sectors & ~line.valid;
+    Cycle ready = fetch(home, line, place, sectors, run, visit);
+    if (home.atomic_queues.exist()) {
+        const Cycle turn = std::max({visit.now, home.tags.free_at(), home.atomics.free_at()});
+        const auto [enters, leaves] =
+            home.atomic_queues.pass(place.local_line, turn, ready, misses * atomic_miss_latency_);
+        if (enters > turn)
+            for (Port* port : {&home.requests, &home.tags, &home.atomics}) port->hold_until(visit.now, enters);
+        ready = leaves;
+    }
+    if (misses)
+        for (Port* port : {&home.tags, &home.atomics}) port->reserve(visit.now, atomic_miss_cycles_);
+    return ready;
 }
 
 Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now) const {
@@ -268,6 +292,7 @@ Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now
         (request.fp64 ? fp64_passes_ : 1) * (whole * std::min(request_interval_, atomic_interval_) +
                                              (count_sectors(access.sectors) - whole) * atomic_interval_);
     Cycle done = home.atomics.reserve(now, cycles) + static_cast<Cycle>(cycles);
+    home.tags.reserve(now, std::max(0.0, cycles - request_interval_));  // beyond its look-up
     if (!request.floating_point) return done;
     home.has_added = true;
     for (unsigned rest = access.sectors; rest; rest &= rest - 1) {
@@ -317,7 +342,7 @@ void MemoryGroup::write_back(Slice& slice, Line& line, Visit& visit) {
     use_dram(slice, dram, dirty, partial ? Command::WriteAfterFill : Command::Write, visit);
     line.valid |= dirty;
     forget_writes(slice.cache, line);
-    if (visit.access.kind != RequestKind::Atomic && visit.access.kind != RequestKind::Reduction) return;
+    if (!is_atomic(visit.access.kind)) return;
     for (Port* port : {&slice.requests, &slice.tags, &slice.atomics}) port->reserve(visit.now, atomic_write_back_);
 }
 

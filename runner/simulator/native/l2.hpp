@@ -4,6 +4,7 @@
 // its own partition, which keeps a copy of what it had to fetch from a home on the other side.
 #pragma once
 
+#include "atomic_queues.hpp"
 #include "busy_lines.hpp"
 #include "cache.hpp"
 #include "dram.hpp"
@@ -57,7 +58,9 @@ private:
 
     struct Slice {
         explicit Slice(const Parameters& arch)
-            : cache(arch, "l2", arch.real("l2.evict_first_share")), adders(arch.count("l2.float_adders")) {}
+            : cache(arch, "l2", arch.real("l2.evict_first_share")),
+              adders(arch.count("l2.float_adders")),
+              atomic_queues(arch) {}
 
         Cache<Sectors> cache;
         Port requests, tags, data, atomics;  // a request from the other partition takes the tags of two slices
@@ -66,6 +69,7 @@ private:
         Fifo<Cycle> misses;                  // when each of the latest DRAM transfers ends
         BusyLines written{64};
         RecentLoad load;
+        AtomicQueues atomic_queues;
     };
 
     struct DramPlace {
@@ -93,6 +97,7 @@ private:
     Cycle atomic(const Request& request, const Place& place, unsigned partition, Visit& visit);
 
     void wait_for_writes(const Request& request, const Place& place, unsigned partition, Visit& visit);
+    Cycle queue_atomic(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run, Visit& visit);
     Cycle compute_atomic(Slice& home, const Request& request, Cycle now) const;
     Cycle fetch(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run, Visit& visit);
     Cycle fill_for_write(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit);
@@ -108,10 +113,11 @@ private:
     const Topology& topology_;
     const Allocations& allocations_;
     Allocations::Range last_owner_;
-    Cycle latency_, latency_spread_, remote_latency_, write_hold_, remote_write_hold_;
+    Cycle latency_, latency_spread_, remote_latency_, write_hold_, remote_write_hold_, atomic_latency_,
+        atomic_miss_latency_;
     double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, atomic_write_back_,
         request_interval_, write_interval_, remote_mask_packets_, dirty_share_, partial_share_, fill_conflict_cycles_,
-        stray_share_, loaded_latency_;
+        stray_share_, loaded_latency_, atomic_miss_cycles_, atomic_forward_cycles_;
     unsigned id_, fp64_passes_, miss_queue_, fetch_sectors_, lines_per_writer_;
     SetHash slice_of_, channel_of_;  // within a partition
     WritePolicy write_policy_;
