@@ -154,7 +154,7 @@ l2:
   miss_queue: 256                  # [guess]
   fetch_size: 64                   # [probe]
   atomic_interval: 1.45            # [probe]
-  atomic_latency: 25               # [probe]
+  remote_atomic_latency: 30        # [probe]
   atomic_forward_share: 0.65       # [fit] this and the next five to probes of popular words and large tables, on both cards
   atomic_miss_cycles: 1.2
   atomic_write_back_cycles: 8.5

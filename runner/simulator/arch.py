@@ -258,7 +258,7 @@ class L2:
     miss_queue: int = _between(1, 16384)  # of one slice
     fetch_size: Size = _between(SECTOR_BYTES, LINE_BYTES)  # a miss reads this much from DRAM
     atomic_interval: float = _cycles()  # for one pass over part of a sector
-    atomic_latency: int = _usually(0, 0, 1_000_000)  # that its result takes beyond a load's
+    remote_atomic_latency: int = _usually(0, 0, 1_000_000)  # what an atomic adds to remote_latency
     atomic_forward_share: float = _usually(1, 0, 1)  # of a look-up, to pass one on to another partition
     atomic_miss_cycles: float = _usually(0, 0, 1000)  # of its slice, for a second pass when its data comes
     atomic_write_back_cycles: float = _usually(0, 0, 1000)  # for which its slice stops, if it causes one

@@ -9,7 +9,7 @@ _L2_TIMES = (
     *("latency", "latency_spread", "loaded_latency", "remote_latency"),
     *("request_interval", "write_interval", "atomic_interval", "float_atomic_latency"),
     *("fill_conflict_cycles", "atomic_write_back_cycles", "write_hold_cycles", "remote_write_hold_cycles"),
-    *("atomic_latency", "atomic_miss_cycles", "atomic_miss_latency"),
+    *("remote_atomic_latency", "atomic_miss_cycles", "atomic_miss_latency"),
 )
 _DRAM_TIMES = (
     *("latency", "row_miss_latency", "row_cycle", "activate_interval", "write_activate_interval"),

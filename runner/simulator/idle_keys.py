@@ -56,7 +56,7 @@ def _conditions(arch: Arch) -> Iterator[tuple[str, bool, str]]:
     yield "l2.dirty_share", l2.write_policy == "write_through", "arch.l2.write_policy is write_through"
     yield (
         "l2.remote_latency l2.remote_bytes_per_cycle l2.remote_mask_bytes l2.remote_write_hold_cycles "
-        "l2.atomic_forward_share",
+        "l2.atomic_forward_share l2.remote_atomic_latency",
         l2.partitions == 1,
         "arch.l2.partitions is 1",
     )

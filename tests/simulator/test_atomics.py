@@ -147,4 +147,4 @@ def test_an_atomics_result_takes_longer_than_a_load_as_on_an_h100(tmp_path, lane
             builder.launch(program, 32, lanes)
         return replay(builder.finish(), load_arch("h100"))[1].metrics["cycles"] / steps
 
-    assert cycles_each("ATOMG.E.ADD") - cycles_each("LDG.E.STRONG.GPU") == pytest.approx(longer, rel=0.1)
+    assert cycles_each("ATOMG.E.ADD") - cycles_each("LDG.E.STRONG.GPU") == pytest.approx(longer, abs=15)

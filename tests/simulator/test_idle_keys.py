@@ -29,6 +29,7 @@ FREE_REFILLS = {
         ({"sm.count": 64}, {"launch.lead_blocks": 3}),
         ({"sm.dependencies": "scoreboard"}, {"sm.wide_product_latency": 90}),
         ({"l2.partitions": 1}, {"l2.remote_write_hold_cycles": 900, "l2.atomic_forward_share": 0}),
+        ({"l2.partitions": 1}, {"l2.remote_atomic_latency": 900}),
         ({"l2.atomic_queues": 0}, {"l2.atomics_per_line": 1, "l2.atomic_miss_latency": 900}),
         ({"l2.pair_interleave": 0}, {"l2.pair_interleave": 4096}),
         ({"l2.partial_share": 1}, {"l2.fill_conflict_cycles": 900}),

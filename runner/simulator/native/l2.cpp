@@ -49,7 +49,7 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       remote_latency_(arch.cycles("l2.remote_latency")),
       write_hold_(arch.cycles("l2.write_hold_cycles")),
       remote_write_hold_(arch.cycles("l2.remote_write_hold_cycles")),
-      atomic_latency_(arch.cycles("l2.atomic_latency")),
+      remote_atomic_latency_(arch.cycles("l2.remote_atomic_latency")),
       atomic_miss_latency_(arch.cycles("dram.row_miss_latency") + arch.cycles("dram.latency") +
                            arch.cycles("l2.atomic_miss_latency")),
       sector_cycles_(kSectorBytes / arch.real("l2.bytes_per_cycle")),
@@ -261,10 +261,10 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
         done = std::max(done, use_data_port(home, access.sectors, visit));
     else
         done = std::max(done, cross_partitions(home, access.sectors, sent + request.reply_sectors(), visit)) +
-               remote_latency_;
+               remote_latency_ + remote_atomic_latency_;
     drop_copies(place, place.home_partition);
     store(home, line, place, access, visit);
-    return done + atomic_latency_;
+    return done;
 }
 
 // When it has its data. A miss is fetched ahead of its turn, so the time that it would then take is added here.

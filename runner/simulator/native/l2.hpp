@@ -113,7 +113,7 @@ private:
     const Topology& topology_;
     const Allocations& allocations_;
     Allocations::Range last_owner_;
-    Cycle latency_, latency_spread_, remote_latency_, write_hold_, remote_write_hold_, atomic_latency_,
+    Cycle latency_, latency_spread_, remote_latency_, write_hold_, remote_write_hold_, remote_atomic_latency_,
         atomic_miss_latency_;
     double sector_cycles_, remote_packet_cycles_, atomic_interval_, float_atomic_latency_, atomic_write_back_,
         request_interval_, write_interval_, remote_mask_packets_, dirty_share_, partial_share_, fill_conflict_cycles_,
