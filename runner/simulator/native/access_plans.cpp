@@ -35,8 +35,11 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
         ++counters.local_requests;
     else if (access.space == Space::Global)
         ++(operation.kind == RequestKind::Read ? counters.global_load_requests : counters.global_store_requests);
+    Queue& queue = queues_[operation.queue];
+    operation.repeats = repeats_last_load(operation, queue);
     if (operation.parts > 1 || instruction.width > 4) {
-        const unsigned tag_cycles = operation.tag_cycles = tag_banks_.cycles_for(coalesced);
+        const unsigned tag_cycles = operation.tag_cycles =
+            operation.repeats ? operations_[queue.operations.back()].tag_cycles : tag_banks_.cycles_for(coalesced);
         operation.wavefronts = data_cycles;
         // Data that it fetches itself is read as its tags were looked up, a few lines at a time.
         operation.late_wavefronts = std::min(operation.parts, data_cycles + tag_cycles - 1);
@@ -50,9 +53,17 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
     if (!statistics_->instructions.empty())
         for (const LineAccess& line : coalesced)
             statistics_->instructions[instruction.index].sectors += count_sectors(line.sectors);
-    look_ups_ += operation.parts;
-    for (const LineAccess& line : coalesced)
-        cache_.prefetch_whole_set(queues_[operation.queue].lines.push(line).set = cache_.set_of(number_of_(line.line)));
+    if (operation.repeats) {
+        operations_[queue.operations.back()].is_repeated = true;
+        return;
+    }
+    look_ups_ += queue.newest_lines = operation.parts;
+    XorFold::Memo memo;
+    queue.lines.push(operation.parts, [&, lines = coalesced.data()](std::size_t index, LineAccess& queued) {
+        const unsigned set = cache_.set_of(number_of_(lines[index].line, memo));
+        cache_.prefetch_small_set(set);
+        queued = lines[index], queued.set = set;
+    });
 }
 
 void LoadStoreUnit::plan_on_chip(MemoryOperation& operation, const Access& access) {

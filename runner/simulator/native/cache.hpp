@@ -46,7 +46,7 @@ public:
     unsigned sets() const { return sets_; }
     std::size_t held() const { return held_; }
     bool is_full(unsigned set) const { return used_[set] == ways_; }
-    unsigned set_of(std::uint64_t number) const { return hash_(number).bucket; }
+    unsigned set_of(std::uint64_t number) const { return hash_.bucket_of(number); }
 
     // The line, or null. Unlike `find`, this is no use of it.
     const Line* peek(unsigned set, Address number) const {
@@ -54,7 +54,7 @@ public:
         return slot == kAbsent ? nullptr : &lines_[slot];
     }
 
-    Line* find(const CacheAccess& access) {
+    [[gnu::always_inline]] Line* find(const CacheAccess& access) {
         const std::size_t slot = slot_of(access.set, access.line);
         if (slot == kAbsent) return nullptr;
         stamps_[slot] = recency_.now();
@@ -67,10 +67,12 @@ public:
     Line& insert(const CacheAccess& access, WriteBack write_back) {
         const unsigned way = way_for(access);
         const std::size_t slot = std::size_t{access.set} * ways_ + way;
-        if (way == used_[access.set])
+        if (way == used_[access.set]) {
             ++used_[access.set], ++held_;
-        else if (marks_[slot] & kDirty)
-            write_back(lines_[slot]);
+        } else {
+            note_loss(lines_[slot]);
+            if (marks_[slot] & kDirty) write_back(lines_[slot]);
+        }
         marks_[slot] = mark_of(access.line);
         stamps_[slot] = recency_.now();
         if (states_) states_[slot] = replacement_->on_fill(access);
@@ -79,6 +81,19 @@ public:
 
     Line& insert(const CacheAccess& access) {
         return insert(access, [](Line&) {});
+    }
+
+    Recency::Stamp next_stamp() const { return recency_.next(); }
+
+    // Whether the lines used from that stamp on are all still there, and so young that one more use hardly matters.
+    bool is_undisturbed_since(Recency::Stamp stamp) const {
+        return !states_ && recency_.is_recent(stamp) && recency_.is_older(youngest_lost_, stamp);
+    }
+
+    // That line, or some of its data, is going.
+    void note_loss(const Line& line) {
+        const Recency::Stamp stamp = stamps_[&line - lines_];
+        youngest_lost_ = recency_.is_older(youngest_lost_, stamp) ? stamp : youngest_lost_;
     }
 
     // Puts a line ahead of all normal lines for replacement, until its next use.
@@ -134,10 +149,10 @@ public:
         return found != kAbsent;
     }
 
-    void prefetch_whole_set(unsigned set) const {
-        prefetch_set(set);
-        for (unsigned way = 0; way < ways_; way += kHostLineBytes / sizeof(Line))
-            prefetch(&lines_[std::size_t{set} * ways_ + way]);
+    // The same at once, for a set that is small.
+    void prefetch_small_set(unsigned set) const {
+        const std::size_t first = std::size_t{set} * ways_;
+        prefetch(&used_[set]), prefetch(&marks_[first]), prefetch(&stamps_[first]), prefetch(&lines_[first], 1);
     }
 
     void prefetch_all() const {
@@ -149,6 +164,7 @@ public:
 
 private:
     static constexpr std::size_t kAbsent = ~std::size_t{0};
+    static constexpr unsigned kFewWays = 4;
     static constexpr int kFlags = kDirty | kPartial;
 
     template <LineFlag flag>
@@ -161,6 +177,7 @@ private:
     void vacate(unsigned set, std::size_t slot) {
         const std::size_t last = std::size_t{set} * ways_ + --used_[set];
         --held_;
+        note_loss(lines_[slot]);
         marks_[slot] = marks_[last];
         stamps_[slot] = stamps_[last];
         lines_[slot] = lines_[last];
@@ -199,11 +216,17 @@ private:
 
     template <class Wanted>
     std::size_t slot_of(unsigned set, Address number, Wanted wanted) const {
-        return first_slot(
-            set, [&](Sixteen marks) { return (marks & ~kFlags) == mark_of(number); }, wanted);
+        return first_slot(set, [&](Sixteen marks) { return (marks & ~kFlags) == mark_of(number); }, wanted);
     }
 
-    std::size_t slot_of(unsigned set, Address number) const {
+    [[gnu::always_inline]] std::size_t slot_of(unsigned set, Address number) const {
+        if (ways_ == kFewWays) {  // without the marks, since all lie in one line of the host
+            const std::size_t first = std::size_t{set} * kFewWays;
+            unsigned ways = 0;
+            for (unsigned way = 0; way < kFewWays; ++way) ways |= unsigned{lines_[first + way].number == number} << way;
+            const unsigned way = lowest_bit(ways | 1 << kFewWays);
+            return way < used_[set] ? first + way : kAbsent;
+        }
         return slot_of(set, number, [&](std::size_t slot) { return lines_[slot].number == number; });
     }
 
@@ -213,6 +236,7 @@ private:
     SetHash::Policy hash_policy_;
     SetHash hash_;
     Recency recency_;
+    Recency::Stamp youngest_lost_ = 0;
     std::unique_ptr<Replacement> replacement_;
     std::uint16_t* used_ = nullptr;   // the ways of a set fill from the front
     std::uint16_t* marks_ = nullptr;  // a hash of each line's number and its flags, so that a miss reads no line

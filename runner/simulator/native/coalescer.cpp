@@ -182,10 +182,12 @@ const Coalescer::Pattern& Coalescer::pattern_of(const Access& access, unsigned w
     const unsigned use = static_cast<unsigned>(sharing) << 2 | static_cast<unsigned>(wanted);
     const std::array<std::uint64_t, 3> key{first, std::uint64_t{access.listed} << 32 | access.lanes,
                                            (width << 2 | access.mode) << 4 | use};
-    patterns_.resize(kPatterns);
+    if (patterns_.empty()) patterns_.resize(kPatterns);
     const std::size_t hash = sample_of(access.steps) + key[0] + key[1] * 131 + (key[2] << 20);
     Pattern& pattern = patterns_[scramble(hash) % kPatterns];
-    if (pattern.key == key && pattern.steps == access.steps) return pattern;
+    if (!((pattern.key[0] ^ key[0]) | (pattern.key[1] ^ key[1]) | (pattern.key[2] ^ key[2])) &&
+        pattern.steps == access.steps)
+        return pattern;
 
     const Addresses addresses = access.addresses(first);
     pattern.key = key;

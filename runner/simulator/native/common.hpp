@@ -129,9 +129,11 @@ public:
     Item& front() { return (*this)[0]; }
     const Item& front() const { return (*this)[0]; }
     Item& back() { return (*this)[size() - 1]; }
+    const Item& back() const { return (*this)[size() - 1]; }
 
-    void pop() {
-        if (++head_ == tail_) head_ = tail_ = 0;  // a queue that is mostly short then stays in the host's cache
+    void pop(std::size_t count = 1) {
+        if ((head_ += count) == tail_)
+            head_ = tail_ = 0;  // a queue that is mostly short then stays in the host's cache
     }
 
     Item& push(const Item& item) {
@@ -139,8 +141,17 @@ public:
         return items_[tail_++ & mask_] = item;
     }
 
+    // Adds so many, of which `fill(index, item)` gives each its value.
+    template <class Fill>
+    void push(std::size_t count, Fill fill) {
+        while (size() + count > mask_ + 1) grow();
+        Item* const items = items_.data();
+        const std::size_t first = std::exchange(tail_, tail_ + count), mask = mask_;
+        for (std::size_t index = 0; index < count; ++index) fill(index, items[(first + index) & mask]);
+    }
+
 private:
-    void grow() {
+    [[gnu::noinline]] void grow() {
         std::pmr::vector<Item> larger(std::max<std::size_t>(4, 2 * items_.size()), items_.get_allocator());
         for (std::size_t index = 0; index < size(); ++index) larger[index] = (*this)[index];
         tail_ = size();
@@ -167,6 +178,7 @@ public:
         }
         const std::uint32_t id = free_.back();
         free_.pop_back();
+        if (free_.size() >= kAhead) __builtin_prefetch(&items_[free_[free_.size() - kAhead]]);
         ++in_use_;
         return id;
     }
@@ -179,6 +191,8 @@ public:
     const std::pmr::vector<std::uint32_t>& free_ids() const { return free_; }
 
 private:
+    static constexpr std::size_t kAhead = 4;
+
     std::pmr::vector<Item> items_;
     std::pmr::vector<std::uint32_t> free_;
     std::size_t in_use_ = 0;

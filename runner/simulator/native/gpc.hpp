@@ -66,9 +66,11 @@ private:
         std::size_t kept = 0, due = due_.size();
         prefetch(replies);
         due_.resize(due + replies.size());
-        for (const Reply reply : replies) {
-            due_[due] = replies[kept] = reply;
-            due += reply.arrives < end, kept += reply.arrives >= end;
+        for (const Reply& waiting : replies) {
+            const bool is_due = waiting.arrives < end;
+            std::memcpy(&due_[due], &waiting, sizeof waiting);  // in one piece, which the host reads back faster
+            std::memmove(&replies[kept], &waiting, sizeof waiting);
+            due += is_due, kept += !is_due;
         }
         replies.resize(kept);
         due_.resize(due);

@@ -80,7 +80,7 @@ public:
         std::int64_t first = key(items[0]), last = first;
         for (const Item& item : items) first = std::min(first, key(item)), last = std::max(last, key(item));
         unsigned shift = 0;
-        while (static_cast<std::size_t>((last - first) >> shift) > 4 * items.size()) ++shift;
+        while (static_cast<std::size_t>((last - first) >> shift) > 2 * items.size()) ++shift;
         starts_.assign(static_cast<std::size_t>((last - first) >> shift) + 1, 0);
         for (const Item& item : items) ++starts_[(key(item) - first) >> shift];
         std::uint32_t total = 0, fullest = 0;

@@ -10,34 +10,62 @@ CacheAccess use_of(const MemoryOperation& operation, const LineAccess& access) {
 
 }  // namespace
 
-void LoadStoreUnit::read_line(Cycle now, std::uint32_t operation, LineAccess& access) {
-    Traffic& traffic = traffic_of(access.line);
-    traffic.l1_read_sectors += count_sectors(access.sectors);
-    Line* line = nullptr;
-    if (operations_[operation].cached) {
-        const CacheAccess use = use_of(operations_[operation], access);
-        line = cache_.find(use);
-        if (!line) line = &allocate(use);
-        traffic.l1_read_hits += count_sectors(access.sectors & line->valid);
-
-        // A sector that is still on its way counts as a hit, but has to be waited for.
-        std::uint32_t joined = kNone;
-        for (unsigned rest = line->misses ? access.sectors : 0; rest; rest &= rest - 1) {
-            const std::uint32_t miss = line->fetched_by(lowest_bit(rest));
-            if (miss == kNone) continue;
-            if (misses_[miss].line != access.line || !misses_[miss].fills)
-                line->set_fetched_by(rest & -rest, kNone);
-            else if (miss != joined)
-                wait_for(joined = miss, operation);
-        }
-        access.sectors &= ~line->valid;
+// As many as the tags can look up in a cycle.
+void LoadStoreUnit::read_lines(Cycle now, std::uint32_t id, Queue& queue) {
+    MemoryOperation& operation = operations_[id];
+    if (!head_lines_) {
+        if (operation.repeats && follow_last_load(operation, queue)) return;
+        operation.repeats = false;
+        queue.looked_up = cache_.next_stamp();
     }
-    if (!access.sectors) return;
-    traffic.l1_read_misses += count_sectors(access.sectors);
-    const std::uint32_t miss = send(now, operations_[operation], access);
-    wait_for(miss, operation);
-    operations_[operation].fetches = true;
-    if (line) fill(*line, miss, access.sectors);
+    const bool cached = operation.cached;
+    const unsigned most = std::min(operation.parts, tag_banks_.count());
+    Traffic* const traffics = statistics_->traffic.data();
+    unsigned count = 0;
+    for (bool goes_on = true; goes_on && count < most; ++count) {
+        const LineAccess& access = queue.lines[head_lines_ + count];
+        const unsigned sectors = access.sectors;
+        Traffic& traffic = traffics[owner_of(access.line, queue)];
+        Line* line = cached ? cache_.find(use_of(operation, access)) : nullptr;
+        const unsigned hits = line ? sectors & line->valid : 0;
+        traffic.l1_read_sectors += count_sectors(sectors), traffic.l1_read_hits += count_sectors(hits);
+        if (line && line->misses) join_misses(*line, sectors, id);
+        if (hits == sectors && !prefetcher_) continue;
+        read_missing(now, id, access, line, traffic);
+        goes_on = can_send();
+    }
+    operation.parts -= count, head_lines_ += count;
+}
+
+// A sector that is still on its way counts as a hit, but has to be waited for.
+[[gnu::always_inline]] inline void LoadStoreUnit::join_misses(Line& line, unsigned sectors, std::uint32_t operation) {
+    for (std::uint32_t joined = kNone; sectors;) {
+        const std::uint32_t miss = line.fetched_by(lowest_bit(sectors));
+        const unsigned together = line.are_fetched_by(sectors, miss) ? sectors : sectors & -sectors;
+        sectors ^= together;
+        if (miss == kNone) continue;
+        if (misses_[miss].line != line.number || !misses_[miss].fills)
+            line.set_fetched_by(together, kNone);
+        else if (miss != joined)
+            wait_for(joined = miss, operation);
+    }
+}
+
+[[gnu::noinline]] void LoadStoreUnit::read_missing(Cycle now, std::uint32_t id, LineAccess access, Line* line,
+                                                   Traffic& traffic) {
+    MemoryOperation& operation = operations_[id];
+    const std::uint8_t wanted = access.sectors;
+    if (operation.cached && !line) line = &allocate(use_of(operation, access));
+    if (line) access.sectors &= ~line->valid;
+    if (access.sectors) {
+        traffic.l1_read_misses += count_sectors(access.sectors);
+        const std::uint32_t miss = send(now, operation, access);
+        wait_for(miss, id);
+        operation.fetches = true;
+        if (line) fill(*line, miss, access.sectors);
+    }
+    if (prefetcher_ && line)
+        run_prefetcher(now, operation, {access.line, {}, wanted, false, 0, false, access.set}, !access.sectors);
 }
 
 inline LoadStoreUnit::Line& LoadStoreUnit::allocate(const CacheAccess& access) {
@@ -54,11 +82,29 @@ inline void LoadStoreUnit::fill(Line& line, std::uint32_t miss, unsigned sectors
 void LoadStoreUnit::run_prefetcher(Cycle now, const MemoryOperation& operation, LineAccess access, bool hit) {
     wanted_.clear();
     prefetcher_->on_read(use_of(operation, access), operation.warp, hit, wanted_);
+    XorFold::Memo memo;
     for (const Address number : wanted_) {
-        access.line = number, access.set = cache_.set_of(number_of_(number));
+        access.line = number, access.set = cache_.set_of(number_of_(number, memo));
         if (!can_send() || cache_.peek(access.set, number)) continue;
         Line& line = allocate(use_of(operation, access));
         fill(line, send(now, operation, access), access.sectors);
+    }
+}
+
+// The same for a store or an atomic.
+void LoadStoreUnit::write_lines(Cycle now, std::uint32_t id, Queue& queue) {
+    MemoryOperation& operation = operations_[id];
+    for (unsigned tags = 0; tags < tag_banks_.count() && operation.parts && can_send(); ++tags, --operation.parts) {
+        LineAccess& access = queue.lines[head_lines_++];
+        write_line(now, operation, access);
+        access.compares = operation.instruction->compares;
+        const std::uint32_t miss = send(now, operation, access);
+        if (operation.kind == RequestKind::Write) {
+            statistics_->traffic[owner_of(access.line, queue)].l1_write_sectors += count_sectors(access.sectors);
+            if (drops_busy_lines_) unsent_.hold(access.line, link_.free_at());
+        }
+        if (operation.kind == RequestKind::Atomic) wait_for(miss, id);
+        warps_[operation.warp].last_write = miss, warps_[operation.warp].written_line = access.line;
     }
 }
 
@@ -71,7 +117,8 @@ void LoadStoreUnit::write_line(Cycle now, const MemoryOperation& operation, Line
     const CacheAccess use = use_of(operation, access);
     Line* line = cache_.find(use);
     // An earlier store's data has yet to leave from that line, so this one gets a blank line in its place.
-    if (line && !has_joined && unsent_.wait_for(access.line, now).cycles) line->valid = line->misses = 0;
+    if (line && !has_joined && unsent_.wait_for(access.line, now).cycles)
+        line->valid = line->misses = 0, cache_.note_loss(*line);
     if (!line && write_policy_ == WritePolicy::Allocate) line = &allocate(use);
     // A thread reads only what it has written of its local memory, so whole words need no more of their sector.
     const bool has_own_words = access.line >= first_local_line(0, 0) && operation.instruction->width >= 4;

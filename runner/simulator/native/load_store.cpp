@@ -4,6 +4,7 @@ namespace engine {
 namespace {
 
 constexpr unsigned kLinesWorthALookUp = 16;  // the host loads so many in order in the time of one at random
+constexpr std::size_t kLinesOfAWindow = 32;  // of one queue, where there are few
 
 // Of the queue of loads that wait. An H200's holds 512 that look up their tags in one cycle, and 152 that take nine.
 unsigned room_for(unsigned tag_cycles) { return 2 + tag_cycles; }
@@ -72,7 +73,7 @@ void LoadStoreUnit::begin_window(Cycle end, Worker& worker) {
     coalesced_ = &worker.coalesced;
     const Fifo<Reply>& replies = link_.arriving();
     for (std::size_t index = 0; index < replies.size() && replies[index].arrives < end; ++index)
-        prefetch(&misses_[replies[index].id]);
+        prefetch(&misses_[replies[index].id], 1);
 }
 
 void LoadStoreUnit::prefetch_state() {
@@ -83,6 +84,10 @@ void LoadStoreUnit::prefetch_state() {
     if (std::exchange(look_ups_, 0) * kLinesWorthALookUp > cache_.lines()) {
         cache_.prefetch_all();
         prefetch(misses_.items());
+    } else {
+        for (const Queue& queue : queues_)
+            for (std::size_t index = 0; index < std::min(queue.lines.size(), kLinesOfAWindow); ++index)
+                cache_.prefetch_small_set(queue.lines[index].set);
     }
     prefetch(misses_.free_ids());
     prefetch(operations_);
@@ -132,7 +137,7 @@ Cycle LoadStoreUnit::pass_barrier(Cycle now) {
     return backlog_.reserve(now, 1);
 }
 
-Cycle LoadStoreUnit::pipeline_ready() const {
+[[gnu::always_inline]] inline Cycle LoadStoreUnit::pipeline_ready() const {
     if (!busy_queues_) return kNever;
     if (!operations_[queues_[turn_].operations.front()].parts) return pipeline_free_;
     return can_look_up() ? std::max(pipeline_free_, link_.accepts_at()) : kNever;
@@ -156,27 +161,7 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     if (!head_started_) head_began_ = now;
     head_started_ = true;
     pipeline_free_ = now + 1;
-    for (unsigned tags = 0; tags < tag_banks_.count() && operation.parts && can_send(); ++tags, --operation.parts) {
-        LineAccess& access = queue.lines.front();
-        if (operation.kind == RequestKind::Read) {
-            const std::uint8_t sectors = access.sectors;
-            read_line(now, id, access);
-            if (prefetcher_ && operation.cached)
-                run_prefetcher(now, operation, {access.line, {}, sectors, false, 0, false, access.set},
-                               !access.sectors);
-        } else {
-            write_line(now, operation, access);
-            access.compares = operation.instruction->compares;
-            const std::uint32_t miss = send(now, operation, access);
-            if (operation.kind == RequestKind::Write) {
-                traffic_of(access.line).l1_write_sectors += count_sectors(access.sectors);
-                if (drops_busy_lines_) unsent_.hold(access.line, link_.free_at());
-            }
-            if (operation.kind == RequestKind::Atomic) wait_for(miss, id);
-            warps_[operation.warp].last_write = miss, warps_[operation.warp].written_line = access.line;
-        }
-        queue.lines.pop();
-    }
+    if (operation.parts) operation.kind == RequestKind::Read ? read_lines(now, id, queue) : write_lines(now, id, queue);
     if (operation.parts) return;
 
     if (operation.fences) {
@@ -186,7 +171,8 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     }
     pipeline_free_ = std::max(pipeline_free_, head_began_ + operation.tag_cycles);
     Cycle through = pipeline_free_ - 1;
-    if (operation.replies && ordered_misses_) {  // it takes the banks when its data is there
+    operation.missed |= operation.replies > 0;
+    if (operation.missed && ordered_misses_) {  // it takes the banks when its data is there
         const unsigned counted = cycles_of(operation);
         if (operation.fetches)
             operation.wavefronts = std::max<unsigned>(operation.wavefronts, operation.late_wavefronts);
@@ -198,12 +184,13 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     head_started_ = false;
     merger_.pass(cycles_of(operation));
     queue.operations.pop();
+    queue.lines.pop(std::exchange(head_lines_, 0) * !operation.is_repeated);
+    queue.last_served = id;
     busy_queues_ ^= unsigned{queue.operations.empty()} << turn_;
     const unsigned later = busy_queues_ & ~1u << turn_;
     turn_ = lowest_bit((later ? later : busy_queues_) | 1u << kMostSubCores);
     operation.done = std::max(operation.done, through + operation.latency);
     operation.queued = false;
-    operation.missed = operation.replies;
     waiting_ += operation.missed * room_for(operation.tag_cycles);
     client_.on_dequeued(operation, through);
     complete_if_done(now, id);
@@ -234,7 +221,7 @@ void LoadStoreUnit::await_data(std::uint32_t operation) {
 std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, const LineAccess& access) {
     const std::uint32_t miss = misses_.take();
     Request& request = link_.send(now, access, operation.kind);
-    request.allocation = allocations_.owner(access.line * kLineBytes, last_owner_);
+    request.allocation = owner_of(access.line, queues_[operation.queue]);
     request.pc = operation.instruction->pc;
     request.sm = static_cast<std::uint16_t>(sm_);
     request.id = static_cast<std::uint16_t>(miss);
@@ -244,15 +231,21 @@ std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, c
     return miss;
 }
 
-void LoadStoreUnit::wait_for(std::uint32_t miss, std::uint32_t operation) {
+[[gnu::always_inline]] inline void LoadStoreUnit::wait_for(std::uint32_t miss, std::uint32_t operation) {
     Waiter& first = misses_[miss].waiter;
     if (first.operation != kNone) {
-        const std::uint32_t second = waiters_.take();
-        waiters_[second] = first;
+        if (__builtin_expect(free_waiter_ == kNone, 0)) add_waiter();
+        const std::uint32_t second = free_waiter_;
+        free_waiter_ = std::exchange(waiters_[second], first).next;
         first.next = second;
     }
     first.operation = operation;
     ++operations_[operation].replies;
+}
+
+[[gnu::noinline]] void LoadStoreUnit::add_waiter() {
+    free_waiter_ = static_cast<std::uint32_t>(waiters_.size());
+    waiters_.push_back({kNone, kNone});
 }
 
 void LoadStoreUnit::receive(Cycle now) {
@@ -269,20 +262,21 @@ void LoadStoreUnit::receive(Cycle now) {
             --operation.replies;
             complete_if_done(now, waiter.operation);
             if (waiter.next == kNone) break;
-            waiters_.release(waiter.next);
-            waiter = waiters_[waiter.next];
+            const std::uint32_t next = waiter.next;
+            waiter = waiters_[next];
+            waiters_[next].next = std::exchange(free_waiter_, next);
         }
     }
     next_step_ = std::max(now, std::min(pipeline_ready(), copy_engine_ready()));
 }
 
-void LoadStoreUnit::complete_if_done(Cycle now, std::uint32_t operation) {
-    if (operations_[operation].queued || operations_[operation].replies) return;
+void LoadStoreUnit::complete_in_turn(Cycle now, std::uint32_t operation) {
     if (!(operations_[operation].missed && ordered_misses_)) return complete(operation);
     // A warp's loads complete in order, but do not wait for another warp's.
     for (std::uint32_t& first = warps_[operations_[operation].warp].first_missed;
          first != kNone && !operations_[first].replies;) {
         MemoryOperation& oldest = operations_[first];
+        if (oldest.repeats) oldest.done = std::max(oldest.done, last_reply_ + cycles_of(oldest) - 1 + oldest.latency);
         banks_free_ = std::max(banks_free_, now) + oldest.wavefronts;
         late_loads_.reserve(now, std::max<double>(late_load_interval_, oldest.wavefronts));
         oldest.done = std::max(oldest.done, std::max(banks_free_, late_loads_.free_at()) - 1 + oldest.latency);
@@ -294,10 +288,6 @@ void LoadStoreUnit::complete(std::uint32_t operation) {
     waiting_ -= operations_[operation].missed * room_for(operations_[operation].tag_cycles);
     client_.on_completed(operations_[operation]);
     operations_.release(operation);
-}
-
-Traffic& LoadStoreUnit::traffic_of(Address line) {
-    return statistics_->traffic[allocations_.owner(line * kLineBytes, last_owner_)];
 }
 
 }  // namespace engine

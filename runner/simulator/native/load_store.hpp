@@ -1,6 +1,6 @@
 // An SM's way to memory: the in-order load/store pipeline with its L1 cache and shared-memory banks,
-// and the copy engine beside it. load_store.cpp has the pipeline and the misses; access_plans.cpp, l1_lines.cpp
-// and copy_engine.cpp have the rest.
+// and the copy engine beside it. load_store.cpp has the pipeline and the misses; access_plans.cpp, l1_lines.cpp,
+// repeated_loads.cpp and copy_engine.cpp have the rest.
 #pragma once
 
 #include "busy_lines.hpp"
@@ -31,7 +31,8 @@ struct MemoryOperation {
     RequestKind kind = RequestKind::Read;
     bool queued = true;
     bool fences : 1, cached : 1, missed : 1, fetches : 1, sends_registers : 1;
-    std::uint32_t next_missed = 0;  // of its warp
+    bool repeats : 1, is_repeated : 1;  // see repeated_loads.cpp
+    std::uint32_t next_missed = 0;      // of its warp
 };
 
 static_assert(sizeof(MemoryOperation) == kHostLineBytes);
@@ -66,7 +67,7 @@ public:
     Link& link() { return link_; }
 
     // The SM fills in a new operation, and then issues it.
-    MemoryOperation& new_operation() { return operations_[newest_ = operations_.take()] = MemoryOperation(); }
+    MemoryOperation& new_operation() { return *new (&operations_[newest_ = operations_.take()]) MemoryOperation(); }
 
     // `access` is null for an instruction with no addresses. `destination` is that of an async copy.
     void issue(Cycle now, const Access* access, const Access* destination);
@@ -96,15 +97,24 @@ private:
         // The miss that brought, or brings, the sector; kNone if none did.
         std::uint32_t fetched_by(unsigned sector) const { return (misses >> kBits * sector & kField) - 1; }
 
-        void set_fetched_by(unsigned sectors, std::uint32_t miss) {
+        // A 1 in the field of each of those sectors.
+        static std::uint64_t fields_of(unsigned sectors) {
             constexpr auto ones = [](unsigned step) {
                 return 1ull | 1ull << step | 1ull << 2 * step | 1ull << 3 * step;
             };
-            const std::uint64_t fields = sectors * ones(kBits - 1) & ones(kBits);  // a 1 in the field of each sector
+            return sectors * ones(kBits - 1) & ones(kBits);
+        }
+
+        bool are_fetched_by(unsigned sectors, std::uint32_t miss) const {
+            return (misses & fields_of(sectors) * kField) == fields_of(sectors) * (miss + 1);
+        }
+
+        void set_fetched_by(unsigned sectors, std::uint32_t miss) {
+            const std::uint64_t fields = fields_of(sectors);
             misses = (misses & ~(fields * kField)) | fields * (miss + 1);
         }
 
-        std::uint64_t valid : kSectors, misses : kSectors* kBits;
+        std::uint64_t valid : kSectors, misses : kSectors *kBits;
     };
     using Line = Cache<Sectors>::Line;
 
@@ -133,26 +143,44 @@ private:
 
         Fifo<std::uint32_t> operations;
         Fifo<LineAccess> lines;
+        Allocations::Range last_owner;
+
+        // For a load that repeats another.
+        std::size_t newest_lines = 0;       // of the last operation to come
+        std::uint32_t last_served = kNone;  // the last to leave
+        Recency::Stamp looked_up = 0;       // when the last load to look its lines up began
     };
 
     void plan_global(MemoryOperation& operation, const Access& access);
     void plan_on_chip(MemoryOperation& operation, const Access& access);
     unsigned shared_wavefronts(const Instruction& instruction, const Access& access);
 
+    bool repeats_last_load(const MemoryOperation& operation, const Queue& queue) const;
+    bool follow_last_load(MemoryOperation& operation, const Queue& queue);
+
     void step_pipeline(Cycle now);
     Cycle use_banks(Cycle now, const MemoryOperation& operation);
     void await_data(std::uint32_t operation);
     void step_copy_engine(Cycle now);
-    void read_line(Cycle now, std::uint32_t operation, LineAccess& access);
+    void read_lines(Cycle now, std::uint32_t operation, Queue& queue);
+    void join_misses(Line& line, unsigned sectors, std::uint32_t operation);
+    void read_missing(Cycle now, std::uint32_t operation, LineAccess access, Line* line, Traffic& traffic);
+    void write_lines(Cycle now, std::uint32_t operation, Queue& queue);
     Line& allocate(const CacheAccess& access);
     void fill(Line& line, std::uint32_t miss, unsigned sectors);
     void run_prefetcher(Cycle now, const MemoryOperation& operation, LineAccess access, bool hit);
     void write_line(Cycle now, const MemoryOperation& operation, LineAccess& access);
     std::uint32_t send(Cycle now, const MemoryOperation& operation, const LineAccess& access);
     void wait_for(std::uint32_t miss, std::uint32_t operation);
-    void complete_if_done(Cycle now, std::uint32_t operation);
+    void add_waiter();
+    void complete_if_done(Cycle now, std::uint32_t operation) {
+        if (!operations_[operation].replies && !operations_[operation].queued) complete_in_turn(now, operation);
+    }
+    void complete_in_turn(Cycle now, std::uint32_t operation);
     void complete(std::uint32_t operation);
-    Traffic& traffic_of(Address line);
+    std::uint32_t owner_of(Address line, Queue& queue) const {
+        return allocations_.owner(line * kLineBytes, queue.last_owner);
+    }
     bool can_send() const { return misses_.in_use() - copied_lines_ < miss_queue_; }
     bool can_look_up() const { return can_send() && waiting_ < waiting_room_; }
     bool can_copy() const { return copy_queue_ ? copied_lines_ < copy_queue_ : can_send(); }
@@ -162,7 +190,6 @@ private:
     MemoryClient& client_;
     const XorFold& number_of_;
     const Allocations& allocations_;
-    Allocations::Range last_owner_;
     Statistics* statistics_ = nullptr;
     Coalescer* coalescer_ = nullptr;
     std::vector<LineAccess>* coalesced_ = nullptr;
@@ -187,7 +214,8 @@ private:
     Pool<MemoryOperation> operations_;
     std::uint32_t newest_ = 0;
     Pool<Miss> misses_;
-    Pool<Waiter> waiters_;
+    std::pmr::vector<Waiter> waiters_;
+    std::uint32_t free_waiter_ = kNone;  // the first of a list
     std::pmr::vector<WarpState> warps_;
 
     std::pmr::vector<Queue> queues_;
@@ -198,6 +226,7 @@ private:
     Cycle idle_banks_ = 0;  // cycles that the tags have lately taken beyond the banks
     Port late_loads_;       // those whose data has come, on their way through the banks
     bool head_started_ = false;
+    unsigned head_lines_ = 0;  // that it has looked up
     unsigned waiting_ = 0;
     Port backlog_;  // the pipeline's work, counted as it is issued
     Port copy_engine_;

@@ -10,9 +10,11 @@ public:
     using Stamp = std::uint32_t;
 
     Stamp now() { return ++clock_; }
+    Stamp next() const { return clock_ + 1; }
     Stamp long_ago() const { return clock_ - kLongAgo; }
 
     bool is_long_ago(Stamp stamp) const { return clock_ - stamp >= kLongAgo; }
+    bool is_recent(Stamp stamp) const { return clock_ - stamp < kRecent; }
     bool is_older(Stamp stamp, Stamp other) const { return clock_ - stamp > clock_ - other; }
 
     // Ages are right even after the clock wraps. Of equal ones, the first is taken.
@@ -25,7 +27,7 @@ public:
     }
 
 private:
-    static constexpr Stamp kLongAgo = Stamp{1} << 31;
+    static constexpr Stamp kLongAgo = Stamp{1} << 31, kRecent = 256;
 
     Stamp clock_ = 0;
 };

@@ -43,6 +43,11 @@ public:
         return {static_cast<unsigned>(bucket), round};
     }
 
+    unsigned bucket_of(std::uint64_t number) const {
+        return policy_ == Policy::Linear && !(buckets_ & (buckets_ - 1)) ? number & (buckets_ - 1)
+                                                                         : (*this)(number).bucket;
+    }
+
     unsigned buckets() const { return buckets_; }
 
 private:
@@ -61,10 +66,16 @@ public:
             for (unsigned byte = 0; byte < 256; ++byte) flips_[listed_ / 8][byte] ^= (byte >> listed_ % 8 & 1) * flips;
     }
 
-    Address operator()(Address line) const {
-        if (!is_on_) return line;
-        const Address high = line >> kLowBits;
-        return line ^ flips_[0][high & 255] ^ flips_[1][high >> 8 & 255] ^ scramble(high >> listed_) % (1 << kLowBits);
+    // The last answer for a line's high bits, which its neighbours share.
+    struct Memo {
+        Address high = 0, flips = 0;
+    };
+
+    Address operator()(Address line, Memo& last) const {
+        if (const Address high = line >> kLowBits; high != last.high && is_on_)
+            last = {high,
+                    flips_[0][high & 255] ^ flips_[1][high >> 8 & 255] ^ scramble(high >> listed_) % (1 << kLowBits)};
+        return line ^ last.flips;
     }
 
 private:

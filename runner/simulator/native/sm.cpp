@@ -115,9 +115,8 @@ void Sm::take_news() {
 // For an instruction whose time is known when it issues.
 inline void Sm::produce(Warp& warp, const Instruction& instruction, Cycle time, Stall reason) {
     for_each_written(warp, instruction, [&](Dependency& slot) { slot.hold_until({time, reason}); });
-    for_each_read(warp, instruction, [&](Dependency& slot) {
-        slot.hold_until({std::min(time, now_ + operand_latency_), reason});
-    });
+    for_each_read(warp, instruction,
+                  [&](Dependency& slot) { slot.hold_until({std::min(time, now_ + operand_latency_), reason}); });
     if (instruction.closes_group) {
         CompletionGroups& groups = warp.group_queue(instruction.group_queue);
         groups.end_work(groups.begin_work(), time);
@@ -165,9 +164,8 @@ void Sm::multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& ins
     CompletionGroups& groups = warp.group_queue(instruction.group_queue);
     groups.end_work(groups.begin_work(), start + instruction.interval + instruction.latency);
     if (instruction.closes_group) groups.commit(now_);
-    for_each_read(warp, instruction, [&](Dependency& slot) {
-        slot.hold_until({start + instruction.interval, kStallDependency});
-    });
+    for_each_read(warp, instruction,
+                  [&](Dependency& slot) { slot.hold_until({start + instruction.interval, kStallDependency}); });
 }
 
 void Sm::use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruction) {
@@ -253,7 +251,7 @@ void Sm::on_dequeued(const MemoryOperation& operation, Cycle time) {
     }
     const Cycle read = time + operand_latency_ + operation.sends_registers * store_data_latency_;
     for_each_read(warp, *operation.instruction, [&](Dependency& slot) { slot.resolve({read, kStallLoadStore}); });
-    if (operation.replies && warp.state == Warp::State::AwaitsResult) resume(warp);
+    if (operation.missed && warp.state == Warp::State::AwaitsResult) resume(warp);
 }
 
 void Sm::on_completed(const MemoryOperation& operation) {

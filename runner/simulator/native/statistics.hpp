@@ -101,6 +101,8 @@ public:
     struct Range {
         Address begin = 0, end = 0;
         std::uint32_t id = 0;
+
+        bool contains(Address address) const { return address - begin < end - begin; }
     };
 
     // Earlier allocations that this one overlaps must have been freed.
@@ -114,7 +116,7 @@ public:
     std::uint32_t count() const { return count_; }
 
     std::uint32_t owner(Address address, Range& last) const {
-        if (address < last.begin || address >= last.end) last = range_around(address);
+        if (!last.contains(address)) last = range_around(address);
         return last.id;
     }
 

@@ -122,10 +122,10 @@ void Gpu::run_group(unsigned group, const Window& window, Worker& worker) {
     const auto from = [&](const Outbox* sender) -> auto& { return sender->requests.to(group); };
     std::vector<Arrival>& arrivals = worker.arrivals;
     arrivals.clear();
+    const auto sms = static_cast<Cycle>(sms_.size());
     prefetch_lists(window.senders, from);
     for (const Outbox* sender : window.senders)
-        for (const Request& request : from(sender))
-            arrivals.push_back({request.arrives * static_cast<Cycle>(sms_.size()) + request.sm, &request});
+        for (const Request& request : from(sender)) arrivals.emplace_back(request.arrives * sms + request.sm, &request);
     if (arrivals.empty()) return;
     MemoryGroup& memory = groups_[group];
     memory.prefetch_state();

@@ -35,6 +35,9 @@ struct Signal {
 };
 
 struct Arrival {
+    Arrival() = default;
+    Arrival(std::int64_t order, const Request* request) : order(order), request(request) {}
+
     std::int64_t order;
     const Request* request;
 };
