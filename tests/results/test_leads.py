@@ -121,6 +121,17 @@ def test_the_keys_are_ranked_by_their_effect_even_where_combinations_are_missing
         assert ("from a fit" in found.gallery.charts[1].finding) == (name == "part")
 
 
+@pytest.mark.parametrize(
+    ("gains", "doubts"),
+    [((1.2, 1.14), (False, True)), ((1.3, 1.14), (False, False)), ((1.01, 1), (True, False))],
+)
+def test_a_simulated_ranking_says_when_it_is_too_close_to_call(tmp_path, gains, doubts):
+    points = [{"arch.a": a, "arch.b": b} for a in (0, 1) for b in (0, 1)]
+    sweep(tmp_path, lambda a, b: 100 / gains[0] ** a / gains[1] ** b, points)
+    best, keys = lead(tmp_path).sentences
+    assert ("order of accesses" in best, "may swap" in keys) == doubts
+
+
 def test_the_best_trial_of_a_search_is_named_by_all_its_keys(tmp_path):
     trials = [(1, 1, "x"), (1, 2, "y"), (2, 1, "y"), (2, 2, "x")]
     points = [dict(zip(("arch.a", "arch.b", "arch.c"), trial, strict=True)) for trial in trials]

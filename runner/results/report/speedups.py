@@ -19,6 +19,7 @@ _MAX_CASES = 16
 _MAX_RANKED = 10
 _MAX_FITTED = 200  # values of all the keys together
 _NO_EFFECT = 1.005
+_MODEL_ERROR = 1.07  # between two simulated changes, each off by about 5%: docs/validation.md
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class Study:
             gain = f"a {self._what()} of {times(self.means[best])} over {reference}"
             first = f"The best is {self.label(best)}: {gain}{over}.{self._range(best)}"
             first += " That is within the spread of the processes." * self._is_level(best)
+            if contest.origin == "simulated" and self.means[best] < 1 + NEAR:
+                first += " So small a gain can come from the order of accesses alone."
         return [first, *self._what_matters()]
 
     def notes(self) -> list[str]:
@@ -193,6 +196,8 @@ class Study:
         said = f"{first.key} matters most: {first.best} gives {times(first.ratio)} over {first.worst}."
         if lesser := [f"{one.key} ({times(one.ratio)})" for one in others if one.ratio >= _NO_EFFECT]:
             said += f" Then {listed(lesser[:3])}."
+            if self.contest.origin and first.ratio < others[0].ratio * _MODEL_ERROR:
+                said += " The first two are within the model's error, and may swap on a real card."
         if idle := [one.key for one in others if one.ratio < _NO_EFFECT]:
             said += f" Under {_NO_EFFECT - 1:.1%}: {listed(idle)}."
         return [said]
