@@ -1,131 +1,147 @@
-// Ordinary kernels: a stream, a stencil, a reduction and two that work on shared-memory tiles.
+// Ordinary kernels: shared-memory tiles, a stencil, a reduction and elementwise maths.
 #include "../harness.cuh"
 
 namespace {
 
-__device__ float guided_step(float latent, float plain, float prompted, float guidance, float step) {
-    return latent - step * (plain + guidance * (prompted - plain));
+constexpr int corner_tile_width = 32, corner_tile_height = 32, corner_block_height = 8;
+
+// Takes the image's gradients, and sums their products over 3 by 3 windows.
+__global__ void harris_response(const float2* gradients, float* response, int width, int height) {
+    constexpr int padded_width = corner_tile_width + 2, padded_height = corner_tile_height + 2;
+    constexpr int rows_per_thread = corner_tile_height / corner_block_height;
+    __shared__ float2 tile[padded_height][padded_width];
+    int left = blockIdx.x * corner_tile_width, top = blockIdx.y * corner_tile_height;
+    for (int i = threadIdx.y * corner_tile_width + threadIdx.x; i < padded_width * padded_height;
+         i += corner_tile_width * corner_block_height) {
+        int row = i / padded_width, column = i % padded_width;
+        int x = min(max(left + column - 1, 0), width - 1), y = min(max(top + row - 1, 0), height - 1);
+        tile[row][column] = gradients[y * width + x];
+    }
+    __syncthreads();
+    for (int i = 0; i < rows_per_thread; ++i) {
+        int row = threadIdx.y * rows_per_thread + i, x = left + threadIdx.x, y = top + row;
+        float xx = 0, xy = 0, yy = 0;
+        for (int down = 0; down < 3; ++down)
+            for (int across = 0; across < 3; ++across) {
+                float2 gradient = tile[row + down][threadIdx.x + across];
+                xx += gradient.x * gradient.x;
+                xy += gradient.x * gradient.y;
+                yy += gradient.y * gradient.y;
+            }
+        if (x < width && y < height) response[y * width + x] = xx * yy - xy * xy - 0.04f * (xx + yy) * (xx + yy);
+    }
 }
 
-__global__ void denoise_latents(float4* latents, const float4* plain, const float4* prompted, int count,
-                                float guidance, float step) {
-    int at = thread_index();
-    if (at >= count) return;
-    float4 x = latents[at], a = plain[at], b = prompted[at];
-    latents[at] = make_float4(guided_step(x.x, a.x, b.x, guidance, step), guided_step(x.y, a.y, b.y, guidance, step),
-                              guided_step(x.z, a.z, b.z, guidance, step), guided_step(x.w, a.w, b.w, guidance, step));
-}
-
-__global__ void advance_wave(const float* __restrict__ now, const float* __restrict__ speed, float* before,
-                             int width, int height) {
+// Each cell holds the soil's water and the plants' biomass. Water also runs downhill, to the left.
+__global__ void grow_vegetation(const double2* now, const float* rainfall, double2* next, int width, int height) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-    if (x < 2 || y < 2 || x >= width - 2 || y >= height - 2) return;
+    if (x >= width || y >= height) return;
     int at = y * width + x;
-    float inner = now[at - 1] + now[at + 1] + now[at - width] + now[at + width];
-    float outer = now[at - 2] + now[at + 2] + now[at - 2 * width] + now[at + 2 * width];
-    float laplacian = 4.0f / 3 * inner - 1.0f / 12 * outer - 5 * now[at];
-    before[at] = 2 * now[at] - before[at] + 0.1f * speed[at] * speed[at] * laplacian;
+    double2 cell = now[at], west = now[x > 0 ? at - 1 : at], east = now[x + 1 < width ? at + 1 : at];
+    double2 north = now[y > 0 ? at - width : at], south = now[y + 1 < height ? at + width : at];
+    double uptake = cell.x * cell.y * cell.y;
+    double seepage = west.x + east.x + north.x + south.x - 4 * cell.x;
+    double seeding = west.y + east.y + north.y + south.y - 4 * cell.y;
+    double water_rate = rainfall[at] - cell.x - uptake + 18.25 * (east.x - cell.x) + 5 * seepage;
+    next[at] = make_double2(cell.x + 0.002 * water_rate, cell.y + 0.002 * (uptake - 0.45 * cell.y + seeding));
 }
 
-__global__ void regression_sums(const float* doses, const float* responses, float* partial_sums, int count) {
-    __shared__ float by_warp[4][32];
-    float sums[4] = {};
-    for (int at = thread_index(); at < count; at += thread_count()) {
-        float x = doses[at], y = responses[at];
-        sums[0] += x;
-        sums[1] += y;
-        sums[2] += x * x;
-        sums[3] += x * y;
+// One block per machine: the energy its spindle drew, and the highest power it reached.
+__global__ void summarise_spindle_loads(const float2* torques, const float2* speeds, float2* summaries, int pairs) {
+    __shared__ float warp_energy[32], warp_peak[32];
+    float energy = 0, peak = 0;
+    for (int i = threadIdx.x; i < pairs; i += blockDim.x) {
+        float2 torque = torques[blockIdx.x * pairs + i], speed = speeds[blockIdx.x * pairs + i];
+        energy += torque.x * speed.x + torque.y * speed.y;
+        peak = fmaxf(peak, fmaxf(torque.x * speed.x, torque.y * speed.y));
     }
-    int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    for (int term = 0; term < 4; ++term) {
-        float total = warp_sum(sums[term]);
-        if (lane == 0) by_warp[term][warp] = total;
+    energy = warp_sum(energy);
+    for (int distance = 16; distance; distance /= 2) peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, distance));
+    if (threadIdx.x % 32 == 0) {
+        warp_energy[threadIdx.x / 32] = energy;
+        warp_peak[threadIdx.x / 32] = peak;
     }
     __syncthreads();
-    if (warp >= 4) return;
-    float total = warp_sum(lane < blockDim.x / 32 ? by_warp[warp][lane] : 0);
-    if (lane == 0) partial_sums[blockIdx.x * 4 + warp] = total;
+    if (threadIdx.x != 0) return;
+    for (int warp = 1; warp < blockDim.x / 32; ++warp) {
+        energy += warp_energy[warp];
+        peak = fmaxf(peak, warp_peak[warp]);
+    }
+    summaries[blockIdx.x] = make_float2(0.01f * energy, peak);
 }
 
-constexpr int tile = 32, tile_rows = 8;
-
-__global__ void manhattan_distances(const float* left, const float* right, float* distances, int count, int species) {
-    __shared__ float left_tile[tile][tile + 1], right_tile[tile][tile + 1];
-    float totals[tile / tile_rows] = {};
-    for (int first = 0; first < species; first += tile) {
-        for (int row = threadIdx.y; row < tile; row += tile_rows) {
-            left_tile[row][threadIdx.x] = left[(blockIdx.y * tile + row) * species + first + threadIdx.x];
-            right_tile[row][threadIdx.x] = right[(blockIdx.x * tile + row) * species + first + threadIdx.x];
-        }
-        __syncthreads();
-        for (int column = 0; column < tile; ++column)
-            for (int part = 0; part < tile / tile_rows; ++part)
-                totals[part] += fabsf(left_tile[threadIdx.y + part * tile_rows][column] -
-                                      right_tile[threadIdx.x][column]);
-        __syncthreads();
-    }
-    for (int part = 0; part < tile / tile_rows; ++part) {
-        int row = blockIdx.y * tile + threadIdx.y + part * tile_rows;
-        distances[row * count + blockIdx.x * tile + threadIdx.x] = totals[part];
-    }
+// The Penman-Monteith equation for reference grass, in millimetres a day. The weather comes as ratios to its normals.
+__global__ void evapotranspiration(const float4* weather, const float* crop_factors, float* demand, int count) {
+    int i = thread_index();
+    if (i >= count) return;
+    float4 ratios = weather[i];
+    float celsius = 19 * ratios.x, humidity = 0.6f * ratios.y, wind = 2.2f * ratios.z, radiation = 13 * ratios.w;
+    float inverse_shifted = __fdividef(1, celsius + 237.3f);
+    float saturation = 0.6108f * expf(17.27f * celsius * inverse_shifted);
+    float slope = 4098 * saturation * inverse_shifted * inverse_shifted;
+    float drying = 0.066f * __fdividef(900, celsius + 273) * wind * saturation * (1 - humidity);
+    demand[i] = crop_factors[i] * (0.408f * slope * radiation + drying) / (slope + 0.066f * (1 + 0.34f * wind));
 }
 
-constexpr int relief_width = 64, relief_height = 16;
+constexpr int ambisonic_channels = 16, loudspeakers = 12, frames_per_block = 128;
 
-__global__ void shade_relief(const float* elevations, uint8_t* shades, int width, int height) {
-    __shared__ float patch[relief_height + 2][relief_width + 2];
-    int left = blockIdx.x * relief_width, top = blockIdx.y * relief_height;
-    for (int at = threadIdx.y * blockDim.x + threadIdx.x; at < (relief_height + 2) * (relief_width + 2);
-         at += blockDim.x * blockDim.y) {
-        int row = at / (relief_width + 2), column = at % (relief_width + 2);
-        int y = min(max(top + row - 1, 0), height - 1), x = min(max(left + column - 1, 0), width - 1);
-        patch[row][column] = elevations[y * width + x];
+// Turns interleaved ambisonic frames into one plane per loudspeaker.
+__global__ void decode_ambisonics(const float4* interleaved, const float* decoder, float* planes, int frames) {
+    constexpr int quads_per_frame = ambisonic_channels / 4;
+    __shared__ float tile[frames_per_block][ambisonic_channels + 1];
+    __shared__ __align__(16) float gains[loudspeakers * ambisonic_channels];
+    for (int i = threadIdx.x; i < loudspeakers * ambisonic_channels; i += frames_per_block) gains[i] = decoder[i];
+    int first_frame = blockIdx.x * frames_per_block;
+    for (int part = 0; part < quads_per_frame; ++part) {
+        int i = part * frames_per_block + threadIdx.x;
+        float4 quad = interleaved[first_frame * quads_per_frame + i];
+        float* staged = &tile[i / quads_per_frame][i % quads_per_frame * 4];
+        staged[0] = quad.x, staged[1] = quad.y, staged[2] = quad.z, staged[3] = quad.w;
     }
     __syncthreads();
-    for (int row = threadIdx.y; row < relief_height; row += blockDim.y) {
-        const float *above = &patch[row][threadIdx.x], *level = &patch[row + 1][threadIdx.x];
-        const float* below = &patch[row + 2][threadIdx.x];
-        float east = (above[2] + 2 * level[2] + below[2] - above[0] - 2 * level[0] - below[0]) / 8;
-        float south = (below[0] + 2 * below[1] + below[2] - above[0] - 2 * above[1] - above[2]) / 8;
-        float light = (0.707f + 0.5f * (east + south)) * rsqrtf(1 + east * east + south * south);
-        shades[(top + row) * width + left + threadIdx.x] = uint8_t(255 * __saturatef(light));
+    for (int speaker = 0; speaker < loudspeakers; ++speaker) {
+        float sample = 0;
+        for (int channel = 0; channel < ambisonic_channels; ++channel)
+            sample += gains[speaker * ambisonic_channels + channel] * tile[threadIdx.x][channel];
+        planes[speaker * frames + first_frame + threadIdx.x] = sample;
     }
 }
 
 }  // namespace
 
-CASE(guided_diffusion_euler_step) {
-    constexpr int count = 5600000;
-    Buffer<float> latents(count, Noise{}), plain(count, Noise{}), prompted(count, Noise{});
-    denoise_latents<<<blocks_for(count / 4, 128), 128>>>(latents.as<float4>(), plain.as<float4>(),
-                                                         prompted.as<float4>(), count / 4, 7.5f, 0.02f);
+CASE(harris_corner_response) {
+    const int width = 1600, height = 1100;
+    Buffer<float> gradients(2 * width * height, Noise{}), response(width * height);
+    const dim3 block(corner_tile_width, corner_block_height);
+    const dim3 grid(blocks_for(width, corner_tile_width), blocks_for(height, corner_tile_height));
+    harris_response<<<grid, block>>>(gradients.as<float2>(), response, width, height);
 }
 
-CASE(ultrasound_wave_fourth_order) {
-    constexpr int width = 2500, height = 1500;
-    Buffer<float> now(width * height, Noise{}), speed(width * height, Noise{}), before(width * height, Noise{});
-    dim3 grid(blocks_for(width, 64), blocks_for(height, 4));
-    advance_wave<<<grid, dim3(64, 4)>>>(now, speed, before, width, height);
+CASE(dryland_vegetation_step) {
+    const int width = 1400, height = 1050;
+    Buffer<double> now(2 * width * height, Noise{});
+    Buffer<double2> next(width * height);
+    Buffer<float> rainfall(width * height, Noise{});
+    const dim3 block(64, 6), grid(blocks_for(width, block.x), blocks_for(height, block.y));
+    grow_vegetation<<<grid, block>>>(now.as<double2>(), rainfall, next, width, height);
 }
 
-CASE(dose_response_regression_sums) {
-    constexpr int count = 11000000, blocks = 500;
-    Buffer<float> doses(count, Noise{}), responses(count, Noise{}), partial_sums(blocks * 4);
-    regression_sums<<<blocks, 512>>>(doses, responses, partial_sums, count);
+CASE(spindle_energy_summaries) {
+    const int machines = 750, samples = 12000;
+    Buffer<float> torques(machines * samples, Noise{}), speeds(machines * samples, Noise{});
+    Buffer<float2> summaries(machines);
+    summarise_spindle_loads<<<machines, 320>>>(torques.as<float2>(), speeds.as<float2>(), summaries, samples / 2);
 }
 
-CASE(microbiome_manhattan_distances) {
-    constexpr int count = 768, species = 160;
-    Buffer<float> left(count * species, Noise{}), right(count * species, Noise{}), distances(count * count);
-    dim3 grid(count / tile, count / tile);
-    manhattan_distances<<<grid, dim3(tile, tile_rows)>>>(left, right, distances, count, species);
+CASE(irrigation_water_demand) {
+    const int count = 1700000;
+    Buffer<float> weather(4 * count, Noise{}), crop_factors(count, Noise{}), demand(count);
+    evapotranspiration<<<blocks_for(count, 512), 512>>>(weather.as<float4>(), crop_factors, demand, count);
 }
 
-CASE(hillshade_relief_tiles) {
-    constexpr int width = 2304, height = 1536;
-    Buffer<float> elevations(width * height, Noise{});
-    Buffer<uint8_t> shades(width * height);
-    dim3 grid(width / relief_width, height / relief_height);
-    shade_relief<<<grid, dim3(relief_width, 4)>>>(elevations, shades, width, height);
+CASE(ambisonic_speaker_decoding) {
+    const int blocks = 2625, frames = blocks * frames_per_block;
+    Buffer<float> interleaved(frames * ambisonic_channels, Noise{}), planes(frames * loudspeakers);
+    Buffer<float> decoder(loudspeakers * ambisonic_channels, Noise{});
+    decode_ambisonics<<<blocks, frames_per_block>>>(interleaved.as<float4>(), decoder, planes, frames);
 }
