@@ -76,6 +76,8 @@ def judge(evidence: Evidence, arch: Arch) -> Verdict:
     for unit, part in (("l2", "l2_slice"), ("dram", "dram_activations")):
         if parts.get(part, 0) > 1.5 * units.get(unit, 1):
             shares[UNITS[unit]] = min(1, parts[part])
+    if _has_one_full_link(parts):
+        shares[UNITS["l2"]] = min(1, parts["l2_slice_link"])
     limit = name_limit(shares, metrics["kernel_time"], evidence.busy_sms)
     if limit in shares:
         subject, cause = _cause(limit, shares[limit], evidence)
@@ -87,6 +89,12 @@ def judge(evidence: Evidence, arch: Arch) -> Verdict:
     return Verdict(limit, share, f"{limit}: {_why_idle(limit, evidence, arch)}{near}")
 
 
+def _has_one_full_link(parts: Mapping[str, float]) -> bool:
+    """The model deals the link between the partitions out to the slices, so one's share can be the limit."""
+    others = (1.5 * parts.get("partition_link", 0), 1.1 * parts.get("l2_slice", 0))
+    return parts.get("l2_slice_link", 0) > max(IS_THE_LIMIT, *others)
+
+
 def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
     """The part that is busy, and why if that is plain."""
     metrics, units, parts, *_ = evidence
@@ -96,6 +104,8 @@ def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
     if limit == UNITS["l1"] and 2 * units.get("shared_memory", 0) > share:
         conflicts = _conflicts(metrics)
         return limit, f"most of it shared memory{conflicts and ' with '}{conflicts}"
+    if limit == UNITS["l2"] and _has_one_full_link(parts):
+        return "one slice of the L2", "in its link to the other partition; cycles may be 40% off"
     if limit == UNITS["l2"]:
         is_one_slice = share > units["l2"]
         are_atomics = 2 * parts.get("l2_slice_atomics" if is_one_slice else "l2_atomics", 0) >= share

@@ -63,6 +63,7 @@ class Peaks:
         slices = [activity[name][1] for name in ("l2_requests", "l2_data", "l2_atomics") if name in activity]
         shares["l2_slice"] = max(slices, default=0) / cycles
         shares["l2_slice_atomics"] = activity.get("l2_atomics", (0, 0))[1] / cycles
+        shares["l2_slice_link"] = activity.get("partition_link", (0, 0))[1] / cycles
         return shares
 
     def over_time(

@@ -1,5 +1,6 @@
 """Why a kernel is slow: each unit's share of its peak, the verdict, and the counters of each instruction."""
 
+import random
 import tempfile
 
 import pytest
@@ -255,3 +256,20 @@ def test_a_kernel_that_pays_for_earlier_stores_says_so(tmp_path, writes_back_its
     limit, _, sentence = simulator.run(trace.kernel(trace.launches[0])).verdict
     assert limit == "DRAM"
     assert sentence.endswith("peak" if writes_back_itself else "33% of it writing back what came before")
+
+
+@pytest.mark.parametrize(
+    ("opcode", "table", "warns"),
+    [("ATOMG.E.ADD", 8 << 10, True), ("RED.E.ADD", 8 << 10, False), ("ATOMG.E.ADD", 4 << 20, False)],
+)
+def test_a_full_share_of_the_link_is_not_taken_for_latency(tmp_path, opcode, table, warns):
+    draw = random.Random(1)
+
+    def program(warp):
+        addresses = [BASE + 4 * draw.randrange(table // 4) for _ in range(32)]
+        warp.op(opcode, "R1" * opcode.startswith("ATOM"), address=addresses)
+
+    trace = build(tmp_path, program, 1056, 256, [Memset(BASE, table)])
+    verdict = replay(trace, load_arch("h200"))[0].verdict
+    assert verdict.limit != "latency"
+    assert ("its link to the other partition" in verdict.sentence) == warns
