@@ -1,8 +1,8 @@
 # One translation unit, so that the hot paths inline across files.
 add_library(engine_core STATIC
     access_plans.cpp between_kernels.cpp coalescer.cpp copy_engine.cpp dispatcher.cpp footprint.cpp gpu.cpp issue.cpp
-    l1_lines.cpp l2.cpp load_store.cpp repeated_loads.cpp residency.cpp sm.cpp stream.cpp synchronisation.cpp
-    thread_pool.cpp windows.cpp)
+    l1_lines.cpp l2.cpp l2_atomics.cpp load_store.cpp repeated_loads.cpp residency.cpp sm.cpp stream.cpp
+    synchronisation.cpp thread_pool.cpp windows.cpp)
 set_target_properties(engine_core PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # Fused multiply-adds would round differently, and results must be the same on every host.

@@ -185,6 +185,7 @@ const Coalescer::Pattern& Coalescer::pattern_of(const Access& access, unsigned w
     if (patterns_.empty()) patterns_.resize(kPatterns);
     const std::size_t hash = sample_of(access.steps) + key[0] + key[1] * 131 + (key[2] << 20);
     Pattern& pattern = patterns_[scramble(hash) % kPatterns];
+    // Word by word, since comparing the arrays calls memcmp.
     if (!((pattern.key[0] ^ key[0]) | (pattern.key[1] ^ key[1]) | (pattern.key[2] ^ key[2])) &&
         pattern.steps == access.steps)
         return pattern;

@@ -234,18 +234,12 @@ std::uint32_t LoadStoreUnit::send(Cycle now, const MemoryOperation& operation, c
 [[gnu::always_inline]] inline void LoadStoreUnit::wait_for(std::uint32_t miss, std::uint32_t operation) {
     Waiter& first = misses_[miss].waiter;
     if (first.operation != kNone) {
-        if (__builtin_expect(free_waiter_ == kNone, 0)) add_waiter();
-        const std::uint32_t second = free_waiter_;
-        free_waiter_ = std::exchange(waiters_[second], first).next;
+        const std::uint32_t second = waiters_.take();
+        waiters_[second] = first;
         first.next = second;
     }
     first.operation = operation;
     ++operations_[operation].replies;
-}
-
-[[gnu::noinline]] void LoadStoreUnit::add_waiter() {
-    free_waiter_ = static_cast<std::uint32_t>(waiters_.size());
-    waiters_.push_back({kNone, kNone});
 }
 
 void LoadStoreUnit::receive(Cycle now) {
@@ -262,9 +256,8 @@ void LoadStoreUnit::receive(Cycle now) {
             --operation.replies;
             complete_if_done(now, waiter.operation);
             if (waiter.next == kNone) break;
-            const std::uint32_t next = waiter.next;
-            waiter = waiters_[next];
-            waiters_[next].next = std::exchange(free_waiter_, next);
+            waiters_.release(waiter.next);
+            waiter = waiters_[waiter.next];
         }
     }
     next_step_ = std::max(now, std::min(pipeline_ready(), copy_engine_ready()));

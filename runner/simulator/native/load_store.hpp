@@ -66,7 +66,7 @@ public:
     void prefetch_state();
     Link& link() { return link_; }
 
-    // The SM fills in a new operation, and then issues it.
+    // The SM fills in a new operation, and then issues it. It is built in place, as copying one stalls the host.
     MemoryOperation& new_operation() { return *new (&operations_[newest_ = operations_.take()]) MemoryOperation(); }
 
     // `access` is null for an instruction with no addresses. `destination` is that of an async copy.
@@ -172,7 +172,6 @@ private:
     void write_line(Cycle now, const MemoryOperation& operation, LineAccess& access);
     std::uint32_t send(Cycle now, const MemoryOperation& operation, const LineAccess& access);
     void wait_for(std::uint32_t miss, std::uint32_t operation);
-    void add_waiter();
     void complete_if_done(Cycle now, std::uint32_t operation) {
         if (!operations_[operation].replies && !operations_[operation].queued) complete_in_turn(now, operation);
     }
@@ -214,8 +213,7 @@ private:
     Pool<MemoryOperation> operations_;
     std::uint32_t newest_ = 0;
     Pool<Miss> misses_;
-    std::pmr::vector<Waiter> waiters_;
-    std::uint32_t free_waiter_ = kNone;  // the first of a list
+    Pool<Waiter> waiters_;
     std::pmr::vector<WarpState> warps_;
 
     std::pmr::vector<Queue> queues_;
