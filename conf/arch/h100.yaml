@@ -140,6 +140,9 @@ l2:
   interleave: 512                  # [probe]
   pair_interleave: 256             # [probe]
   partition_interleave: 4k         # [probe]
+  partition_xor: 729088            # [probe] 0xb2000
+  slice_xor: 144 16 1396 1909 24 465 146 1540 1576 1337 753
+  mirror_xor: 2036
   latency: 74                      # see interconnect.latency
   latency_spread: 25               # [probe]
   loaded_latency: 150              # [fit] to an H200's probes of the L2 and DRAM under load
@@ -149,7 +152,8 @@ l2:
   write_hold_cycles: 130           # [probe] on an H200, as is the next
   remote_write_hold_cycles: 10
   bytes_per_cycle: 54              # [guess] 64 B in each of those
-  remote_bytes_per_cycle: 1040     # [probe]
+  remote_bytes_per_cycle: 1100     # [probe]
+  slices_per_link: 2               # [probe]
   remote_mask_bytes: 16            # [fit]
   miss_queue: 256                  # [guess]
   fetch_size: 64                   # [probe]

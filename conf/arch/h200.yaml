@@ -11,9 +11,12 @@ launch:
 l2:
   size: 60m                        # [driver]
   slices: 96                       # [accel] a probe of one card found 94 in use
+  partition_xor: 696320            # [probe] 0xaa000
+  slice_xor: 1188 908 666 813 1600 7 1693 1903 226 692 191
+  mirror_xor: 238
   request_interval: 1.22           # [measured]
   bytes_per_cycle: 50              # [measured]
-  remote_bytes_per_cycle: 1200     # [fit] about half of what DRAM was measured to deliver
+  remote_bytes_per_cycle: 1290     # [fit] about half of what DRAM was measured to deliver
 dram:
   channels: 96                     # [guess] one for each slice
   gb_per_second: 4814              # [driver]

@@ -232,7 +232,7 @@ class Interconnect:
     buffer_cycles: int = _usually(64, 0, 1_000_000)  # of requests that may wait at an SM's port
     merged_reads: int = _between(1, 255)  # how many reads of one GPC can share a reply
     merge_cycles: int = _cycles()  # a read can still join for this long after the reply has left L2
-    merge_entries: int = _usually(512, 1, 1 << 16)  # reads that can be joined, for each DRAM channel
+    merge_entries: int = _usually(512, 1, 1 << 16)  # reads that can be joined, for each slice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -244,6 +244,9 @@ class L2:
     interleave: Size = _between(LINE_BYTES, 1 << 21)  # neighbouring bytes that share a slice
     pair_interleave: Size = _usually(0, 0, 1 << 21)  # if that is less, two slices take turns at this
     partition_interleave: Size = _between(LINE_BYTES, 1 << 21)  # and that share a home partition
+    partition_xor: int = _usually(0, 0, (1 << 21) - 1)  # address bits that each give the next partition
+    slice_xor: str = ""  # what each low bit of a number of `interleave` bytes becomes, before they are dealt
+    mirror_xor: int = _usually(0, 0, 4095)  # what every other partition flips of the result
     latency: int = _cycles(1)
     latency_spread: int = _cycles()  # by where SM and slice lie, a trip is up to this much shorter or longer
     loaded_latency: int = _usually(0, 0, 1_000_000)  # added in proportion to how busy the slice has been
@@ -254,6 +257,7 @@ class L2:
     remote_write_hold_cycles: int = _usually(0, 0, 1_000_000)  # the same in other partitions, for stores too
     bytes_per_cycle: float = _between(0.01, 1 << 20)  # of one slice
     remote_bytes_per_cycle: float = _between(0.01, 1 << 20)  # between the partitions, all slices together
+    slices_per_link: int = _usually(1, 1, 1024)  # the fewest of each partition that share their part of that
     remote_mask_bytes: int = _usually(0, 0, 1024)  # what a store to part of a sector takes of that besides
     miss_queue: int = _between(1, 16384)  # of one slice
     fetch_size: Size = _between(SECTOR_BYTES, LINE_BYTES)  # a miss reads this much from DRAM

@@ -1,13 +1,11 @@
-// The crossbar between SMs and L2 slices: where an address lives, and the messages that travel.
+// The crossbar between SMs and L2 slices: the messages that travel, and an SM's ports.
 #pragma once
-
-#include <numeric>
 
 #include "activity.hpp"
 #include "host.hpp"
 #include "policy.hpp"
-#include "set_hash.hpp"
 #include "statistics.hpp"
+#include "topology.hpp"
 
 namespace engine {
 
@@ -37,6 +35,9 @@ inline unsigned count_bytes(const LineAccess& access) {
     for (const std::uint32_t bytes : access.bytes) count += count_bits(bytes);
     return count;
 }
+
+// Between partitions, sectors of at most eight bytes each need no mask.
+inline bool is_sparse(const LineAccess& access) { return count_bytes(access) <= count_sectors(access.sectors) * sizeof(std::uint64_t); }
 
 inline bool is_atomic(RequestKind kind) { return kind == RequestKind::Atomic || kind == RequestKind::Reduction; }
 
@@ -78,68 +79,6 @@ struct Reply {
     std::uint16_t sm, id;
     std::uint8_t sectors;  // that it brings into the GPC; none if it shares another's
     std::uint8_t packets;  // that its request took out of the GPC
-};
-
-// Memory is split into groups: DRAM channels, with the slices of every partition that may hold their
-// lines. No request leaves its group, so groups are simulated independently.
-class Topology {
-public:
-    struct Location {
-        unsigned group, home_partition;
-        Address local_line;  // counts the lines of this group and partition alone
-    };
-
-    explicit Topology(const Parameters& arch)
-        : partitions(arch.count("l2.partitions")),
-          groups(std::gcd(arch.count("l2.slices"), arch.count("dram.channels")) / partitions),
-          gpcs(arch.count("sm.gpcs")),
-          cpcs(arch.count("sm.cpcs")),
-          l1_number(arch),
-          chunk_shift_(lowest_bit(arch.count("l2.interleave") / kLineBytes)),
-          page_shift_(lowest_bit(arch.count("l2.partition_interleave") / kLineBytes)),
-          pair_shift_(lowest_bit((arch.count("l2.pair_interleave") | arch.count("l2.interleave")) / kLineBytes)),
-          partition_of_(SetHash::Policy::Scrambled, partitions),
-          group_of_(SetHash::Policy::Scrambled, groups) {
-        for (unsigned sm = 0; sm < arch.count("sm.count"); ++sm)
-            sites_.push_back({sm / 2 % gpcs, sm / 2 / gpcs % cpcs, sm / 2 % gpcs % partitions});
-    }
-
-    Location locate(Address line) const {
-        const SetHash::Place page = partition_of_(line >> page_shift_);
-        Address in_partition = renumber(line, page.round, page_shift_);
-        const Address differs = (in_partition >> pair_shift_ ^ in_partition >> chunk_shift_) & 1;
-        in_partition ^= differs << pair_shift_ | differs << chunk_shift_;  // swaps those two bits
-        const SetHash::Place chunk = group_of_(in_partition >> chunk_shift_);
-        return {chunk.bucket, page.bucket, renumber(in_partition, chunk.round, chunk_shift_)};
-    }
-
-    // Deals the lines of a group and partition out to its slices or channels: which, and its number there.
-    SetHash::Place deal(Address local_line, const SetHash& among) const {
-        if (among.buckets() == 1) return {0, local_line};
-        const SetHash::Place chunk = among(local_line >> chunk_shift_);
-        return {chunk.bucket, renumber(local_line, chunk.round, chunk_shift_)};
-    }
-
-    unsigned gpc_of(unsigned sm) const { return sites_[sm].gpc; }
-    unsigned cpc_of(unsigned sm) const { return sites_[sm].cpc; }
-    unsigned partition_of(unsigned sm) const { return sites_[sm].partition; }
-
-    const unsigned partitions, groups, gpcs, cpcs;
-    const XorFold l1_number;  // of a line, from which an L1 finds its set
-
-private:
-    struct Site {
-        unsigned gpc, cpc, partition;
-    };
-
-    // The same place within piece number `piece`, of 2^shift lines each.
-    static Address renumber(Address line, std::uint64_t piece, unsigned shift) {
-        return piece << shift | (line & ((Address{1} << shift) - 1));
-    }
-
-    unsigned chunk_shift_, page_shift_, pair_shift_;
-    SetHash partition_of_, group_of_;
-    std::vector<Site> sites_;  // by SM
 };
 
 // What one host thread has sent in this window, by receiver.

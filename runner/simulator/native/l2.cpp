@@ -53,7 +53,7 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       atomic_miss_latency_(arch.cycles("dram.row_miss_latency") + arch.cycles("dram.latency") +
                            arch.cycles("l2.atomic_miss_latency")),
       sector_cycles_(kSectorBytes / arch.real("l2.bytes_per_cycle")),
-      remote_packet_cycles_(kSectorBytes * topology.groups / arch.real("l2.remote_bytes_per_cycle")),
+      remote_packet_cycles_(kSectorBytes * topology.groups * topology.partitions / arch.real("l2.remote_bytes_per_cycle")),
       atomic_interval_(arch.real("l2.atomic_interval")),
       float_atomic_latency_(arch.real("l2.float_atomic_latency")),
       atomic_write_back_(arch.real("l2.atomic_write_back_cycles")),
@@ -72,12 +72,13 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       miss_queue_(arch.count("l2.miss_queue")),
       fetch_sectors_(arch.count("l2.fetch_size") / kSectorBytes),
       lines_per_writer_(arch.count("l2.memset_interleave") / kLineBytes),
-      slice_of_(SetHash::Policy::Scrambled, arch.count("l2.slices") / topology.groups / topology.partitions),
-      channel_of_(SetHash::Policy::Scrambled, arch.count("dram.channels") / topology.groups / topology.partitions),
+      slice_of_(topology.among(arch.count("l2.slices") / topology.groups / topology.partitions)),
+      channel_of_(topology.among(arch.count("dram.channels") / topology.groups / topology.partitions)),
       write_policy_(arch.choice<WritePolicy>("l2.write_policy", {"write_back", "write_through"})),
       host_copies_(arch.choice<HostCopies>("l2.host_copies", {"normal", "evict_first"})),
-      merger_(arch),
-      merged_replies_(topology.gpcs) {
+      link_(topology.partitions),
+      mergers_(slice_of_.buckets(), ReadMerger(arch)),
+      merged_replies_(slice_of_.buckets() * topology.gpcs) {
     const unsigned channels = channel_of_.buckets() * topology.partitions;
     for (unsigned channel = 0; channel < channels; ++channel) channels_.emplace_back(arch, id * channels + channel);
     while (slices_.size() < slice_of_.buckets() * topology.partitions)
@@ -86,7 +87,7 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
 
 void MemoryGroup::begin_kernel(Cycle now, double clock_share) {
     last_owner_ = {};
-    link_.restart(now);
+    for (Port& way : link_) way.restart(now);
     for (Slice& slice : slices_) {
         for (Port* port : {&slice.requests, &slice.tags, &slice.data, &slice.atomics}) port->restart(now);
         if (!std::exchange(slice.has_added, false)) continue;
@@ -96,7 +97,7 @@ void MemoryGroup::begin_kernel(Cycle now, double clock_share) {
 }
 
 void MemoryGroup::add_activity(Cycle now, Activity& activity) const {
-    activity["partition_link"].add(link_.busy_until(now));
+    for (const Port& way : link_) activity["partition_link"].add(way.busy_until(now));
     Busy &requests = activity["l2_requests"], &data = activity["l2_data"], &atomics = activity["l2_atomics"];
     for (const Slice& slice : slices_) {
         requests.add(std::max(slice.requests.busy_until(now), slice.tags.busy_until(now)));
@@ -114,7 +115,7 @@ void MemoryGroup::take_counts(NamedCounts& totals) {
 }
 
 void MemoryGroup::prefetch_state() const {
-    prefetch(slices_), prefetch(channels_), prefetch(merged_replies_);
+    prefetch(slices_), prefetch(channels_), prefetch(link_), prefetch(mergers_), prefetch(merged_replies_);
     for (const Slice& slice : slices_) prefetch(slice.misses);
 }
 
@@ -125,7 +126,7 @@ MemoryGroup::Place MemoryGroup::look_ahead(const Request& request) {
     if (request.kind == RequestKind::Write)
         for (unsigned side = 0; side < topology_.partitions; ++side)
             slice_in(side, place).written.prefetch_for(place.line);
-    merger_.prefetch_for(request, topology_.gpc_of(request.sm));
+    mergers_[place.slice].prefetch_for(request, topology_.gpc_of(request.sm));
     return place;
 }
 
@@ -139,10 +140,10 @@ void MemoryGroup::look_closer(const Request& request, const Place& place) {
 
 Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics& statistics) {
     const unsigned gpc = topology_.gpc_of(request.sm);
-    if (const Cycle shared = merger_.join(request, gpc); shared != kNever) {
+    if (const Cycle shared = mergers_[place.slice].join(request, gpc); shared != kNever) {
         statistics.traffic[request.allocation].merged_read_sectors += count_sectors(request.access.sectors);
         const double cycles = count_sectors(request.access.sectors) * sector_cycles_;
-        const Cycle passed_on = merged_replies_[gpc].reserve(request.arrives, cycles) + latency_;
+        const Cycle passed_on = merged_replies_[place.slice * topology_.gpcs + gpc].reserve(request.arrives, cycles) + latency_;
         return {std::max(shared, passed_on), request.sm, request.id, 0, 1};
     }
     const unsigned partition = topology_.partition_of(request.sm);
@@ -170,7 +171,7 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
     done = std::max(done, visit.accepted) + latency_between(gpc, place);
     done += static_cast<Cycle>(loaded_latency_ *
                                near.load.add(visit.now, (packets + request.reply_sectors()) * sector_cycles_));
-    merger_.record(request, gpc, done);
+    mergers_[place.slice].record(request, gpc, done);
     return {done, request.sm, request.id, static_cast<std::uint8_t>(request.reply_sectors()),
             static_cast<std::uint8_t>(request.gpc_packets())};
 }
@@ -208,7 +209,7 @@ Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned par
         Slice& home = slice_in(place.home_partition, place);
         const unsigned copied = widen(missing, fetch_sectors_) & ~line.valid;
         const Cycle fetched = fetch(home, line_in(home, visit), place, copied, fetch_sectors_, visit);
-        const Cycle crossed = cross_partitions(home, copied, count_sectors(copied), visit);
+        const Cycle crossed = std::max(look_up_afar(home, copied, visit), cross_into(partition, count_sectors(copied), visit));
         begin_fill(line, copied, visit.now, std::max(fetched, crossed) + remote_latency_);
     }
     return available_at(line, wanted, served);
@@ -223,8 +224,9 @@ Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned pa
     Cycle done = visit.now;
     if (&near != &home) {
         line_in(near, visit).valid |= whole_sectors(access.bytes);
-        const double packets = count_sectors(sent) + (request.packets() - count_sectors(sent)) * remote_mask_packets_;
-        if (sent) done = std::max(done, cross_partitions(home, sent, packets, visit)) + remote_latency_;
+        const unsigned masks = is_sparse(access) ? 0 : request.packets() - count_sectors(sent);
+        const double packets = count_sectors(sent) + masks * remote_mask_packets_;
+        if (sent) done = std::max(look_up_afar(home, sent, visit), cross_into(place.home_partition, packets, visit)) + remote_latency_;
     }
     drop_copies(place, partition);
     Line& line = line_in(home, visit);
@@ -313,10 +315,13 @@ Cycle MemoryGroup::use_data_port(Slice& slice, unsigned sectors, const Visit& vi
     return slice.data.reserve(visit.now, count_sectors(sectors) * sector_cycles_);
 }
 
-Cycle MemoryGroup::cross_partitions(Slice& home, unsigned sectors, double packets, Visit& visit) {
+Cycle MemoryGroup::look_up_afar(Slice& home, unsigned sectors, Visit& visit) {
     visit.traffic.l2_remote_sectors += count_sectors(sectors);
-    const Cycle looked_up = home.tags.reserve(visit.now, request_interval_);
-    return std::max(looked_up, link_.reserve(visit.now, packets * remote_packet_cycles_));
+    return home.tags.reserve(visit.now, request_interval_);
+}
+
+Cycle MemoryGroup::cross_into(unsigned partition, double packets, const Visit& visit) {
+    return link_[partition].reserve(visit.now, packets * remote_packet_cycles_);
 }
 
 MemoryGroup::Line& MemoryGroup::line_in(Slice& slice, Visit& visit) {

@@ -102,7 +102,8 @@ private:
     Cycle fetch(Slice& home, Line& line, const Place& place, unsigned sectors, unsigned run, Visit& visit);
     Cycle fill_for_write(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit);
     Cycle use_data_port(Slice& slice, unsigned sectors, const Visit& visit) const;
-    Cycle cross_partitions(Slice& home, unsigned sectors, double packets, Visit& visit);
+    Cycle look_up_afar(Slice& home, unsigned sectors, Visit& visit);
+    Cycle cross_into(unsigned partition, double packets, const Visit& visit);
     Cycle use_dram(Slice& slice, DramPlace dram, unsigned sectors, DramChannel::Command command, Visit& visit);
     void store(Slice& home, Line& line, const Place& place, const LineAccess& access, Visit& visit);
     void write_back(Slice& slice, Line& line, Visit& visit);
@@ -122,9 +123,9 @@ private:
     SetHash slice_of_, channel_of_;  // within a partition
     WritePolicy write_policy_;
     HostCopies host_copies_;
-    Port link_;  // this group's share of the links between partitions
-    ReadMerger merger_;
-    std::vector<Port> merged_replies_;  // by GPC
+    std::vector<Port> link_;            // by the partition that it leads into
+    std::vector<ReadMerger> mergers_;   // by slice of a partition
+    std::vector<Port> merged_replies_;  // by that, and then by GPC
     std::vector<Slice> slices_;
     std::vector<DramChannel> channels_;
 };

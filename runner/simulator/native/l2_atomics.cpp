@@ -12,15 +12,14 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
     const unsigned run = partition == place.home_partition ? fetch_sectors_ : 1;
     Cycle done = queue_atomic(home, line, place, access.sectors, run, visit);
     done = std::max(done, compute_atomic(home, request, visit.now));
-    // Between partitions, sectors of at most eight bytes each need no mask.
-    const unsigned sectors = count_sectors(access.sectors);
-    const bool is_sparse = sectors > 1 && count_bytes(access) <= sectors * sizeof(std::uint64_t);
-    const unsigned sent = is_sparse ? sectors << access.compares : request.packets();
-    if (partition == place.home_partition)
+    if (partition == place.home_partition) {
         done = std::max(done, use_data_port(home, access.sectors, visit));
-    else
-        done = std::max(done, cross_partitions(home, access.sectors, sent + request.reply_sectors(), visit)) +
-               remote_latency_ + remote_atomic_latency_;
+    } else {
+        const unsigned sent = is_sparse(access) && !access.is_bare ? count_sectors(access.sectors) << access.compares : request.packets();
+        done = std::max({done, look_up_afar(home, access.sectors, visit), cross_into(place.home_partition, sent, visit)});
+        if (const unsigned returned = request.reply_sectors()) done = std::max(done, cross_into(partition, returned, visit));
+        done += remote_latency_ + remote_atomic_latency_;
+    }
     drop_copies(place, place.home_partition);
     store(home, line, place, access, visit);
     return done;
@@ -47,9 +46,10 @@ Cycle MemoryGroup::queue_atomic(Slice& home, Line& line, const Place& place, uns
 Cycle MemoryGroup::compute_atomic(Slice& home, const Request& request, Cycle now) const {
     const LineAccess& access = request.access;
     const unsigned whole = count_sectors(whole_sectors(access.bytes));
-    const double cycles =
-        (request.fp64 ? fp64_passes_ : 1) * (whole * std::min(request_interval_, atomic_interval_) +
-                                             (count_sectors(access.sectors) - whole) * atomic_interval_);
+    const unsigned sectors = count_sectors(access.sectors);
+    double cycles = whole * std::min(request_interval_, atomic_interval_) + (sectors - whole) * atomic_interval_;
+    if (request.fp64) cycles *= fp64_passes_;
+    if (access.compares && !access.is_bare) cycles = std::max(cycles, 2 * sectors * request_interval_);  // two operands
     Cycle done = home.atomics.reserve(now, cycles) + static_cast<Cycle>(cycles);
     home.tags.reserve(now, std::max(0.0, cycles - request_interval_));  // beyond its look-up
     if (!request.floating_point) return done;

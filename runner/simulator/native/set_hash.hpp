@@ -35,12 +35,14 @@ public:
     Place operator()(std::uint64_t number) const {
         auto round = static_cast<std::uint64_t>(__uint128_t{number} * reciprocal_ >> 64);  // or one too few
         round += number - round * buckets_ >= buckets_;
-        std::uint64_t bucket = number - round * buckets_;
-        if (policy_ == Policy::Scrambled) {
-            bucket += std::uint64_t{scramble(round)} * buckets_ >> 32;
-            bucket = std::min(bucket, bucket - buckets_);
-        }
-        return {static_cast<unsigned>(bucket), round};
+        const auto bucket = static_cast<unsigned>(number - round * buckets_);
+        return {policy_ == Policy::Scrambled ? rotate(bucket, scramble(round)) : bucket, round};
+    }
+
+    // By `share` / 2^32 of a whole turn.
+    unsigned rotate(unsigned bucket, std::uint32_t share) const {
+        bucket += std::uint64_t{share} * buckets_ >> 32;
+        return std::min(bucket, bucket - buckets_);
     }
 
     unsigned bucket_of(std::uint64_t number) const {
@@ -84,6 +86,24 @@ private:
     bool is_on_;
     unsigned listed_ = 0;
     std::array<std::array<std::uint16_t, 256>, 2> flips_{};
+};
+
+// Renumbers: each low bit of a number becomes the bits that are listed for it, and those are combined by XOR.
+class XorShuffle {
+public:
+    explicit XorShuffle(const std::string& listed) {
+        std::istringstream words(listed);
+        for (unsigned bits; words >> bits;)
+            for (std::size_t low = 0, count = low_.size(); low < count; ++low) low_.push_back(low_[low] ^ bits);
+        mask_ = low_.size() - 1;
+    }
+
+    bool is_on() const { return mask_; }
+    Address operator()(Address number) const { return (number & ~mask_) | low_[number & mask_]; }
+
+private:
+    std::vector<std::uint16_t> low_{0};
+    Address mask_;
 };
 
 }  // namespace engine
