@@ -209,8 +209,10 @@ Cycle MemoryGroup::read(const Request& request, const Place& place, unsigned par
         Slice& home = slice_in(place.home_partition, place);
         const unsigned copied = widen(missing, fetch_sectors_) & ~line.valid;
         const Cycle fetched = fetch(home, line_in(home, visit), place, copied, fetch_sectors_, visit);
-        const Cycle crossed = std::max(look_up_afar(home, copied, visit), cross_into(partition, count_sectors(copied), visit));
-        begin_fill(line, copied, visit.now, std::max(fetched, crossed) + remote_latency_);
+        // The data queues for the link only when it is there, so DRAM's latency does not hide that wait.
+        const Cycle queued = cross_into(partition, count_sectors(copied), visit) - visit.now;
+        const Cycle found = std::max(fetched, look_up_afar(home, copied, visit));
+        begin_fill(line, copied, visit.now, found + queued + remote_latency_);
     }
     return available_at(line, wanted, served);
 }

@@ -6,8 +6,9 @@ namespace {
 constexpr unsigned kLinesWorthALookUp = 16;  // the host loads so many in order in the time of one at random
 constexpr std::size_t kLinesOfAWindow = 32;  // of one queue, where there are few
 
-// Of the queue of loads that wait. An H200's holds 512 that look up their tags in one cycle, and 152 that take nine.
-unsigned room_for(unsigned tag_cycles) { return 2 + tag_cycles; }
+// Of the queue of loads that wait. An H100's holds 512 that look up their tags in one cycle, 410 that take two,
+// 256 that take four and 128 that take eight.
+unsigned room_for(unsigned tag_cycles) { return tag_cycles + std::max(3u, tag_cycles); }
 
 }  // namespace
 
@@ -49,6 +50,7 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       operations_(&pages),
       misses_(&pages),
       waiters_(&pages),
+      waiting_(&pages),
       warps_(&pages),
       queues_(&pages),
       copies_(&pages),
@@ -91,7 +93,7 @@ void LoadStoreUnit::prefetch_state() {
     }
     prefetch(misses_.free_ids());
     prefetch(operations_);
-    prefetch(waiters_);
+    prefetch(waiters_), prefetch(waiting_);
 }
 
 void LoadStoreUnit::add_activity(Cycle now, Activity& activity) const {
@@ -191,7 +193,7 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     turn_ = lowest_bit((later ? later : busy_queues_) | 1u << kMostSubCores);
     operation.done = std::max(operation.done, through + operation.latency);
     operation.queued = false;
-    waiting_ += operation.missed * room_for(operation.tag_cycles);
+    if (operation.missed) waiting_.push(id), room_taken_ += room_for(operation.tag_cycles);
     client_.on_dequeued(operation, through);
     complete_if_done(now, id);
 }
@@ -277,10 +279,15 @@ void LoadStoreUnit::complete_in_turn(Cycle now, std::uint32_t operation) {
     }
 }
 
+// Loads give back their room in the order in which they took it, so one slow load stops the L1 for all warps.
 void LoadStoreUnit::complete(std::uint32_t operation) {
-    waiting_ -= operations_[operation].missed * room_for(operations_[operation].tag_cycles);
     client_.on_completed(operations_[operation]);
-    operations_.release(operation);
+    if (!operations_[operation].missed) return operations_.release(operation);
+    operations_[operation].missed = false;
+    for (; !waiting_.empty() && !operations_[waiting_.front()].missed; waiting_.pop()) {
+        room_taken_ -= room_for(operations_[waiting_.front()].tag_cycles);
+        operations_.release(waiting_.front());
+    }
 }
 
 }  // namespace engine

@@ -181,7 +181,7 @@ private:
         return allocations_.owner(line * kLineBytes, queue.last_owner);
     }
     bool can_send() const { return misses_.in_use() - copied_lines_ < miss_queue_; }
-    bool can_look_up() const { return can_send() && waiting_ < waiting_room_; }
+    bool can_look_up() const { return can_send() && room_taken_ < waiting_room_; }
     bool can_copy() const { return copy_queue_ ? copied_lines_ < copy_queue_ : can_send(); }
     Cycle pipeline_ready() const;
     Cycle copy_engine_ready() const;
@@ -214,6 +214,7 @@ private:
     std::uint32_t newest_ = 0;
     Pool<Miss> misses_;
     Pool<Waiter> waiters_;
+    Fifo<std::uint32_t> waiting_;  // the operations that missed, from the oldest that has not completed
     std::pmr::vector<WarpState> warps_;
 
     std::pmr::vector<Queue> queues_;
@@ -225,7 +226,7 @@ private:
     Port late_loads_;       // those whose data has come, on their way through the banks
     bool head_started_ = false;
     unsigned head_lines_ = 0;  // that it has looked up
-    unsigned waiting_ = 0;
+    unsigned room_taken_ = 0;
     Port backlog_;  // the pipeline's work, counted as it is issued
     Port copy_engine_;
     unsigned copied_lines_ = 0;  // in flight, if the copy engine has a queue of its own
