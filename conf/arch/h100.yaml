@@ -140,7 +140,8 @@ l2:
   interleave: 512                  # [probe]
   pair_interleave: 256             # [probe]
   partition_interleave: 4k         # [probe]
-  partition_xor: 729088            # [probe] 0xb2000
+  partition_xor: 89                # [probe] address bits 13, 16, 17 and 19, beside bit 12
+  # [probe] The card has eight linear classes of five slices. This and the next are fitted to its map of 96 MiB.
   slice_xor: 144 16 1396 1909 24 465 146 1540 1576 1337 753
   mirror_xor: 2036
   latency: 74                      # see interconnect.latency
@@ -152,7 +153,7 @@ l2:
   write_hold_cycles: 130           # [probe] on an H200, as is the next
   remote_write_hold_cycles: 10
   bytes_per_cycle: 54              # [guess] 64 B in each of those
-  remote_bytes_per_cycle: 1100     # [probe]
+  remote_bytes_per_cycle: 1100     # [probe] 20 links, of 0.86 packets a cycle each way
   slices_per_link: 2               # [probe]
   remote_mask_bytes: 16            # [fit]
   miss_queue: 256                  # [guess]

@@ -45,6 +45,11 @@ def sm_multiple(kernel: Kernel) -> int:
     return 2 * round_up(math.prod(kernel.cluster), 2)
 
 
+def evenly_dealt(arch: Arch) -> Arch:
+    """For a few of a launch's blocks. The card's hash would crowd their lines, which the others' even out."""
+    return replace(arch, l2=replace(arch.l2, slice_xor=""))
+
+
 def resized(arch: Arch, sms: int, gpcs: int, share: float) -> Arch:
     """`sms` of its SMs, with `share` of the bandwidth of its interconnect, L2 and DRAM."""
     l2, dram, links = arch.l2, arch.dram, arch.interconnect

@@ -19,7 +19,7 @@ from runner.errors import InputError
 from runner.files import replacing
 from runner.paths import cache_folder
 from runner.plugins.code import runner_digest
-from runner.prediction.cards import as_simulated, resized, sm_multiple, wave_blocks
+from runner.prediction.cards import as_simulated, evenly_dealt, resized, sm_multiple, wave_blocks
 from runner.prediction.demand import Demand
 from runner.prediction.recording import Recording
 from runner.simulator import Arch, Simulator
@@ -148,7 +148,7 @@ class Samples:
         # Lines that these blocks share, the others would have shared too, at no further cost.
         sharing = min(self._footprint(launch, arch.l2.size).sharing, busy / used)
         return (
-            resized(arch, round_up(used, sm_multiple(header)), 2, used / sms * sharing),
+            resized(evenly_dealt(arch), round_up(used, sm_multiple(header)), 2, used / sms * sharing),
             used / sms,
             sharing,
         )

@@ -8,6 +8,7 @@ Latencies add up along a load's path:
     DRAM     + dram.latency                            (+ dram.row_miss_latency if its row is closed)
 """
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -244,8 +245,10 @@ class L2:
     interleave: Size = _between(LINE_BYTES, 1 << 21)  # neighbouring bytes that share a slice
     pair_interleave: Size = _usually(0, 0, 1 << 21)  # if that is less, two slices take turns at this
     partition_interleave: Size = _between(LINE_BYTES, 1 << 21)  # and that share a home partition
-    partition_xor: int = _usually(0, 0, (1 << 21) - 1)  # address bits that each give the next partition
-    slice_xor: str = ""  # what each low bit of a number of `interleave` bytes becomes, before they are dealt
+    partition_xor: int = _usually(
+        0, 0, 255
+    )  # the bits of a round of those that each start it a partition later
+    slice_xor: str = ""  # what each low bit of a piece's number becomes, before the pieces go to the slices
     mirror_xor: int = _usually(0, 0, 4095)  # what every other partition flips of the result
     latency: int = _cycles(1)
     latency_spread: int = _cycles()  # by where SM and slice lie, a trip is up to this much shorter or longer
@@ -369,6 +372,13 @@ class Arch:
         rate, idle = dram.gb_per_second * dram.efficiency, dram.activate_bus_cycles / self.clock_mhz * 1e3
         return rate / (1 + idle * rate / (dram.row_size * dram.channels))
 
+    def l2_groups(self) -> int:
+        """Into how many equal parts the memory divides, each with whole slices, channels and links."""
+        l2 = self.l2
+        slices, channels = l2.slices // l2.partitions, self.dram.channels // l2.partitions
+        most = max(1, slices // l2.slices_per_link)
+        return next(groups for groups in range(most, 0, -1) if math.gcd(slices, channels) % groups == 0)
+
     def carve_outs(self) -> list[int]:
         """The sizes that shared memory can take, smallest first. Each leaves L1 at least one set."""
         room = self.l1.size - self.l1.reserved - self.l1.ways * LINE_BYTES
@@ -385,6 +395,16 @@ class Arch:
         is_listed = re.fullmatch(r"( *[0-9]{1,3}\b){0,16} *", l1.set_xor)
         is_xor = is_listed and all(int(word) < 512 for word in l1.set_xor.split())
         yield "l1.set_xor", bool(is_xor), 'not up to 16 numbers below 512, as in "113 27"'
+        is_listed = re.fullmatch(r"( *[0-9]{1,4}\b){0,12} *", l2.slice_xor)
+        yield "l2.slice_xor", bool(is_listed), 'not up to 12 numbers, as in "2 1 7"'
+        numbers = 1 << len(l2.slice_xor.split())
+        yield (
+            "l2.slice_xor",
+            _renumbers(l2.slice_xor),
+            f"whose XORs do not give each number below {numbers:,}",
+        )
+        beyond = f"not below {numbers:,}, as the numbers of arch.l2.slice_xor are"
+        yield "l2.mirror_xor", l2.mirror_xor < numbers or numbers == 1, beyond
         uneven = f"not a multiple of arch.l2.partitions={l2.partitions}"
         yield "l2.slices", l2.slices % l2.partitions == 0, uneven
         yield "dram.channels", dram.channels % l2.partitions == 0, uneven
@@ -403,6 +423,14 @@ class Arch:
         sizes = ("l2.interleave", "l2.partition_interleave", "l2.fetch_size", "dram.row_size")
         for key in (*sizes, "interconnect.merge_entries"):
             yield key, attrgetter(key)(self).bit_count() == 1, "not a power of two"
+
+
+@cache
+def _renumbers(listed: str) -> bool:
+    numbers = [0]
+    for word in listed.split():
+        numbers += [number ^ int(word) for number in numbers]
+    return sorted(numbers) == list(range(len(numbers)))
 
 
 def _shown(key: str, value: Any) -> str:

@@ -90,7 +90,7 @@ def judge(evidence: Evidence, arch: Arch) -> Verdict:
 
 
 def _has_one_full_link(parts: Mapping[str, float]) -> bool:
-    """The model deals the link between the partitions out to the slices, so one's share can be the limit."""
+    """A few slices share each link between the partitions, so one link can be the limit."""
     others = (1.5 * parts.get("partition_link", 0), 1.1 * parts.get("l2_slice", 0))
     return parts.get("l2_slice_link", 0) > max(IS_THE_LIMIT, *others)
 
@@ -105,7 +105,7 @@ def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
         conflicts = _conflicts(metrics)
         return limit, f"most of it shared memory{conflicts and ' with '}{conflicts}"
     if limit == UNITS["l2"] and _has_one_full_link(parts):
-        return "one slice of the L2", "in its link to the other partition; cycles may be 40% off"
+        return "one link between the L2's partitions", "from uses of few addresses"
     if limit == UNITS["l2"]:
         is_one_slice = share > units["l2"]
         are_atomics = 2 * parts.get("l2_slice_atomics" if is_one_slice else "l2_atomics", 0) >= share

@@ -66,7 +66,7 @@ class Simulator:
         values = arch.parameters()
         names = {key: value for key, value in values.items() if isinstance(value, str)}
         numbers = {key: float(value) for key, value in values.items() if key not in names}
-        self._gpu = _engine.Gpu(numbers, names, threads, run_ahead)
+        self._gpu = _engine.Gpu(numbers | {"l2.groups": arch.l2_groups()}, names, threads, run_ahead)
 
     def apply(self, command: Command, *, write_back: bool = False) -> float | None:
         """Any command but a launch. Returns the microseconds of a copy or memset, if the arch tells them.

@@ -46,7 +46,7 @@ class Peaks:
             **dict.fromkeys(("l2_requests", "l2_data", "l2_atomics"), l2.slices),
             "gpc_requests": min(arch.sm.gpcs * arch.sm.cpcs, math.ceil(sms / 2)),
             "gpc_replies": min(arch.sm.gpcs, math.ceil(sms / 2)),
-            "partition_link": math.gcd(l2.slices, arch.dram.channels) // l2.slices_per_link,
+            "partition_link": arch.l2_groups() * l2.partitions,
             "dram_activations": arch.dram.channels,
         }
         self._dram_bytes_in_microsecond = arch.dram.gb_per_second * 1e3

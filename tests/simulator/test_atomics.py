@@ -148,3 +148,13 @@ def test_an_atomics_result_takes_longer_than_a_load_as_on_an_h100(tmp_path, lane
         return replay(builder.finish(), load_arch("h100"))[1].metrics["cycles"] / steps
 
     assert cycles_each("ATOMG.E.ADD") - cycles_each("LDG.E.STRONG.GPU") == pytest.approx(longer, abs=15)
+
+
+@pytest.mark.parametrize(("opcode", "cycles"), [("ATOMG.E.ADD", 49_200), ("ATOMG.E.CAS", 80_700)])
+def test_comparing_several_words_of_a_line_takes_longer_as_on_an_h200(tmp_path, opcode, cycles):
+    def program(warp):
+        warp.op(opcode, "R1", address=[BASE + lane % 4 * 32 for lane in range(32)])
+
+    arch = load_arch("h200")
+    (result,) = replay(build(tmp_path, program, 128, 256, CLEARED), arch)
+    assert result.metrics["cycles"] - arch.launch.latency == pytest.approx(cycles, rel=0.1)

@@ -259,10 +259,10 @@ def test_a_kernel_that_pays_for_earlier_stores_says_so(tmp_path, writes_back_its
 
 
 @pytest.mark.parametrize(
-    ("opcode", "table", "warns"),
-    [("ATOMG.E.ADD", 8 << 10, True), ("RED.E.ADD", 8 << 10, False), ("ATOMG.E.ADD", 4 << 20, False)],
+    ("opcode", "table", "is_named"),
+    [("ATOMG.E.ADD", 16 << 10, True), ("RED.E.ADD", 16 << 10, False), ("ATOMG.E.ADD", 4 << 20, False)],
 )
-def test_a_full_share_of_the_link_is_not_taken_for_latency(tmp_path, opcode, table, warns):
+def test_one_full_link_is_not_taken_for_latency(tmp_path, opcode, table, is_named):
     draw = random.Random(1)
 
     def program(warp):
@@ -270,6 +270,6 @@ def test_a_full_share_of_the_link_is_not_taken_for_latency(tmp_path, opcode, tab
         warp.op(opcode, "R1" * opcode.startswith("ATOM"), address=addresses)
 
     trace = build(tmp_path, program, 1056, 256, [Memset(BASE, table)])
-    verdict = replay(trace, load_arch("h200"))[0].verdict
+    verdict = replay(trace, load_arch("h100"))[0].verdict
     assert verdict.limit != "latency"
-    assert ("its link to the other partition" in verdict.sentence) == warns
+    assert verdict.sentence.startswith("one link between") == is_named

@@ -373,3 +373,19 @@ def test_a_waiting_load_of_many_lines_takes_more_room(limit, trips):
 
     arch = {"l1.waiting_loads": limit, "dram.latency": 10_000}
     assert round(run(program, arch=arch)["cycles"] / 10_000) == trips
+
+
+@pytest.mark.parametrize(("limit", "waits"), [(16, True), (512, False)])
+def test_loads_that_have_their_data_keep_their_room_until_an_older_one_has(limit, waits):
+    """As on an H100, where a load from the host's memory stops other warps after about 500 of theirs."""
+
+    def program(warp):
+        if warp.index == 0:
+            warp.op("LDG.E", "R1", address=BASE + (1 << 20))
+            return
+        for index in range(40):
+            warp.op("LDG.E", "R1", "R1", address=BASE + 128 * index)
+
+    arch = {"l1.waiting_loads": limit, "l1.ordered_misses": True, "dram.latency": 10_000}
+    cycles = run(program, block=64, arch=arch, before=[Memset(BASE, 8192)])["cycles"]
+    assert cycles == pytest.approx(10_200 + waits * (40 - 15) * L2_LATENCY, rel=0.05)

@@ -173,13 +173,17 @@ def test_stores_run_at_the_narrowest_port(arch, cycles_each):
     assert metrics["cycles"] == pytest.approx(metrics["l2_write_sectors"] * cycles_each, rel=0.03)
 
 
-@pytest.mark.parametrize(("stride", "bytes_each"), [(4, 32), (128, 32 + 16)])
-def test_a_store_to_part_of_a_sector_takes_its_mask_to_the_other_partition(stride, bytes_each):
+@pytest.mark.parametrize(
+    ("opcode", "stride", "bytes_each"), [("STG.E", 4, 32), ("STG.E.64", 128, 32), ("STG.E.128", 128, 32 + 16)]
+)
+def test_a_store_of_over_eight_bytes_but_no_whole_sector_takes_a_mask_to_the_other_partition(
+    opcode, stride, bytes_each
+):
     def program(warp):
         for index in range(256):
-            warp.op("STG.E", address=BASE + 4096 * index, stride=stride)
+            warp.op(opcode, address=BASE + 4096 * index, stride=stride)
 
-    arch = {"l2.partitions": 2, "l2.remote_bytes_per_cycle": 0.1, "l2.remote_mask_bytes": 16}
+    arch = {"l2.partitions": 2, "l2.remote_bytes_per_cycle": 2 * 0.1, "l2.remote_mask_bytes": 16}  # two ways
     metrics = run(program, arch=arch)
     assert metrics["cycles"] == pytest.approx(metrics["l2_remote_sectors"] * bytes_each / 0.1, rel=0.03)
 

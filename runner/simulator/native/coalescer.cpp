@@ -1,5 +1,7 @@
 #include "coalescer.hpp"
 
+#include <numeric>
+
 namespace engine {
 namespace {
 

@@ -1,6 +1,7 @@
 #include "gpu.hpp"
 
 #include <chrono>
+#include <numeric>
 
 namespace engine {
 namespace {

@@ -93,17 +93,21 @@ class XorShuffle {
 public:
     explicit XorShuffle(const std::string& listed) {
         std::istringstream words(listed);
-        for (unsigned bits; words >> bits;)
-            for (std::size_t low = 0, count = low_.size(); low < count; ++low) low_.push_back(low_[low] ^ bits);
-        mask_ = low_.size() - 1;
+        for (unsigned bits; words >> bits; ++listed_)
+            for (unsigned low = 0; low < 1u << listed_; ++low) low_.push_back(low_[low] ^ bits);
     }
 
-    bool is_on() const { return mask_; }
-    Address operator()(Address number) const { return (number & ~mask_) | low_[number & mask_]; }
+    bool is_on() const { return listed_; }
+    Address unlisted_bits(Address number) const { return number >> listed_; }
+
+    Address operator()(Address number) const {
+        const Address high = unlisted_bits(number) << listed_;
+        return high | low_[number - high];
+    }
 
 private:
     std::vector<std::uint16_t> low_{0};
-    Address mask_;
+    unsigned listed_ = 0;
 };
 
 }  // namespace engine

@@ -4,8 +4,6 @@
 // between those. No request leaves its group, so groups are simulated independently.
 #pragma once
 
-#include <numeric>
-
 #include "set_hash.hpp"
 
 namespace engine {
@@ -19,14 +17,14 @@ public:
 
     explicit Topology(const Parameters& arch)
         : partitions(arch.count("l2.partitions")),
-          groups(count_groups(arch)),
+          groups(arch.count("l2.groups")),
           gpcs(arch.count("sm.gpcs")),
           cpcs(arch.count("sm.cpcs")),
           l1_number(arch),
           chunk_shift_(lowest_bit(arch.count("l2.interleave") / kLineBytes)),
           page_shift_(lowest_bit(arch.count("l2.partition_interleave") / kLineBytes)),
           pair_shift_(lowest_bit((arch.count("l2.pair_interleave") | arch.count("l2.interleave")) / kLineBytes)),
-          partition_xor_(arch.count("l2.partition_xor")),
+          partition_xor_(partitions > 1 ? arch.count("l2.partition_xor") : 0),
           mirror_xor_(arch.count("l2.mirror_xor")),
           shuffle_(arch.names.at("l2.slice_xor")),
           run_shift_(chunk_shift_ + (shuffle_.is_on() ? kRunBits : 0)),
@@ -36,19 +34,25 @@ public:
             sites_.push_back({sm / 2 % gpcs, sm / 2 / gpcs % cpcs, sm / 2 % gpcs % partitions});
     }
 
-    // Where a hash is listed, a frame's number only exchanges partitions, groups and a group's slices. As on the
-    // card, a table's load on the slices then depends on its place in its frame alone.
+    // Hopper's hashes are listed for 2 MiB, one of its pages. Higher bits only exchange partitions, groups and a
+    // group's slices. So, as on the card, a table's load on the slices depends on its place in those 2 MiB alone.
     Location locate(Address line) const {
-        const std::uint32_t frame = scramble(line / (kFrameBytes / kLineBytes));
         const SetHash::Place page = partition_of_(line >> page_shift_);
-        const unsigned turns = page.bucket + count_bits(static_cast<std::uint32_t>(line * kLineBytes) & partition_xor_);
-        const unsigned partition = partition_xor_ ? partition_of_.bucket_of(turns + frame / 2 % 256) : page.bucket;
-        Address in_partition = renumber(line, page.round, page_shift_);
-        const Address differs = (in_partition >> pair_shift_ ^ in_partition >> chunk_shift_) & 1;
-        in_partition ^= differs << pair_shift_ | differs << chunk_shift_;  // swaps those two bits
-        if (shuffle_.is_on()) in_partition = renumber(in_partition, shuffle_(in_partition >> chunk_shift_) ^ turns % 2 * mirror_xor_ ^ frame % 2, chunk_shift_);
-        const SetHash::Place run = group_of_(in_partition >> run_shift_);
-        return {shuffle_.is_on() ? group_of_.rotate(run.bucket, frame) : run.bucket, partition, renumber(in_partition, run.round, run_shift_)};
+        const unsigned turns = page.bucket + count_bits(page.round & partition_xor_);
+        const unsigned partition =
+            partition_xor_ ? partition_of_.bucket_of(turns + scramble(page.round >> 8) / 2) : turns;
+        Address local = renumber(line, page.round, page_shift_);
+        const Address differs = (local >> pair_shift_ ^ local >> chunk_shift_) & 1;
+        local ^= differs << pair_shift_ | differs << chunk_shift_;  // swaps those two bits
+
+        std::uint32_t exchange = 0;
+        if (shuffle_.is_on()) {
+            const Address chunk = local >> chunk_shift_;
+            exchange = scramble(shuffle_.unlisted_bits(chunk));
+            local = renumber(local, shuffle_(chunk) ^ turns % 2 * mirror_xor_ ^ exchange % 2, chunk_shift_);
+        }
+        const SetHash::Place run = group_of_(local >> run_shift_);
+        return {group_of_.rotate(run.bucket, exchange), partition, renumber(local, run.round, run_shift_)};
     }
 
     SetHash among(unsigned buckets) const {
@@ -70,24 +74,12 @@ public:
     const XorFold l1_number;  // of a line, from which an L1 finds its set
 
 private:
-    // The card's pages. Only an address's place within one is the same in a trace as on the card.
-    static constexpr Address kFrameBytes = 2 << 20;
-
     // After a listed hash, four neighbouring chunks go to one group: for two slices, the halves of a DRAM row.
     static constexpr unsigned kRunBits = 2;
 
     struct Site {
         unsigned gpc, cpc, partition;
     };
-
-    // As many as give each whole slices and channels, and at least the slices of one link.
-    static unsigned count_groups(const Parameters& arch) {
-        const unsigned slices = arch.count("l2.slices") / arch.count("l2.partitions");
-        const unsigned most = std::gcd(slices, arch.count("dram.channels") / arch.count("l2.partitions"));
-        unsigned groups = std::clamp(slices / arch.count("l2.slices_per_link"), 1u, most);
-        while (most % groups) --groups;
-        return groups;
-    }
 
     // The same place within piece number `piece`, of 2^shift lines each.
     static Address renumber(Address line, std::uint64_t piece, unsigned shift) {
