@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from runner.errors import InputError
 from runner.simulator import load_arch
-from runner.traces import Copy, Memset
+from runner.traces import Copy, Memset, TraceBuilder
 from support.memory_kernels import BASE
 from support.simulate import build, paper_arch, replay, run
 
@@ -122,3 +122,24 @@ def test_one_slice_has_its_whole_link_and_results_come_back_the_other_way(opcode
         "l2.slices_per_link": per_link,
     }
     assert run(program, arch=arch)["cycles"] == pytest.approx(100 * 32 * 2 * links, rel=0.1)
+
+
+@pytest.mark.parametrize("opcode", ["STG.E", "RED.E.ADD"])
+def test_dropping_the_other_partitions_copy_takes_a_packet_of_the_link(tmp_path, opcode):
+    def touch(block, opcode):
+        def program(warp):
+            for line in range(32 * (warp.block == block)):
+                warp.op(opcode, f"R{line}" * (opcode == "LDG.E"), address=TABLE + 128 * line, mask=1)
+
+        return program
+
+    def cycles(reader, writer):
+        builder = TraceBuilder(tmp_path / f"{reader}-{writer}")
+        builder.launch(touch(reader, "LDG.E"), 4, 32)
+        builder.launch(touch(writer, opcode), 4, 32)
+        arch = paper_arch({"l2.partitions": 2, "l2.remote_bytes_per_cycle": 0.1, "sm.gpcs": 2})
+        return replay(builder.finish(), arch)[-1].metrics["cycles"]
+
+    home, away = sorted((0, 2), key=lambda block: cycles(block, block))
+    assert cycles(home, home) < 1000
+    assert cycles(away, home) == pytest.approx(32 * 32 * 2 / 0.1, rel=0.05)

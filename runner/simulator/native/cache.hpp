@@ -123,8 +123,11 @@ public:
         return count < share_of_ways(share, set);
     }
 
-    void erase(unsigned set, Address number) {
-        if (const std::size_t slot = slot_of(set, number); slot != kAbsent) vacate(set, slot);
+    // Returns whether it was there.
+    bool erase(unsigned set, Address number) {
+        const std::size_t slot = slot_of(set, number);
+        if (slot != kAbsent) vacate(set, slot);
+        return slot != kAbsent;
     }
 
     void erase_oldest(unsigned set) {

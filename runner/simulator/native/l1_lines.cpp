@@ -113,7 +113,7 @@ void LoadStoreUnit::write_line(Cycle now, const MemoryOperation& operation, Line
         operation.kind == RequestKind::Write &&
         merger_.join(cycles_of(operation), link_.free_at() - now, access, operation.instruction->width);
     const bool keeps = operation.cached && operation.kind == RequestKind::Write && write_policy_ != WritePolicy::Evict;
-    if (!keeps) return cache_.erase(access.set, access.line);
+    if (!keeps) return static_cast<void>(cache_.erase(access.set, access.line));
     const CacheAccess use = use_of(operation, access);
     Line* line = cache_.find(use);
     // An earlier store's data has yet to leave from that line, so this one gets a blank line in its place.

@@ -53,7 +53,8 @@ MemoryGroup::MemoryGroup(const Parameters& arch, const Topology& topology, const
       atomic_miss_latency_(arch.cycles("dram.row_miss_latency") + arch.cycles("dram.latency") +
                            arch.cycles("l2.atomic_miss_latency")),
       sector_cycles_(kSectorBytes / arch.real("l2.bytes_per_cycle")),
-      remote_packet_cycles_(kSectorBytes * topology.groups * topology.partitions / arch.real("l2.remote_bytes_per_cycle")),
+      remote_packet_cycles_(kSectorBytes * topology.groups * topology.partitions /
+                            arch.real("l2.remote_bytes_per_cycle")),
       atomic_interval_(arch.real("l2.atomic_interval")),
       float_atomic_latency_(arch.real("l2.float_atomic_latency")),
       atomic_write_back_(arch.real("l2.atomic_write_back_cycles")),
@@ -143,7 +144,8 @@ Reply MemoryGroup::serve(const Request& request, const Place& place, Statistics&
     if (const Cycle shared = mergers_[place.slice].join(request, gpc); shared != kNever) {
         statistics.traffic[request.allocation].merged_read_sectors += count_sectors(request.access.sectors);
         const double cycles = count_sectors(request.access.sectors) * sector_cycles_;
-        const Cycle passed_on = merged_replies_[place.slice * topology_.gpcs + gpc].reserve(request.arrives, cycles) + latency_;
+        const Cycle passed_on =
+            merged_replies_[place.slice * topology_.gpcs + gpc].reserve(request.arrives, cycles) + latency_;
         return {std::max(shared, passed_on), request.sm, request.id, 0, 1};
     }
     const unsigned partition = topology_.partition_of(request.sm);
@@ -228,9 +230,11 @@ Cycle MemoryGroup::write(const Request& request, const Place& place, unsigned pa
         line_in(near, visit).valid |= whole_sectors(access.bytes);
         const unsigned masks = is_sparse(access) ? 0 : request.packets() - count_sectors(sent);
         const double packets = count_sectors(sent) + masks * remote_mask_packets_;
-        if (sent) done = std::max(look_up_afar(home, sent, visit), cross_into(place.home_partition, packets, visit)) + remote_latency_;
+        if (sent)
+            done = std::max(look_up_afar(home, sent, visit), cross_into(place.home_partition, packets, visit)) +
+                   remote_latency_;
     }
-    drop_copies(place, partition);
+    done = std::max(done, tell_of_dropped(drop_copies(place, partition), place, visit));
     Line& line = line_in(home, visit);
     if (partial_share_ < 1 && sent) done = std::max(done, fill_for_write(home, line, place, access, visit));
     store(home, line, place, access, visit);
@@ -331,10 +335,23 @@ MemoryGroup::Line& MemoryGroup::line_in(Slice& slice, Visit& visit) {
     return slice.cache.insert(visit.access, [&](Line& victim) { write_back(slice, victim, visit); });
 }
 
-void MemoryGroup::drop_copies(const Place& place, unsigned kept_partition) {
+// Returns a bit for each partition that had one.
+unsigned MemoryGroup::drop_copies(const Place& place, unsigned kept_partition) {
+    unsigned dropped = 0;
     for (unsigned partition = 0; partition < topology_.partitions; ++partition)
         if (partition != kept_partition && partition != place.home_partition)
-            slice_in(partition, place).cache.erase(place.set, place.line);
+            dropped |= unsigned{slice_in(partition, place).cache.erase(place.set, place.line)} << partition;
+    return dropped;
+}
+
+// Each takes a packet over the link, and a look-up there.
+Cycle MemoryGroup::tell_of_dropped(unsigned partitions, const Place& place, const Visit& visit) {
+    Cycle done = visit.now;
+    for (; partitions; partitions &= partitions - 1) {
+        slice_in(lowest_bit(partitions), place).tags.reserve(visit.now, request_interval_);
+        done = std::max(done, cross_into(lowest_bit(partitions), 1, visit));
+    }
+    return done;
 }
 
 Cycle MemoryGroup::latency_between(unsigned gpc, const Place& place) const {

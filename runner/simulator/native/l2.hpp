@@ -109,7 +109,8 @@ private:
     void write_back(Slice& slice, Line& line, Visit& visit);
     unsigned make_dirty(Line& line, const Place& place, unsigned sectors);
     DramPlace in_dram(unsigned partition, Address local_line);
-    void drop_copies(const Place& place, unsigned kept_partition);
+    unsigned drop_copies(const Place& place, unsigned kept_partition);
+    Cycle tell_of_dropped(unsigned partitions, const Place& place, const Visit& visit);
 
     const Topology& topology_;
     const Allocations& allocations_;

@@ -15,12 +15,16 @@ Cycle MemoryGroup::atomic(const Request& request, const Place& place, unsigned p
     if (partition == place.home_partition) {
         done = std::max(done, use_data_port(home, access.sectors, visit));
     } else {
-        const unsigned sent = is_sparse(access) && !access.is_bare ? count_sectors(access.sectors) << access.compares : request.packets();
-        done = std::max({done, look_up_afar(home, access.sectors, visit), cross_into(place.home_partition, sent, visit)});
-        if (const unsigned returned = request.reply_sectors()) done = std::max(done, cross_into(partition, returned, visit));
+        const unsigned sent =
+            is_sparse(access) && !access.is_bare ? count_sectors(access.sectors) << access.compares : request.packets();
+        done =
+            std::max({done, look_up_afar(home, access.sectors, visit), cross_into(place.home_partition, sent, visit)});
+        if (const unsigned returned = request.reply_sectors())
+            done = std::max(done, cross_into(partition, returned, visit));
         done += remote_latency_ + remote_atomic_latency_;
     }
-    drop_copies(place, place.home_partition);
+    const unsigned dropped = drop_copies(place, place.home_partition) & ~(1u << partition);  // its own side knows
+    done = std::max(done, tell_of_dropped(dropped, place, visit));
     store(home, line, place, access, visit);
     return done;
 }
