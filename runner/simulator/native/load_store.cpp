@@ -6,10 +6,6 @@ namespace {
 constexpr unsigned kLinesWorthALookUp = 16;  // the host loads so many in order in the time of one at random
 constexpr std::size_t kLinesOfAWindow = 32;  // of one queue, where there are few
 
-// Of the queue of loads that wait. An H100's holds 512 that look up their tags in one cycle, 410 that take two,
-// 256 that take four and 128 that take eight.
-unsigned room_for(unsigned tag_cycles) { return tag_cycles + std::max(3u, tag_cycles); }
-
 }  // namespace
 
 LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, const Allocations& allocations,
@@ -19,7 +15,6 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       allocations_(allocations),
       sm_(sm),
       miss_queue_(arch.count("l1.miss_queue")),
-      waiting_room_(arch.count("l1.waiting_loads") * room_for(1)),
       copy_queue_(arch.count("copy_engine.miss_queue")),
       shared_atomic_interval_(arch.count("shared.atomic_interval")),
       generic_interval_(arch.count("shared.generic_interval")),
@@ -50,7 +45,7 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       operations_(&pages),
       misses_(&pages),
       waiters_(&pages),
-      waiting_(&pages),
+      waiting_room_(arch, &pages),
       warps_(&pages),
       queues_(&pages),
       copies_(&pages),
@@ -93,7 +88,7 @@ void LoadStoreUnit::prefetch_state() {
     }
     prefetch(misses_.free_ids());
     prefetch(operations_);
-    prefetch(waiters_), prefetch(waiting_);
+    prefetch(waiters_), waiting_room_.prefetch_state();
 }
 
 void LoadStoreUnit::add_activity(Cycle now, Activity& activity) const {
@@ -193,7 +188,7 @@ void LoadStoreUnit::step_pipeline(Cycle now) {
     turn_ = lowest_bit((later ? later : busy_queues_) | 1u << kMostSubCores);
     operation.done = std::max(operation.done, through + operation.latency);
     operation.queued = false;
-    if (operation.missed) waiting_.push(id), room_taken_ += room_for(operation.tag_cycles);
+    if (operation.missed) operation.ticket = waiting_room_.enter(operation.tag_cycles);
     client_.on_dequeued(operation, through);
     complete_if_done(now, id);
 }
@@ -279,15 +274,10 @@ void LoadStoreUnit::complete_in_turn(Cycle now, std::uint32_t operation) {
     }
 }
 
-// Loads give back their room in the order in which they took it, so one slow load stops the L1 for all warps.
 void LoadStoreUnit::complete(std::uint32_t operation) {
+    if (operations_[operation].missed) waiting_room_.leave(operations_[operation].ticket);
     client_.on_completed(operations_[operation]);
-    if (!operations_[operation].missed) return operations_.release(operation);
-    operations_[operation].missed = false;
-    for (; !waiting_.empty() && !operations_[waiting_.front()].missed; waiting_.pop()) {
-        room_taken_ -= room_for(operations_[waiting_.front()].tag_cycles);
-        operations_.release(waiting_.front());
-    }
+    operations_.release(operation);
 }
 
 }  // namespace engine

@@ -8,6 +8,7 @@
 #include "line_pool.hpp"
 #include "prefetcher.hpp"
 #include "tag_banks.hpp"
+#include "waiting_room.hpp"
 #include "worker.hpp"
 #include "write_merger.hpp"
 
@@ -20,7 +21,10 @@ struct MemoryOperation {
     std::uint64_t group = 0;  // see CompletionGroups
     std::uint32_t latency = 0;
     BulkCopyRecord bulk;
-    unsigned parts = 0;         // lines, or boxes of a bulk copy, still to be looked up
+    union {
+        unsigned parts = 0;  // lines, or boxes of a bulk copy, still to be looked up
+        unsigned ticket;     // after that, if it `missed`: see WaitingRoom
+    };
     unsigned wavefronts = 1;    // cycles of the data banks
     std::uint16_t replies = 0;  // arch.py keeps the miss queues within that
     std::uint8_t tag_cycles = 1;
@@ -181,7 +185,7 @@ private:
         return allocations_.owner(line * kLineBytes, queue.last_owner);
     }
     bool can_send() const { return misses_.in_use() - copied_lines_ < miss_queue_; }
-    bool can_look_up() const { return can_send() && room_taken_ < waiting_room_; }
+    bool can_look_up() const { return can_send() && !waiting_room_.is_full(); }
     bool can_copy() const { return copy_queue_ ? copied_lines_ < copy_queue_ : can_send(); }
     Cycle pipeline_ready() const;
     Cycle copy_engine_ready() const;
@@ -192,8 +196,8 @@ private:
     Statistics* statistics_ = nullptr;
     Coalescer* coalescer_ = nullptr;
     std::vector<LineAccess>* coalesced_ = nullptr;
-    unsigned sm_, miss_queue_, waiting_room_, copy_queue_, shared_atomic_interval_, generic_interval_,
-        narrow_store_cycles_, store_cycles_;
+    unsigned sm_, miss_queue_, copy_queue_, shared_atomic_interval_, generic_interval_, narrow_store_cycles_,
+        store_cycles_;
     Cycle l1_latency_, register_cycles_, late_load_burst_, overlap_cycles_, shared_latency_, cluster_latency_,
         fence_latency_, copy_latency_, l2_round_trip_;
     double copy_byte_cycles_, late_load_interval_;
@@ -214,7 +218,7 @@ private:
     std::uint32_t newest_ = 0;
     Pool<Miss> misses_;
     Pool<Waiter> waiters_;
-    Fifo<std::uint32_t> waiting_;  // the operations that missed, from the oldest that has not completed
+    WaitingRoom waiting_room_;
     std::pmr::vector<WarpState> warps_;
 
     std::pmr::vector<Queue> queues_;
@@ -226,8 +230,7 @@ private:
     Port late_loads_;       // those whose data has come, on their way through the banks
     bool head_started_ = false;
     unsigned head_lines_ = 0;  // that it has looked up
-    unsigned room_taken_ = 0;
-    Port backlog_;  // the pipeline's work, counted as it is issued
+    Port backlog_;             // the pipeline's work, counted as it is issued
     Port copy_engine_;
     unsigned copied_lines_ = 0;  // in flight, if the copy engine has a queue of its own
     Cycle first_copy_latency_;

@@ -28,11 +28,15 @@ public:
     }
 
     SetHash(Policy policy, unsigned buckets)
-        : policy_(policy), buckets_(buckets), reciprocal_(~std::uint64_t{0} / buckets) {}
+        : policy_(policy),
+          takes_low_bits_(policy == Policy::Linear && count_bits(buckets) == 1),
+          buckets_(buckets),
+          reciprocal_(~std::uint64_t{0} / buckets) {}
 
     // Scrambling rotates each round by a different amount. A contiguous range still fills the
     // buckets evenly, and no stride keeps hitting the same one.
     Place operator()(std::uint64_t number) const {
+        if (takes_low_bits_) return {static_cast<unsigned>(number & (buckets_ - 1)), number >> lowest_bit(buckets_)};
         auto round = static_cast<std::uint64_t>(__uint128_t{number} * reciprocal_ >> 64);  // or one too few
         round += number - round * buckets_ >= buckets_;
         const auto bucket = static_cast<unsigned>(number - round * buckets_);
@@ -45,15 +49,13 @@ public:
         return std::min(bucket, bucket - buckets_);
     }
 
-    unsigned bucket_of(std::uint64_t number) const {
-        return policy_ == Policy::Linear && !(buckets_ & (buckets_ - 1)) ? number & (buckets_ - 1)
-                                                                         : (*this)(number).bucket;
-    }
+    unsigned bucket_of(std::uint64_t number) const { return (*this)(number).bucket; }
 
     unsigned buckets() const { return buckets_; }
 
 private:
     Policy policy_;
+    bool takes_low_bits_;
     unsigned buckets_;
     std::uint64_t reciprocal_;
 };

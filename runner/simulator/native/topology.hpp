@@ -36,7 +36,7 @@ public:
 
     // Hopper's hashes are listed for 2 MiB, one of its pages. Higher bits only exchange partitions, groups and a
     // group's slices. So, as on the card, a table's load on the slices depends on its place in those 2 MiB alone.
-    Location locate(Address line) const {
+    [[gnu::always_inline]] Location locate(Address line) const {
         const SetHash::Place page = partition_of_(line >> page_shift_);
         const unsigned turns = page.bucket + count_bits(page.round & partition_xor_);
         const unsigned partition =
