@@ -1,201 +1,258 @@
-// Kernels that reread their data from the L1 at awkward strides: per-thread rows, odd structs and odd pitches.
+// Kernels that hit in L1 at awkward strides: a row for each thread, odd structs and odd pitches.
 #include "../harness.cuh"
 
 namespace {
 
 template <typename T>
 std::vector<T> random_values(size_t count, uint32_t below, uint32_t seed) {
-    std::vector<int> values = random_integers(count, below, seed);
-    return std::vector<T>(values.begin(), values.end());
+    std::mt19937 next(seed);
+    std::vector<T> values(count);
+    for (T& value : values) value = T(next() % below);
+    return values;
 }
 
-// Typing speed varies between logins, so each row is scaled to the same total before they are compared.
-__global__ void score_keystrokes(const float* attempts, const float* enrolled, float* distances, int logins, int gaps) {
-    int login = thread_index();
-    if (login >= logins) return;
-    const float *attempt = attempts + login * gaps, *reference = enrolled + login * gaps;
-    float attempt_total = 0, reference_total = 0;
-    for (int gap = 0; gap < gaps; ++gap) {
-        attempt_total += attempt[gap];
-        reference_total += reference[gap];
-    }
-    float scale = reference_total / attempt_total, distance = 0;
-    for (int gap = 0; gap < gaps; ++gap) distance += fminf(fabsf(attempt[gap] * scale - reference[gap]), 0.6f);
-    distances[login] = distance / reference_total;
+// Turns each curve's samples into the coefficients of its Newton polynomial, in place.
+__global__ void divide_differences(const float* __restrict__ all_knots, float* __restrict__ all_samples, int nodes,
+                                   int curves) {
+    const int curve = thread_index();
+    if (curve >= curves) return;
+    const float* knots = all_knots + curve * nodes;
+    float* samples = all_samples + curve * nodes;
+    for (int order = 1; order < nodes; ++order)
+        for (int node = nodes - 1; node >= order; --node)
+            samples[node] = (samples[node] - samples[node - 1]) / (knots[node] - knots[node - order]);
 }
 
-constexpr int lorry_axles = 5;
-struct Lorry {
-    int axle_stations[lorry_axles];
-    float axle_loads[lorry_axles];
+constexpr int CONSTRAINTS = 6, VARIABLES = 10;
+
+// The last row holds the reduced profits, and the last column the limits.
+struct Tableau {
+    float cells[CONSTRAINTS + 1][VARIABLES + 1];
 };
 
-__global__ void roll_lorry_over_girders(const float* influence_lines, Lorry lorry, float* worst_moments, int girders,
-                                        int stations) {
-    int girder = thread_index();
-    if (girder >= girders) return;
-    const float* influence = influence_lines + girder * stations;
-    float worst = 0;
-    for (int front = 0; front + lorry.axle_stations[lorry_axles - 1] < stations; ++front) {
-        float moment = 0;
-        for (int axle = 0; axle < lorry_axles; ++axle)
-            moment += lorry.axle_loads[axle] * influence[front + lorry.axle_stations[axle]];
-        worst = fmaxf(worst, moment);
+__global__ void pivot_once(Tableau* tableaux, int2* pivots, int count) {
+    const int index = thread_index();
+    if (index >= count) return;
+    auto& cells = tableaux[index].cells;
+    int entering = 0, leaving = 0;
+    for (int column = 1; column < VARIABLES; ++column)
+        if (cells[CONSTRAINTS][column] > cells[CONSTRAINTS][entering]) entering = column;
+    // Every coefficient is positive, so the ratio test needs no check of signs.
+    for (int row = 1; row < CONSTRAINTS; ++row)
+        if (cells[row][VARIABLES] * cells[leaving][entering] < cells[leaving][VARIABLES] * cells[row][entering])
+            leaving = row;
+    const float scale = 1 / cells[leaving][entering];
+    for (int column = 0; column <= VARIABLES; ++column) cells[leaving][column] *= scale;
+    for (int row = 0; row <= CONSTRAINTS; ++row) {
+        if (row == leaving) continue;
+        const float factor = cells[row][entering];
+        for (int column = 0; column <= VARIABLES; ++column) cells[row][column] -= factor * cells[leaving][column];
     }
-    worst_moments[girder] = worst;
+    pivots[index] = make_int2(leaving, entering);
 }
 
-struct PanelReading {
-    float volts, amps, celsius;
-};
+constexpr int CHANNELS = 3, PNG_FILTERS = 5;
 
-// Panels in series all carry the current of the weakest.
-__global__ void measure_string_mismatch(const PanelReading* readings, float* losses, int* weak_panels, int strings,
-                                        int panels) {
-    int string = thread_index();
-    if (string >= strings) return;
-    const PanelReading* panel = readings + string * panels;
-    float least_amps = panel[0].amps, volts = 0, ideal_watts = 0;
-    for (int i = 0; i < panels; ++i) {
-        float corrected_volts = panel[i].volts * (1 + 0.003f * (panel[i].celsius - 25));
-        least_amps = fminf(least_amps, panel[i].amps);
-        volts += corrected_volts;
-        ideal_watts += corrected_volts * panel[i].amps;
-    }
-    int weak = 0;
-    for (int i = 0; i < panels; ++i) weak += panel[i].volts * panel[i].amps * panels < 0.7f * ideal_watts;
-    losses[string] = 1 - least_amps * volts / ideal_watts;
-    weak_panels[string] = weak;
+__device__ int paeth_prediction(int left, int above, int corner) {
+    const int to_left = abs(above - corner), to_above = abs(left - corner), to_corner = abs(left + above - 2 * corner);
+    if (to_left <= to_above && to_left <= to_corner) return left;
+    return to_above <= to_corner ? above : corner;
 }
 
-// One thread per repeat of the weave, which should look like the repeats to its right and below it.
-__global__ void compare_weave_repeats(const float* image, float* defects, int pitch, int repeat, int across, int down) {
-    int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
-    if (column >= across || row >= down) return;
-    const float* corner = image + (row * pitch + column) * repeat;
-    float along_weft = 0, along_warp = 0;
-    for (int y = 0; y < repeat; ++y)
-        for (int x = 0; x < repeat; ++x) {
-            const float* pixel = corner + y * pitch + x;
-            along_weft += fabsf(pixel[0] - pixel[repeat]);
-            along_warp += fabsf(pixel[0] - pixel[repeat * pitch]);
+// A row starts with its filter's number: the one that leaves the smallest residuals. Row 0 is padding.
+__global__ void choose_png_filters(uint8_t* image, int pitch, int rows) {
+    const int row = thread_index() + 1;
+    if (row > rows) return;
+    uint8_t* line = image + row * pitch;
+    int costs[PNG_FILTERS] = {};
+    for (int channel = 0; channel < CHANNELS; ++channel) {
+        int left = 0, corner = 0;
+        for (int offset = 1 + channel; offset < pitch; offset += CHANNELS) {
+            const int value = line[offset], above = line[offset - pitch];
+            const int guesses[PNG_FILTERS] = {0, left, above, (left + above) / 2,
+                                              paeth_prediction(left, above, corner)};
+            for (int filter = 0; filter < PNG_FILTERS; ++filter) costs[filter] += abs(int8_t(value - guesses[filter]));
+            left = value;
+            corner = above;
         }
-    defects[row * across + column] = fminf(along_weft, along_warp);
-}
-
-// The penalty for runs of five or more like modules. One thread per row and column of one number.
-__global__ void penalise_qr_runs(const uint8_t* symbols, int* penalties, int lines, int side) {
-    int i = thread_index();
-    if (i >= lines) return;
-    const uint8_t* modules = symbols + i / side * side * side;
-    int line = i % side, penalty = 0, row_run = 1, column_run = 1;
-    for (int at = 1; at < side; ++at) {
-        row_run = modules[line * side + at] == modules[line * side + at - 1] ? row_run + 1 : 1;
-        column_run = modules[at * side + line] == modules[(at - 1) * side + line] ? column_run + 1 : 1;
-        penalty += (row_run == 5 ? 3 : row_run > 5) + (column_run == 5 ? 3 : column_run > 5);
     }
-    penalties[i] = penalty;
-}
-
-constexpr int remembered_rounds = 20;
-struct GolfRound {
-    int16_t differential_tenths, course, day;
-};
-struct Golfer {
-    GolfRound rounds[remembered_rounds];
-    int16_t club, lowest_index_tenths, flags;
-};
-
-__global__ void average_best_rounds(const Golfer* golfers, int16_t* handicaps, int count, int played, int counted) {
-    int i = thread_index();
-    if (i >= count) return;
-    const Golfer& golfer = golfers[i];
-    int last_taken = -1, total = 0;
-    for (int taken = 0; taken < counted; ++taken) {
-        int best = INT32_MAX;
-        for (int round = 0; round < played; ++round) {
-            int key = golfer.rounds[round].differential_tenths * 32 + round;
-            if (key > last_taken) best = min(best, key);
+    int best = 0, best_cost = costs[0];
+    for (int filter = 1; filter < PNG_FILTERS; ++filter)
+        if (costs[filter] < best_cost) {
+            best = filter;
+            best_cost = costs[filter];
         }
-        last_taken = best;
-        total += best / 32;
-    }
-    handicaps[i] = int16_t(min(total / counted, golfer.lowest_index_tenths + 50));
+    line[0] = uint8_t(best);
 }
 
-constexpr int most_coefficients = 8;
-struct FlightSegment {
-    double seconds;
-    double coefficients[3][most_coefficients];
+constexpr int JOBS = 23, MACHINES = 5;
+
+struct ShopPlan {
+    uint16_t minutes[JOBS][MACHINES];
+    uint8_t order[JOBS];
 };
 
-__global__ void find_peak_speeds(const FlightSegment* segments, float* peak_speeds, int count, int degree,
-                                 int samples) {
-    int i = thread_index();
-    if (i >= count) return;
-    const FlightSegment& segment = segments[i];
-    double interval = segment.seconds / (samples - 1), peak = 0;
-    for (int sample = 0; sample < samples; ++sample) {
-        double time = sample * interval, squared_speed = 0;
-        for (int axis = 0; axis < 3; ++axis) {
-            double velocity = 0;
-            for (int power = degree; power > 0; --power)
-                velocity = velocity * time + power * segment.coefficients[axis][power];
-            squared_speed += velocity * velocity;
+std::vector<ShopPlan> random_plans(int count) {
+    std::mt19937 next(331);
+    std::vector<ShopPlan> plans(count);
+    for (ShopPlan& plan : plans)
+        for (int job = 0; job < JOBS; ++job) {
+            const uint32_t draws = next();
+            for (int machine = 0; machine < MACHINES; ++machine)
+                plan.minutes[job][machine] = uint16_t(5 + 5 * (draws >> 6 * machine & 63));
+            plan.order[job] = uint8_t(job);
+            std::swap(plan.order[job], plan.order[next() % (job + 1)]);
         }
-        peak = fmax(peak, squared_speed);
+    return plans;
+}
+
+__global__ void time_shop_plans(const ShopPlan* plans, int* makespans, int count) {
+    const int index = thread_index();
+    if (index >= count) return;
+    const ShopPlan& plan = plans[index];
+    int free_at[MACHINES] = {};
+    for (int position = 0; position < JOBS; ++position) {
+        const uint16_t* minutes = plan.minutes[plan.order[position]];
+        int ready_at = 0;
+        for (int machine = 0; machine < MACHINES; ++machine)
+            free_at[machine] = ready_at = max(ready_at, free_at[machine]) + minutes[machine];
     }
-    peak_speeds[i] = sqrtf(float(peak));
+    makespans[index] = free_at[MACHINES - 1];
+}
+
+struct Surface {
+    float curvature, thickness, index, dispersion, aperture;
+};
+
+std::vector<Surface> random_surfaces(int count) {
+    std::mt19937 next(341);
+    const auto between = [&](float low, float high) { return low + (high - low) * float(next() >> 8) / (1 << 24); };
+    std::vector<Surface> surfaces(count);
+    for (Surface& surface : surfaces)
+        surface = {between(-0.03f, 0.03f), between(1, 8), between(1.4f, 1.8f), between(0.005f, 0.03f), between(8, 20)};
+    return surfaces;
+}
+
+// Gives each design's power and widest clear beam at each colour.
+__global__ void trace_paraxial_rays(const Surface* all_surfaces, int surface_count, int colours, float2* results,
+                                    int designs) {
+    const int design = thread_index();
+    if (design >= designs) return;
+    const Surface* surfaces = all_surfaces + design * surface_count;
+    for (int colour = 0; colour < colours; ++colour) {
+        const float detuning = 0.5f * (colour - colours / 2);
+        float height = 1, reduced_angle = 0, index_before = 1, fullest = 0;
+        for (int position = 0; position < surface_count; ++position) {
+            const Surface surface = surfaces[position];
+            const float index_after = surface.index + detuning * surface.dispersion;
+            fullest = fmaxf(fullest, __fdividef(fabsf(height), surface.aperture));
+            reduced_angle -= height * surface.curvature * (index_after - index_before);
+            height += __fdividef(surface.thickness * reduced_angle, index_after);
+            index_before = index_after;
+        }
+        results[colour * designs + design] = make_float2(-reduced_angle, 1 / fullest);
+    }
+}
+
+struct WheelReading {
+    int16_t left_ticks, right_ticks, gyro;
+};
+
+struct Pose {
+    float x, y, heading;
+};
+
+__global__ void integrate_odometry(const WheelReading* readings, Pose* poses, int steps, int runs) {
+    constexpr float METRES_PER_TICK = 2e-4f, TRACK_METRES = 0.4f, RADIANS_PER_COUNT = 1e-4f, GYRO_WEIGHT = 0.7f;
+    const int run = thread_index();
+    if (run >= runs) return;
+    Pose pose{};
+    for (int step = run * steps; step < (run + 1) * steps; ++step) {
+        const WheelReading reading = readings[step];
+        const float advance = 0.5f * METRES_PER_TICK * (reading.left_ticks + reading.right_ticks);
+        const float wheel_turn = METRES_PER_TICK / TRACK_METRES * (reading.right_ticks - reading.left_ticks);
+        const float turn = GYRO_WEIGHT * RADIANS_PER_COUNT * reading.gyro + (1 - GYRO_WEIGHT) * wheel_turn;
+        const float midway = pose.heading + 0.5f * turn;
+        pose = {pose.x + advance * __cosf(midway), pose.y + advance * __sinf(midway), pose.heading + turn};
+        poses[step] = pose;
+    }
+}
+
+// Scale3x: a pixel becomes nine, and takes its neighbours' colour where they form a diagonal edge.
+__global__ void triple_pixel_art(const uint8_t* source, uint8_t* target, int width, int height) {
+    const int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+    if (x >= width || y >= height) return;
+    const auto at = [&](int across, int down) {
+        return source[min(max(y + down, 0), height - 1) * width + min(max(x + across, 0), width - 1)];
+    };
+    const uint8_t centre = at(0, 0), north = at(0, -1), south = at(0, 1), west = at(-1, 0), east = at(1, 0);
+    const bool nw_differs = at(-1, -1) != centre, ne_differs = at(1, -1) != centre;
+    const bool sw_differs = at(-1, 1) != centre, se_differs = at(1, 1) != centre;
+    const bool on_edge = north != south && west != east;
+    const bool nw_cut = on_edge && north == west, ne_cut = on_edge && north == east;
+    const bool sw_cut = on_edge && south == west, se_cut = on_edge && south == east;
+    const int pitch = 3 * width;
+    uint8_t* top = target + 3 * y * pitch + 3 * x;
+    uint8_t* middle = top + pitch;
+    uint8_t* bottom = middle + pitch;
+    top[0] = nw_cut ? west : centre;
+    top[1] = (nw_cut && ne_differs) || (ne_cut && nw_differs) ? north : centre;
+    top[2] = ne_cut ? east : centre;
+    middle[0] = (nw_cut && sw_differs) || (sw_cut && nw_differs) ? west : centre;
+    middle[1] = centre;
+    middle[2] = (ne_cut && se_differs) || (se_cut && ne_differs) ? east : centre;
+    bottom[0] = sw_cut ? west : centre;
+    bottom[1] = (sw_cut && se_differs) || (se_cut && sw_differs) ? south : centre;
+    bottom[2] = se_cut ? east : centre;
 }
 
 }  // namespace
 
-CASE(keystroke_rhythms_29_gaps) {
-    const int logins = 90000, gaps = 29;
-    Buffer<float> timings(2 * logins * gaps, Noise{}), distances(logins);
-    score_keystrokes<<<blocks_for(logins, 128), 128>>>(timings, timings + logins * gaps, distances, logins, gaps);
+CASE(divided_differences_13_nodes) {
+    const int nodes = 13, curves = 30000;
+    std::vector<float> positions = random_values<float>(curves * nodes, 100, 301);
+    for (int knot = 0; knot < curves * nodes; ++knot) positions[knot] = knot % nodes + positions[knot] / 200;
+    Buffer<float> knots(positions), samples(curves * nodes, Noise{});
+    divide_differences<<<blocks_for(curves, 128), 128>>>(knots, samples, nodes, curves);
 }
 
-CASE(bridge_influence_lines_86_stations) {
-    const int girders = 42000, stations = 86;
-    const Lorry lorry{{0, 7, 18, 21, 24}, {70, 115, 80, 80, 80}};
-    Buffer<float> influence_lines(girders * stations, Noise{}), worst_moments(girders);
-    roll_lorry_over_girders<<<blocks_for(girders, 64), 64>>>(influence_lines, lorry, worst_moments, girders, stations);
+CASE(simplex_pivots_7_by_11) {
+    const int count = 24000;
+    Buffer<float> cells(count * sizeof(Tableau) / sizeof(float), Noise{});
+    Buffer<int2> pivots(count);
+    pivot_once<<<blocks_for(count, 64), 64>>>(cells.as<Tableau>(), pivots, count);
 }
 
-CASE(solar_strings_26_panels) {
-    const int strings = 60000, panels = 26;
-    Buffer<float> readings(3 * strings * panels, Noise{}), losses(strings);
-    Buffer<int> weak_panels(strings);
-    measure_string_mismatch<<<blocks_for(strings, 160), 160>>>(readings.as<PanelReading>(), losses, weak_panels,
-                                                               strings, panels);
+CASE(png_filter_choice_157_byte_rows) {
+    const int pitch = 1 + 52 * CHANNELS, rows = 33000;
+    Buffer<uint8_t> image(random_values<uint8_t>((rows + 1) * pitch, 256, 321));
+    choose_png_filters<<<blocks_for(rows), 256>>>(image, pitch, rows);
 }
 
-CASE(fabric_defects_2909_wide) {
-    const int pitch = 2909, height = 1500, repeat = 10, across = pitch / repeat - 1, down = height / repeat - 1;
-    Buffer<float> image(pitch * height, Noise{}), defects(across * down);
-    const dim3 block(32, 4), grid(blocks_for(across, block.x), blocks_for(down, block.y));
-    compare_weave_repeats<<<grid, block>>>(image, defects, pitch, repeat, across, down);
+CASE(flow_shop_makespans_23_jobs) {
+    const int count = 62000;
+    Buffer<ShopPlan> plans(random_plans(count));
+    Buffer<int> makespans(count);
+    time_shop_plans<<<blocks_for(count, 160), 160>>>(plans, makespans, count);
 }
 
-CASE(qr_run_penalties_57_modules) {
-    const int symbol_count = 1900, side = 57, lines = symbol_count * side;
-    Buffer<uint8_t> symbols(random_values<uint8_t>(lines * side, 2, 41));
-    Buffer<int> penalties(lines);
-    penalise_qr_runs<<<blocks_for(lines, 224), 224>>>(symbols, penalties, lines, side);
+CASE(paraxial_lenses_13_surfaces) {
+    const int surface_count = 13, colours = 3, designs = 50000;
+    Buffer<Surface> surfaces(random_surfaces(designs * surface_count));
+    Buffer<float2> results(designs * colours);
+    trace_paraxial_rays<<<blocks_for(designs, 192), 192>>>(surfaces, surface_count, colours, results, designs);
 }
 
-CASE(golf_handicaps_126_bytes) {
-    static_assert(sizeof(Golfer) == 126);
-    const int count = 100000;
-    Buffer<int16_t> golfers(random_values<int16_t>(count * sizeof(Golfer) / 2, 400, 42)), handicaps(count);
-    average_best_rounds<<<blocks_for(count), 256>>>(golfers.as<Golfer>(), handicaps, count, remembered_rounds, 8);
+CASE(wheel_odometry_29_steps) {
+    const int steps = 29, runs = 25000;
+    Buffer<int16_t> counts(random_values<int16_t>(runs * steps * sizeof(WheelReading) / sizeof(int16_t), 400, 351));
+    Buffer<Pose> poses(runs * steps);
+    integrate_odometry<<<blocks_for(runs, 96), 96>>>(counts.as<WheelReading>(), poses, steps, runs);
 }
 
-CASE(quadrotor_segments_200_bytes) {
-    static_assert(sizeof(FlightSegment) == 200);
-    const int count = 48000;
-    Buffer<double> segments(count * sizeof(FlightSegment) / sizeof(double), Noise{});
-    Buffer<float> peak_speeds(count);
-    find_peak_speeds<<<blocks_for(count, 96), 96>>>(segments.as<FlightSegment>(), peak_speeds, count, 7, 9);
+CASE(pixel_art_tripling_1021_wide) {
+    const int width = 1021, height = 1300;
+    Buffer<uint8_t> source(random_values<uint8_t>(width * height, 4, 361)), target(9 * width * height);
+    const dim3 grid(blocks_for(width, 16), blocks_for(height, 20)), block(16, 20);
+    triple_pixel_art<<<grid, block>>>(source, target, width, height);
 }

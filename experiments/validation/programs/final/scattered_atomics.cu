@@ -1,182 +1,211 @@
-// Kernels that scatter integer atomics over tables in global memory.
-#include <cmath>
-
+// Scattered integer atomics on global memory, over tables from 6 KiB to 32 MiB.
 #include "../harness.cuh"
 
 namespace {
 
 using Word64 = unsigned long long;
 
-float unit_random(std::mt19937& next) { return float(next() >> 8) / float(1 << 24); }
-
-// A higher skew gives the popular keys more of the draws. Their ids are spread over the whole range.
-std::vector<int> popular_keys(size_t count, int keys, double skew, uint32_t seed) {
+// Roughly Zipf: each key comes from one of several ranges, each twice as wide as the last.
+std::vector<int> skewed_keys(size_t count, uint32_t below, int ranges, uint32_t seed) {
     std::mt19937 next(seed);
-    std::vector<int> drawn(count);
-    for (int& key : drawn) key = int(uint64_t(keys * std::pow(next() / 4294967296.0, skew)) * 2654435761u % keys);
-    return drawn;
+    std::vector<int> keys(count);
+    for (int& key : keys) {
+        const uint32_t range = below >> (next() % ranges);
+        key = int(next() % range);
+    }
+    return keys;
 }
 
-constexpr int chart_width = 2160, chart_height = 1080;
-
-__global__ void plot_vessel_reports(const float2* reports, const int* dwell_seconds, unsigned* chart, int count) {
-    int i = thread_index();
-    if (i >= count) return;
-    float2 degrees = reports[i];
-    int x = __float2int_rd((degrees.x + 180) * (chart_width / 360.0f));
-    int y = __float2int_rd((90 - degrees.y) * (chart_height / 180.0f));
-    if (x < 0 || x >= chart_width || y < 0 || y >= chart_height) return;
-    atomicAdd(&chart[y * chart_width + x], dwell_seconds[i] + 1);
+__device__ uint32_t scramble(uint32_t value) {
+    value = (value ^ value >> 16) * 0x7feb352du;
+    value = (value ^ value >> 15) * 0x846ca68bu;
+    return value ^ value >> 16;
 }
 
-// The rate is in the high half, so the minimum also names the lender's quote.
-__global__ void keep_best_quotes(const int* applicants, const int* margins, const int* fees, Word64* best, int count) {
-    for (int quote = thread_index(); quote < count; quote += thread_count()) {
-        unsigned effective_rate = 42500 + 10 * margins[quote] + fees[quote] * 2 / 5;
-        atomicMin(&best[applicants[quote]], Word64(effective_rate) << 32 | unsigned(quote));
+constexpr int EXITS_PER_NODE = 4;
+
+// Each node sends its visitors down its exits in turn, which spreads them more evenly than chance would.
+__global__ void walk_rotors(const int* exits, unsigned* rotors, int* positions, int walkers, int hops) {
+    const int walker = thread_index();
+    if (walker >= walkers) return;
+    int node = positions[walker];
+    for (int hop = 0; hop < hops; ++hop) {
+        const unsigned turn = atomicAdd(&rotors[node], 1u);
+        node = exits[node * EXITS_PER_NODE + turn % EXITS_PER_NODE];
+    }
+    positions[walker] = node;
+}
+
+constexpr int TOPICS = 128;
+
+__global__ void move_topic_counts(const int* words, const int* old_topics, const int* new_topics, int* count_changes,
+                                  int tokens) {
+    for (int token = thread_index(); token < tokens; token += thread_count()) {
+        const int from = old_topics[token], to = new_topics[token];
+        if (from == to) continue;
+        int* row = count_changes + words[token] * TOPICS;
+        atomicAdd(&row[from], -1);
+        atomicAdd(&row[to], 1);
     }
 }
 
-__global__ void grant_roles(const int* users, const int* roles, const Word64* role_rights, Word64* user_rights,
-                            int grants) {
-    int grant = thread_index();
-    if (grant < grants) atomicOr(&user_rights[users[grant]], role_rights[roles[grant]]);
-}
-
-__global__ void book_appointments(const int* first_choices, const int* capacities, int* booked, int2* appointments,
-                                  int patients, int clinics) {
-    int patient = thread_index();
-    if (patient >= patients) return;
-    int clinic = first_choices[patient];
-    int place = atomicAdd(&booked[clinic], 1);
-    if (place >= capacities[clinic]) {
-        clinic = (clinic + 1) % clinics;
-        place = atomicAdd(&booked[clinic], 1);
+std::vector<int> odd_primes_between(int low, int high) {
+    std::vector<char> composite(high);
+    std::vector<int> primes;
+    for (int number = 3; number < high; number += 2) {
+        if (composite[number]) continue;
+        if (number >= low) primes.push_back(number);
+        for (int multiple = 3 * number; multiple < high; multiple += 2 * number) composite[multiple] = 1;
     }
-    appointments[patient] = make_int2(clinic, place < capacities[clinic] ? 5 * place : -1);
+    return primes;
 }
 
-// Vertices that round to one lattice point get the same slot. An empty slot holds zero.
-__global__ void weld_vertices(const float3* positions, Word64* slots, int* welded, int count, int slot_bits) {
-    int vertex = thread_index();
-    if (vertex >= count) return;
-    float3 position = positions[vertex];
-    auto lattice = [](float metres) { return Word64(__float2int_rn(metres * 1000) & 0x1fffff); };
-    Word64 key = 1ull << 63 | lattice(position.x) << 42 | lattice(position.y) << 21 | lattice(position.z);
-    int slot = int((key ^ key >> 29) * 0x9e3779b97f4a7c15ull >> (64 - slot_bits)), found = -1;
-    for (int probe = 0; probe < 64 && found < 0; ++probe) {
-        Word64 held = atomicCAS(&slots[slot], 0, key);
-        if (held == 0 || held == key) found = slot;
-        slot = (slot + 1) & ((1 << slot_bits) - 1);
+// Bit i stands for the odd number even_start + 2 i + 1.
+__global__ void strike_multiples(const int* primes, int count, Word64 even_start, unsigned* composite, unsigned bits) {
+    const int index = thread_index();
+    if (index >= count) return;
+    const unsigned prime = primes[index];
+    unsigned offset = prime - unsigned(even_start % prime);
+    if (offset % 2 == 0) offset += prime;
+    for (unsigned bit = offset / 2; bit < bits; bit += prime) atomicOr(&composite[bit / 32], 1u << bit % 32);
+}
+
+// Two trails that end at the same point have merged somewhere, and are worth retracing.
+__global__ void post_trail_ends(const int* end_points, Word64* slots, unsigned slot_mask, int* partners, int trails) {
+    const int trail = thread_index();
+    if (trail >= trails) return;
+    const unsigned point = end_points[trail];
+    const Word64 evicted = atomicExch(&slots[scramble(point) & slot_mask], Word64(point) << 32 | (trail + 1u));
+    partners[trail] = evicted >> 32 == point ? int(unsigned(evicted)) - 1 : -1;
+}
+
+constexpr int ARCS_PER_TOKEN = 6;
+constexpr Word64 UNREACHED = ~0ull;
+
+// The cost is in the high half, so that the cheapest arrival brings its back pointer with it.
+__global__ void recombine_tokens(const int* token_costs, const int* arc_costs, const int* destinations, int beam,
+                                 Word64* best_arrivals, bool* opened_state, int arcs) {
+    const int arc = thread_index();
+    if (arc >= arcs) return;
+    const int cost = token_costs[arc / ARCS_PER_TOKEN] + arc_costs[arc];
+    bool first = false;
+    if (cost < beam)
+        first = atomicMin(&best_arrivals[destinations[arc]], Word64(cost) << 32 | unsigned(arc)) == UNREACHED;
+    opened_state[arc] = first;
+}
+
+constexpr int ROW_BITS = 19;
+
+// The row with the highest random priority is the sample of its stratum.
+__global__ void sample_strata(const int* strata, unsigned* winners, unsigned salt, int rows) {
+    for (int row = thread_index(); row < rows; row += thread_count())
+        atomicMax(&winners[strata[row]], scramble(row ^ salt) << ROW_BITS | row);
+}
+
+// A bucket holds a Boyer-Moore candidate and its lead. A sketch can afford to drop a contended vote.
+__global__ void vote_for_flows(const int* flows, Word64* buckets, unsigned bucket_mask, int packets, int attempts) {
+    const int packet = thread_index();
+    if (packet >= packets) return;
+    const unsigned flow = flows[packet];
+    Word64* bucket = &buckets[scramble(flow) & bucket_mask];
+    Word64 expected = 0;
+    for (int attempt = 0; attempt < attempts; ++attempt) {
+        Word64 wanted = Word64(flow) << 32 | 1;
+        if (unsigned(expected) != 0) wanted = expected >> 32 == flow ? expected + 1 : expected - 1;
+        const Word64 found = atomicCAS(bucket, expected, wanted);
+        if (found == expected) break;
+        expected = found;
     }
-    welded[vertex] = found;
 }
 
-__global__ void post_arcade_scores(const int4* cabinets, const int4* scores, int* records, uchar4* broke_record,
-                                   int quads) {
-    int quad = thread_index();
-    if (quad >= quads) return;
-    int4 cabinet = cabinets[quad], score = scores[quad];
-    int4 previous = make_int4(atomicMax(&records[cabinet.x], score.x), atomicMax(&records[cabinet.y], score.y),
-                              atomicMax(&records[cabinet.z], score.z), atomicMax(&records[cabinet.w], score.w));
-    broke_record[quad] =
-        make_uchar4(score.x > previous.x, score.y > previous.y, score.z > previous.z, score.w > previous.w);
-}
-
-struct TollAccount {
-    Word64 owed_millicents;
-    unsigned last_passage_second, axle_classes_seen;
+struct Contraction {
+    float cosine, sine, shift_x, shift_y, hue;
 };
 
-__global__ void charge_passages(const int* tags, const int* gantries, const int* axle_classes, const int* tariffs,
-                                TollAccount* accounts, uint8_t* invoice_due, int passages) {
-    constexpr Word64 invoice_threshold = 1500000;
-    for (int i = thread_index(); i < passages; i += thread_count()) {
-        TollAccount& account = accounts[tags[i]];
-        int axle_class = axle_classes[i];
-        Word64 toll = Word64(tariffs[gantries[i]] + 50000) * (axle_class + 2);
-        Word64 owed = atomicAdd(&account.owed_millicents, toll);
-        atomicMax(&account.last_passage_second, i / 64);
-        if (axle_class > 2) atomicOr(&account.axle_classes_seen, 1u << axle_class);
-        invoice_due[i] = owed < invoice_threshold && owed + toll >= invoice_threshold;
+// One add carries both the hit count (high half) and the sum of hues (low half).
+__global__ void play_chaos_game(const Contraction* maps, Word64* canvas, int side, int settling_steps, int plots) {
+    uint32_t random = scramble(thread_index() + 1);
+    float x = 0, y = 0, hue = 0;
+    for (int step = 0; step < settling_steps + plots; ++step) {
+        random = random * 1664525u + 1013904223u;
+        const unsigned draw = random >> 24;
+        const Contraction map = maps[(draw >= 100) + (draw >= 165) + (draw >= 218)];
+        const float next_x = map.cosine * x - map.sine * y + map.shift_x;
+        y = map.sine * x + map.cosine * y + map.shift_y;
+        x = next_x;
+        hue = 0.5f * (hue + map.hue);
+        if (step < settling_steps) continue;
+        const int column = __float2int_rd((x + 1) * 0.5f * side), row = __float2int_rd((y + 1) * 0.5f * side);
+        if (column >= 0 && column < side && row >= 0 && row < side)
+            atomicAdd(&canvas[row * side + column], 1ull << 32 | unsigned(hue));
     }
 }
 
 }  // namespace
 
-CASE(vessel_traffic_density) {
-    const int count = 1100000, ports = 400;
-    std::mt19937 next(21);
-    std::vector<float2> harbours(ports), reports;
-    for (float2& harbour : harbours) harbour = {350 * unit_random(next) - 175, 120 * unit_random(next) - 55};
-    for (int port : popular_keys(count, ports, 2, 22)) {
-        float range = 0.4f + 30 * std::pow(unit_random(next), 3.0f), bearing = 6.2831853f * unit_random(next);
-        reports.push_back({harbours[port].x + range * std::cos(bearing), harbours[port].y + range * std::sin(bearing)});
-    }
-    Buffer<float2> device_reports(reports);
-    Buffer<int> dwell_seconds(random_integers(count, 180, 23));
-    Buffer<unsigned> chart(chart_width * chart_height, Zeros{});
-    plot_vessel_reports<<<blocks_for(count), 256>>>(device_reports, dwell_seconds, chart, count);
+CASE(rotor_router_walks) {
+    const int nodes = 192 * K, walkers = 90000;
+    Buffer<int> exits(random_integers(nodes * EXITS_PER_NODE, nodes, 101));
+    Buffer<int> positions(random_integers(walkers, nodes, 102));
+    Buffer<unsigned> rotors(nodes, Zeros{});
+    walk_rotors<<<blocks_for(walkers, 192), 192>>>(exits, rotors, positions, walkers, 10);
 }
 
-CASE(best_mortgage_quotes) {
-    const int quotes = 900000, applicant_count = 70000;
-    Buffer<int> applicants(popular_keys(quotes, applicant_count, 1.6, 24));
-    Buffer<int> margins(random_integers(quotes, 3000, 25)), fees(random_integers(quotes, 2500, 26));
-    Buffer<Word64> best(std::vector<Word64>(applicant_count, ~0ull));
-    keep_best_quotes<<<600, 320>>>(applicants, margins, fees, best, quotes);
+CASE(topic_model_reassignments) {
+    const int vocabulary = 64 * K, tokens = 600000;
+    Buffer<int> words(skewed_keys(tokens, vocabulary, 10, 111));
+    Buffer<int> old_topics(random_integers(tokens, TOPICS, 112)), new_topics(random_integers(tokens, TOPICS, 113));
+    Buffer<int> count_changes(vocabulary * TOPICS, Zeros{});
+    move_topic_counts<<<528, 384>>>(words, old_topics, new_topics, count_changes, tokens);
 }
 
-CASE(directory_role_grants) {
-    const int grants = 560000, user_count = 5500000, role_count = 96;
-    std::mt19937_64 next(27);
-    std::vector<Word64> rights(role_count);
-    for (Word64& mask : rights) mask = next() & next();
-    Buffer<int> users(random_integers(grants, user_count, 28)), roles(popular_keys(grants, role_count, 3, 29));
-    Buffer<Word64> role_rights(rights), user_rights(user_count, Zeros{});
-    grant_roles<<<blocks_for(grants, 512), 512>>>(users, roles, role_rights, user_rights, grants);
+CASE(large_prime_sieve_strikes) {
+    const unsigned bits = 16 * M;
+    const std::vector<int> large_primes = odd_primes_between(512 * K, 2 * M);
+    const int count = int(large_primes.size());
+    Buffer<int> primes(large_primes);
+    Buffer<unsigned> composite(bits / 32, Zeros{});
+    strike_multiples<<<blocks_for(count, 128), 128>>>(primes, count, 1ull << 42, composite, bits);
 }
 
-CASE(vaccination_appointments) {
-    const int patients = 240000, clinics = 2900;
-    std::vector<int> capacities = random_integers(clinics, 90, 30);
-    for (int& capacity : capacities) capacity += 60;
-    Buffer<int> first_choices(random_integers(patients, clinics, 31)), device_capacities(capacities);
-    Buffer<int> booked(clinics, Zeros{});
-    Buffer<int2> appointments(patients);
-    book_appointments<<<blocks_for(patients, 128), 128>>>(first_choices, device_capacities, booked, appointments,
-                                                          patients, clinics);
+CASE(distinguished_point_collisions) {
+    const int trails = 560000, slot_count = 4 * M;
+    Buffer<int> end_points(random_integers(trails, 16 * M, 121)), partners(trails);
+    Buffer<Word64> slots(slot_count, Zeros{});
+    post_trail_ends<<<blocks_for(trails, 512), 512>>>(end_points, slots, slot_count - 1, partners, trails);
 }
 
-CASE(scanned_vertex_welding) {
-    const int count = 620000, distinct = 260000, slot_bits = 20;
-    std::mt19937 next(32);
-    std::vector<float3> points(distinct), positions;
-    for (float3& point : points) point = {40 * unit_random(next), 25 * unit_random(next), 6 * unit_random(next)};
-    // Copies of a vertex come from nearby triangles.
-    for (int vertex = 0; vertex < count; ++vertex)
-        positions.push_back(points[(int64_t(vertex) * distinct / count + next() % 700) % distinct]);
-    Buffer<float3> device_positions(positions);
-    Buffer<Word64> slots(1 << slot_bits, Zeros{});
-    Buffer<int> welded(count);
-    weld_vertices<<<blocks_for(count, 192), 192>>>(device_positions, slots, welded, count, slot_bits);
+CASE(speech_lattice_recombination) {
+    const int tokens = 180000, arcs = tokens * ARCS_PER_TOKEN, states = 1 * M;
+    Buffer<int> token_costs(random_integers(tokens, 4000, 131)), arc_costs(random_integers(arcs, 2000, 132));
+    Buffer<int> destinations(skewed_keys(arcs, states, 9, 133));
+    Buffer<Word64> best_arrivals(std::vector<Word64>(states, UNREACHED));
+    Buffer<bool> opened_state(arcs);
+    recombine_tokens<<<blocks_for(arcs), 256>>>(token_costs, arc_costs, destinations, 4200, best_arrivals,
+                                                opened_state, arcs);
 }
 
-CASE(arcade_high_scores) {
-    const int plays = 720000, cabinet_count = 24000;
-    Buffer<int> cabinets(popular_keys(plays, cabinet_count, 2.2, 33)), scores(random_integers(plays, 1000000, 34));
-    Buffer<int> records(random_integers(cabinet_count, 900000, 35));
-    Buffer<uchar4> broke_record(plays / 4);
-    post_arcade_scores<<<blocks_for(plays / 4), 256>>>(cabinets.as<int4>(), scores.as<int4>(), records, broke_record,
-                                                       plays / 4);
+CASE(stratified_priority_sample) {
+    constexpr int rows = 340000, stratum_count = 1536;
+    static_assert(rows <= 1 << ROW_BITS);
+    Buffer<int> strata(random_integers(rows, stratum_count, 141));
+    Buffer<unsigned> winners(stratum_count, Zeros{});
+    sample_strata<<<132, 1024>>>(strata, winners, 0x9e3779b9u, rows);
 }
 
-CASE(motorway_toll_accounts) {
-    const int passages = 380000, account_count = 1400000, gantry_count = 60;
-    Buffer<int> tags(popular_keys(passages, account_count, 1.8, 36));
-    Buffer<int> gantries(random_integers(passages, gantry_count, 37)), axle_classes(random_integers(passages, 4, 38));
-    Buffer<int> tariffs(random_integers(gantry_count, 120000, 39));
-    Buffer<TollAccount> accounts(account_count, Zeros{});
-    Buffer<uint8_t> invoice_due(passages);
-    charge_passages<<<180, 1024>>>(tags, gantries, axle_classes, tariffs, accounts, invoice_due, passages);
+CASE(majority_vote_flow_sketch) {
+    const int packets = 380000, bucket_count = 512 * K;
+    Buffer<int> flows(skewed_keys(packets, 2 * M, 7, 151));
+    Buffer<Word64> buckets(bucket_count, Zeros{});
+    vote_for_flows<<<blocks_for(packets, 160), 160>>>(flows, buckets, bucket_count - 1, packets, 12);
+}
+
+CASE(chaos_game_canvas) {
+    const int side = 1400;
+    Buffer<Contraction> maps(std::vector<Contraction>{{0.56f, 0.17f, -0.33f, -0.28f, 20},
+                                                      {0.47f, -0.26f, 0.39f, -0.31f, 95},
+                                                      {-0.12f, 0.52f, 0.30f, 0.41f, 170},
+                                                      {0.45f, 0.05f, -0.42f, 0.44f, 250}});
+    Buffer<Word64> canvas(side * side, Zeros{});
+    play_chaos_game<<<800, 96>>>(maps, canvas, side, 12, 16);
 }

@@ -1,329 +1,267 @@
-// Kernels whose threads loop or branch differently, depending on their data.
-#include <cmath>
-
+// Kernels whose loops and branches depend on the data, so that the lanes of a warp part ways.
 #include "../harness.cuh"
 
 namespace {
 
-float unit_random(std::mt19937& next) { return float(next() >> 8) / float(1 << 24); }
-
-struct CronSchedule {
-    uint64_t minutes;
-    uint32_t hours, days;
-    uint16_t months, weekdays;
-};
-
-// Minutes from the start of 1 March, a Saturday, or -1 for a job that does not fire within a year.
-__global__ void find_next_firings(const CronSchedule* schedules, int* firings, int jobs) {
-    int job = thread_index();
-    if (job >= jobs) return;
-    CronSchedule schedule = schedules[job];
-    int month = 2, day = 0, weekday = 6, firing = -1;
-    for (int elapsed = 0; elapsed < 365; ++elapsed) {
-        if ((schedule.months >> month) & (schedule.days >> day) & (schedule.weekdays >> weekday) & 1) {
-            firing = (elapsed * 24 + __ffs(schedule.hours) - 1) * 60 + __ffsll(schedule.minutes) - 1;
-            break;
-        }
-        weekday = weekday == 6 ? 0 : weekday + 1;
-        int month_length = month == 1 ? 28 : 30 + ((0xad5 >> month) & 1);
-        if (++day == month_length) {
-            day = 0;
-            month = month == 11 ? 0 : month + 1;
-        }
-    }
-    firings[job] = firing;
+// The starts of `count` lists of random length laid end to end, and then the end of the last.
+std::vector<int> ragged_starts(int count, int shortest, int longest, uint32_t seed) {
+    std::vector<int> starts{0};
+    for (int extra : random_integers(count, longest - shortest + 1, seed))
+        starts.push_back(starts.back() + shortest + extra);
+    return starts;
 }
 
-struct Train {
-    float position, speed, brake_rate, build_up_seconds;
-};
-constexpr int track_sections = 4096, most_braking_steps = 400;
-constexpr float section_metres = 250, braking_step_seconds = 0.5f;
+// Circular sequences can be compared once each is cut where its smallest rotation begins.
+__global__ void find_least_rotations(const uint8_t* bases, const int* starts, int* cuts, int circles) {
+    const int circle = thread_index();
+    if (circle >= circles) return;
+    const uint8_t* sequence = bases + starts[circle];
+    const int length = starts[circle + 1] - starts[circle];
+    const auto base_at = [&](int position) { return sequence[position < length ? position : position - length]; };
+    int first = 0, second = 1, matched = 0;
+    while (first < length && second < length && matched < length) {
+        const int difference = base_at(first + matched) - base_at(second + matched);
+        if (difference == 0) {
+            ++matched;
+            continue;
+        }
+        if (difference > 0) first += matched + 1;
+        else second += matched + 1;
+        if (first == second) ++second;
+        matched = 0;
+    }
+    cuts[circle] = min(first, second);
+}
 
-__global__ void integrate_braking(const Train* trains, const float* gradients, float* distances, int count) {
-    int i = thread_index();
-    if (i >= count) return;
-    Train train = trains[i];
-    int section = int(train.position / section_metres);
-    float to_next_section = (section + 1) * section_metres - train.position;
-    float gradient = gradients[section], speed = train.speed, distance = 0, effort = 0;
-    float effort_per_step = braking_step_seconds / train.build_up_seconds;
-    for (int step = 0; step < most_braking_steps && speed > 0; ++step) {
-        effort = fminf(1, effort + effort_per_step);
-        float adhesion_limit = 9.81f * (0.06f + __fdividef(2.1f, speed + 12));
-        float resistance = 0.008f + 2e-5f * speed * speed + 9.81f * gradient;
-        speed -= (fminf(effort * train.brake_rate, adhesion_limit) + resistance) * braking_step_seconds;
-        distance += fmaxf(speed, 0) * braking_step_seconds;
-        if (distance > to_next_section) {
-            section = min(section + 1, track_sections - 1);
-            gradient = gradients[section];
-            to_next_section += section_metres;
+struct Circle {
+    float x, y, radius_squared;
+
+    __device__ bool holds(float2 point) const {
+        const float across = point.x - x, up = point.y - y;
+        return across * across + up * up <= radius_squared * 1.0001f;
+    }
+};
+
+__device__ Circle circle_through(float2 a, float2 b) {
+    const float across = 0.5f * (b.x - a.x), up = 0.5f * (b.y - a.y);
+    return {a.x + across, a.y + up, across * across + up * up};
+}
+
+__device__ Circle circle_through(float2 a, float2 b, float2 c) {
+    const float bx = b.x - a.x, by = b.y - a.y, cx = c.x - a.x, cy = c.y - a.y;
+    const float b_squared = bx * bx + by * by, c_squared = cx * cx + cy * cy;
+    const float scale = __fdividef(0.5f, bx * cy - by * cx);
+    const float across = (cy * b_squared - by * c_squared) * scale, up = (bx * c_squared - cx * b_squared) * scale;
+    return {a.x + across, a.y + up, across * across + up * up};
+}
+
+// Welzl's method without recursion: a point outside the circle so far lies on the edge of the next one.
+__global__ void enclose_shot_groups(const float2* all_shots, const int* starts, Circle* circles, int groups) {
+    const int group = thread_index();
+    if (group >= groups) return;
+    const float2* shots = all_shots + starts[group];
+    const int count = starts[group + 1] - starts[group];
+    Circle circle = circle_through(shots[0], shots[1]);
+    for (int newest = 2; newest < count; ++newest) {
+        if (circle.holds(shots[newest])) continue;
+        circle = circle_through(shots[newest], shots[0]);
+        for (int second = 1; second < newest; ++second) {
+            if (circle.holds(shots[second])) continue;
+            circle = circle_through(shots[newest], shots[second]);
+            for (int third = 0; third < second; ++third)
+                if (!circle.holds(shots[third])) circle = circle_through(shots[newest], shots[second], shots[third]);
         }
     }
-    distances[i] = distance;
+    circles[group] = circle;
 }
 
-// One warp per author.
-__global__ void bisect_h_indices(const int* first_paper, const int* citations, int* h_indices, int authors) {
-    int author = thread_index() / 32, lane = threadIdx.x % 32;
-    if (author >= authors) return;
-    int begin = first_paper[author], end = first_paper[author + 1];
-    int low = 0, high = end - begin;
-    while (low < high) {
-        int candidate = (low + high + 1) / 2, cited_enough = 0;
-        for (int paper = begin + lane; paper < end; paper += 32) cited_enough += citations[paper] >= candidate;
-        if (__reduce_add_sync(~0u, cited_enough) >= candidate) low = candidate;
-        else high = candidate - 1;
+// PRIME is 5 * 2^13 + 1, and 3^5 has order 2^13 modulo it.
+constexpr unsigned PRIME = 40961, ROOT_OF_UNITY = 243;
+constexpr int TWO_ADICITY = 13, NO_ROOT = -1;
+
+__device__ unsigned times(unsigned left, unsigned right) { return left * right % PRIME; }
+
+__device__ int modular_root(unsigned value) {
+    if (value == 0) return 0;
+    const unsigned square = times(value, value);
+    unsigned root = times(square, value), error = times(root, square), unity = ROOT_OF_UNITY;
+    int unity_order = TWO_ADICITY;
+    while (error != 1) {
+        int error_order = 0;
+        for (unsigned power = error; power != 1 && error_order < unity_order; power = times(power, power))
+            ++error_order;
+        if (error_order == unity_order) return NO_ROOT;
+        for (int order = unity_order; order > error_order + 1; --order) unity = times(unity, unity);
+        root = times(root, unity);
+        unity = times(unity, unity);
+        error = times(error, unity);
+        unity_order = error_order;
     }
-    if (lane == 0) h_indices[author] = low;
+    return int(root);
 }
 
-constexpr int longest_code = 9, alphabet_size = 45;
-struct CanonicalCode {
-    int codes_of_length[longest_code + 1];
-    char symbols[alphabet_size];
-};
+__global__ void take_modular_roots(const int* values, int* roots, int count) {
+    for (int index = thread_index(); index < count; index += thread_count()) roots[index] = modular_root(values[index]);
+}
 
-__global__ void decode_messages(const CanonicalCode* table, const int* first_word, const uint32_t* words,
-                                const int* first_symbol, char* text, int messages) {
-    int message = thread_index();
-    if (message >= messages) return;
-    const uint32_t* input = words + first_word[message];
-    uint32_t bits = 0;
-    int bits_left = 0;
-    for (int at = first_symbol[message], end = first_symbol[message + 1]; at < end; ++at) {
-        int code = 0, first_code = 0, rank = 0;
-        for (int length = 1; length <= longest_code; ++length) {
-            if (bits_left == 0) {
-                bits = *input++;
-                bits_left = 32;
+constexpr int MOST_PARTIES = 9, SEAT_BITS = 6;
+
+// Sainte-Lague: each seat goes to the largest votes / (2 seats + 1), compared without dividing.
+__global__ void allocate_seats(const int* votes, const int* extra_parties, const int* extra_seats, int threshold,
+                               uint64_t* packed_seats, int districts) {
+    const int district = thread_index();
+    if (district >= districts) return;
+    const int parties = 2 + extra_parties[district], seats = 3 + extra_seats[district];
+    uint64_t won = 0;
+    for (int seat = 0; seat < seats; ++seat) {
+        int winner = 0, winner_votes = 0, winner_divisor = 1;
+        for (int party = 0; party < parties; ++party) {
+            const int party_votes = votes[party * districts + district];
+            if (party_votes < threshold) continue;
+            const int divisor = 2 * int(won >> party * SEAT_BITS & ((1 << SEAT_BITS) - 1)) + 1;
+            if (party_votes * winner_divisor > winner_votes * divisor) {
+                winner = party;
+                winner_votes = party_votes;
+                winner_divisor = divisor;
             }
-            code = code * 2 + (bits & 1);
-            bits >>= 1;
-            --bits_left;
-            int count = table->codes_of_length[length];
-            if (code - first_code < count) {
-                rank += code - first_code;
-                break;
-            }
-            rank += count;
-            first_code = (first_code + count) * 2;
         }
-        text[at] = table->symbols[rank];
+        if (winner_votes == 0) break;
+        won += 1ull << winner * SEAT_BITS;
     }
+    packed_seats[district] = won;
 }
 
-struct alignas(16) Part {
-    int first_component, components;
-    float own_cost, scrap_factor;
-};
-struct alignas(8) Component {
-    int part;
-    float quantity;
-};
-constexpr int assembly_levels = 4, most_components = 5;
+constexpr int HALTING_RULE = 7, RAN_OFF_TAPE = -1, UNDECIDED = -2;
 
-__global__ void roll_up_costs(const Part* parts, const Component* components, float* costs, int products) {
-    int product = thread_index();
-    if (product >= products) return;
-    Component pending[assembly_levels * most_components];
-    int depth = 0;
-    pending[depth++] = {product, 1};
-    float cost = 0;
-    while (depth > 0) {
-        Component needed = pending[--depth];
-        Part part = parts[needed.part];
-        float quantity = needed.quantity * part.scrap_factor;
-        cost += quantity * part.own_cost;
-        for (int i = 0; i < part.components; ++i) {
-            Component child = components[part.first_component + i];
-            pending[depth++] = {child.part, child.quantity * quantity};
+// A four-state machine has four bits a rule: the symbol to write, the direction and the next state.
+__device__ int marks_left_by(unsigned machine, int step_limit) {
+    uint64_t tape = 0;
+    int head = 32, state = 0;
+    for (int step = 0; step < step_limit; ++step) {
+        const int rule_index = 2 * state + int(tape >> head & 1);
+        if (rule_index == HALTING_RULE) return __popcll(tape);
+        const unsigned rule = machine >> 4 * rule_index;
+        tape = (tape & ~(1ull << head)) | uint64_t(rule & 1) << head;
+        head += rule & 2 ? 1 : -1;
+        if (head < 0 || head > 63) return RAN_OFF_TAPE;
+        state = rule >> 2 & 3;
+    }
+    return UNDECIDED;
+}
+
+__global__ void screen_machines(const int* machines, int* verdicts, int count, int step_limit) {
+    const int index = thread_index();
+    if (index < count) verdicts[index] = marks_left_by(machines[index], step_limit);
+}
+
+// Plains with patches of rough hills, in units of the contour interval.
+std::vector<float> patchy_terrain(int width, int height) {
+    std::mt19937 next(241);
+    std::vector<float> heights(size_t(width) * height);
+    for (int row = 0; row < height; ++row)
+        for (int column = 0; column < width; ++column) {
+            const int ridge = std::abs(column % 190 - 95) + std::abs(row % 150 - 75);
+            const int roughness = std::max(ridge - 80, 2);
+            heights[row * width + column] = float(ridge * 64 + int(next() % 64) * roughness) / 1024;
         }
-    }
-    costs[product] = cost;
+    return heights;
 }
 
-__device__ bool right_of_edge(float2 from, float2 to, float2 point) {
-    return (to.x - from.x) * (point.y - from.y) < (to.y - from.y) * (point.x - from.x);
-}
-
-// Each drifter walks from the triangle it was last seen in. One that leaves the mesh gets -1.
-__global__ void locate_drifters(const float2* vertices, const int4* corners, const int* neighbours,
-                                const float2* positions, int* triangles, int drifters) {
-    int drifter = thread_index();
-    if (drifter >= drifters) return;
-    float2 point = positions[drifter];
-    int triangle = triangles[drifter];
-    for (int step = 0; step < 96 && triangle >= 0; ++step) {
-        int4 corner = corners[triangle];
-        float2 a = vertices[corner.x], b = vertices[corner.y], c = vertices[corner.z];
-        int edge;
-        if (right_of_edge(a, b, point)) edge = 0;
-        else if (right_of_edge(b, c, point)) edge = 1;
-        else if (right_of_edge(c, a, point)) edge = 2;
-        else break;
-        triangle = neighbours[3 * triangle + edge];
-    }
-    triangles[drifter] = triangle;
-}
-
-// Layers are stored top first, one plane of cells each.
-__global__ void route_meltwater(const int* layer_counts, const float* surface_melt, float* ice, float* cold_content,
-                                float* runoff, int cells) {
-    int cell = thread_index();
-    if (cell >= cells) return;
-    float water = 4 * surface_melt[cell];
-    for (int layer = 0, layers = layer_counts[cell]; layer < layers && water > 0; ++layer) {
-        int at = layer * cells + cell;
-        float mass = ice[at], cold = cold_content[at];
-        if (cold > 1.1f) {
-            float refrozen = fminf(water, 1.5f * (cold - 1.1f));
-            water -= refrozen;
-            ice[at] = mass + refrozen;
-            cold_content[at] = cold - refrozen / 1.5f;
-        } else if (mass < 1.3f) {
-            water -= 0.12f * mass * __expf(-0.6f * mass);
+__global__ void measure_contours(const float* heights, float* lengths, int width, int height) {
+    const int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
+    if (column >= width - 1 || row >= height - 1) return;
+    const float* cell = heights + row * width + column;
+    const float corners[4] = {cell[0], cell[1], cell[width + 1], cell[width]};
+    const float lowest = fminf(fminf(corners[0], corners[1]), fminf(corners[2], corners[3]));
+    const float highest = fmaxf(fmaxf(corners[0], corners[1]), fmaxf(corners[2], corners[3]));
+    float length = 0;
+    for (float level = floorf(lowest) + 1; level <= highest; ++level) {
+        bool entered = false;
+        float entry_x = 0, entry_y = 0;
+#pragma unroll
+        for (int edge = 0; edge < 4; ++edge) {
+            const float from = corners[edge], to = corners[(edge + 1) % 4];
+            if ((from < level) == (to < level)) continue;
+            const float along = __fdividef(level - from, to - from);
+            const float xs[4] = {along, 1, 1 - along, 0}, ys[4] = {0, along, 1, 1 - along};
+            const float across = xs[edge] - entry_x, down = ys[edge] - entry_y;
+            if (entered) length += sqrtf(across * across + down * down);
+            entry_x = xs[edge];
+            entry_y = ys[edge];
+            entered = !entered;
         }
     }
-    runoff[cell] = fmaxf(water, 0);
+    lengths[row * width + column] = length;
+}
+
+// Jump consistent hashing visits shards in rising order, so one walk finds both the old home and the new.
+__global__ void plan_shard_moves(const int* keys, const int* tenants, const int* size_classes, int* moves, int count) {
+    const int index = thread_index();
+    if (index >= count) return;
+    const int old_shards = 4 << size_classes[tenants[index]], new_shards = old_shards + old_shards / 4;
+    uint64_t random = keys[index];
+    int old_home = 0, new_home = 0;
+    for (int64_t shard = 0; shard < new_shards;) {
+        new_home = int(shard);
+        if (shard < old_shards) old_home = new_home;
+        random = random * 2862933555777941757ull + 1;
+        shard = int64_t((new_home + 1) * (2147483648.0 / double((random >> 33) + 1)));
+    }
+    moves[index] = new_home == old_home ? -1 : new_home;
 }
 
 }  // namespace
 
-CASE(cron_next_firings) {
-    const int jobs = 26000;
-    std::mt19937 next(11);
-    std::vector<CronSchedule> schedules(jobs);
-    for (CronSchedule& schedule : schedules) {
-        schedule = {1ull << next() % 60, 1u << next() % 24, ~0u, 0xfff, 0x7f};
-        int kind = next() % 100;
-        if (kind >= 45 && kind < 70) schedule.weekdays = 1 << next() % 7;
-        if (kind >= 70) schedule.days = 1u << next() % 31;
-        if (kind >= 90) schedule.months = 0x249 << next() % 3;
-        if (kind >= 97) schedule.months = 1 << next() % 12;
-    }
-    Buffer<CronSchedule> device_schedules(schedules);
-    Buffer<int> firings(jobs);
-    find_next_firings<<<blocks_for(jobs, 128), 128>>>(device_schedules, firings, jobs);
+CASE(circular_dna_least_rotations) {
+    const int circles = 46000;
+    const std::vector<int> layout = ragged_starts(circles, 16, 96, 201);
+    const std::vector<int> letters = random_integers(layout.back(), 4, 202);
+    Buffer<uint8_t> bases(std::vector<uint8_t>(letters.begin(), letters.end()));
+    Buffer<int> starts(layout), cuts(circles);
+    find_least_rotations<<<blocks_for(circles, 128), 128>>>(bases, starts, cuts, circles);
 }
 
-CASE(train_braking_distances) {
-    const int count = 18000;
-    std::mt19937 next(12);
-    std::vector<float> gradients(track_sections);
-    for (float& gradient : gradients) gradient = 0.02f * (unit_random(next) - 0.5f);
-    std::vector<Train> trains(count);
-    for (Train& train : trains) {
-        float position = unit_random(next) * 4000 * section_metres, pace = unit_random(next);
-        int kind = next() % 10;
-        if (kind < 7) train = {position, 10 + 35 * pace, 0.9f, 2};
-        else if (kind < 9) train = {position, 12 + 16 * pace, 0.3f, 18};
-        else train = {position, 45 + 38 * pace, 0.7f, 3};
-    }
-    Buffer<Train> device_trains(trains);
-    Buffer<float> device_gradients(gradients), distances(count);
-    integrate_braking<<<blocks_for(count, 96), 96>>>(device_trains, device_gradients, distances, count);
+CASE(smallest_enclosing_circles) {
+    const int groups = 33000;
+    const std::vector<int> layout = ragged_starts(groups, 3, 12, 211);
+    Buffer<int> starts(layout);
+    Buffer<float> coordinates(2 * layout.back(), Noise{});
+    Buffer<Circle> circles(groups);
+    enclose_shot_groups<<<blocks_for(groups, 64), 64>>>(coordinates.as<float2>(), starts, circles, groups);
 }
 
-CASE(author_h_indices) {
-    const int authors = 10000;
-    std::mt19937 next(13);
-    std::vector<int> first_paper{0}, citations;
-    for (int author = 0; author < authors; ++author) {
-        int papers = 2 + int(1800 * std::pow(unit_random(next), 12.0f));
-        for (int paper = 0; paper < papers; ++paper) citations.push_back(int(6 / (unit_random(next) + 0.002f)) - 5);
-        first_paper.push_back(int(citations.size()));
-    }
-    Buffer<int> device_first_paper(first_paper), device_citations(citations), h_indices(authors);
-    bisect_h_indices<<<blocks_for(32 * authors), 256>>>(device_first_paper, device_citations, h_indices, authors);
+CASE(tonelli_shanks_roots) {
+    const int count = 190000;
+    Buffer<int> values(random_integers(count, PRIME, 221)), roots(count);
+    take_modular_roots<<<264, 256>>>(values, roots, count);
 }
 
-CASE(huffman_pager_messages) {
-    const int messages = 14000;
-    // The code is complete, so any bits decode.
-    std::vector<CanonicalCode> table{{{0, 0, 1, 2, 3, 4, 5, 6, 8, 16}, {}}};
-    std::copy_n(" etaoinshrdlcumwfgypbvkjxqz0123456789.,:-/?!#", alphabet_size, table[0].symbols);
-    std::mt19937 next(14);
-    std::vector<int> first_word, first_symbol{0};
-    std::vector<uint32_t> words;
-    for (int message = 0; message < messages; ++message) {
-        int symbols = 8 + int(40 * std::pow(unit_random(next), 2.0f));
-        first_word.push_back(int(words.size()));
-        first_symbol.push_back(first_symbol.back() + symbols);
-        for (int bit = 0; bit < symbols * longest_code; bit += 32) words.push_back(next());
-    }
-    Buffer<CanonicalCode> device_table(table);
-    Buffer<int> device_first_word(first_word), device_first_symbol(first_symbol);
-    Buffer<uint32_t> device_words(words);
-    Buffer<char> text(first_symbol.back());
-    decode_messages<<<blocks_for(messages, 64), 64>>>(device_table, device_first_word, device_words,
-                                                      device_first_symbol, text, messages);
+CASE(highest_averages_seats) {
+    const int districts = 52000;
+    Buffer<int> votes(random_integers(MOST_PARTIES * districts, 90000, 231));
+    Buffer<int> extra_parties(random_integers(districts, MOST_PARTIES - 1, 232));
+    Buffer<int> extra_seats(random_integers(districts, 22, 233));
+    Buffer<uint64_t> packed_seats(districts);
+    allocate_seats<<<blocks_for(districts, 96), 96>>>(votes, extra_parties, extra_seats, 12000, packed_seats,
+                                                      districts);
 }
 
-CASE(bill_of_materials_costs) {
-    const int per_level = 12000, first_purchased = assembly_levels * per_level;
-    std::mt19937 next(15);
-    std::vector<Part> parts;
-    std::vector<Component> components;
-    for (int id = 0; id < first_purchased + per_level; ++id) {
-        int count = id < first_purchased ? 2 + next() % (most_components - 1) : 0;
-        parts.push_back({int(components.size()), count, 0.1f + 5 * unit_random(next), 1.02f});
-        for (int i = 0; i < count; ++i) {
-            int first_choice = next() % 100 < 33 ? (id / per_level + 1) * per_level : first_purchased;
-            components.push_back({first_choice + int(next() % per_level), float(1 + next() % 4)});
-        }
-    }
-    Buffer<Part> device_parts(parts);
-    Buffer<Component> device_components(components);
-    Buffer<float> costs(per_level);
-    roll_up_costs<<<blocks_for(per_level, 64), 64>>>(device_parts, device_components, costs, per_level);
+CASE(busy_beaver_screening) {
+    const int count = 100000;
+    Buffer<int> machines(random_integers(count, 1u << 4 * HALTING_RULE, 251)), verdicts(count);
+    screen_machines<<<blocks_for(count, 224), 224>>>(machines, verdicts, count, 120);
 }
 
-CASE(drifter_triangle_walks) {
-    const int side = 240, drifters = 36000;
-    std::mt19937 next(16);
-    std::vector<float2> vertices, positions;
-    std::vector<int4> corners;
-    std::vector<int> neighbours, triangles;
-    for (int y = 0; y <= side; ++y)
-        for (int x = 0; x <= side; ++x)
-            vertices.push_back({x + 0.3f * unit_random(next), y + 0.3f * unit_random(next)});
-    auto triangle_at = [&](int x, int y, int upper) {
-        return x < 0 || y < 0 || x >= side || y >= side ? -1 : 2 * (y * side + x) + upper;
-    };
-    for (int y = 0; y < side; ++y)
-        for (int x = 0; x < side; ++x) {
-            int below = y * (side + 1) + x, above = below + side + 1;
-            corners.push_back({below, below + 1, above + 1, 0});
-            corners.push_back({below, above + 1, above, 0});
-            neighbours.insert(neighbours.end(),
-                              {triangle_at(x, y - 1, 1), triangle_at(x + 1, y, 1), triangle_at(x, y, 1),
-                               triangle_at(x, y, 0), triangle_at(x, y + 1, 0), triangle_at(x - 1, y, 0)});
-        }
-    for (int drifter = 0; drifter < drifters; ++drifter) {
-        int x = next() % side, y = next() % side;
-        float reach = 1 + 26 * std::pow(unit_random(next), 4.0f);
-        triangles.push_back(triangle_at(x, y, 0));
-        positions.push_back({x + 0.7f + reach * (unit_random(next) - 0.5f),
-                             y + 0.4f + reach * (unit_random(next) - 0.5f)});
-    }
-    Buffer<float2> device_vertices(vertices), device_positions(positions);
-    Buffer<int4> device_corners(corners);
-    Buffer<int> device_neighbours(neighbours), device_triangles(triangles);
-    locate_drifters<<<blocks_for(drifters, 160), 160>>>(device_vertices, device_corners, device_neighbours,
-                                                        device_positions, device_triangles, drifters);
+CASE(marching_squares_contour_lengths) {
+    const int width = 1100, height = 900;
+    Buffer<float> heights(patchy_terrain(width, height)), lengths(width * height);
+    const dim3 grid(blocks_for(width, 32), blocks_for(height, 6)), block(32, 6);
+    measure_contours<<<grid, block>>>(heights, lengths, width, height);
 }
 
-CASE(snowpack_meltwater_routing) {
-    const int width = 410, height = 290, cells = width * height, most_layers = 30;
-    std::vector<int> layer_counts = random_integers(cells, 9, 17);
-    for (int cell = 0; cell < cells; ++cell) {
-        float relief = std::sin(0.031f * (cell % width)) * std::cos(0.023f * (cell / width));
-        layer_counts[cell] = std::clamp(layer_counts[cell] + int(7 + 18 * relief), 0, most_layers);
-    }
-    Buffer<int> device_layer_counts(layer_counts);
-    Buffer<float> surface_melt(cells, Noise{}), runoff(cells);
-    Buffer<float> layers(2 * most_layers * cells, Noise{});
-    route_meltwater<<<blocks_for(cells, 384), 384>>>(device_layer_counts, surface_melt, layers,
-                                                     layers + most_layers * cells, runoff, cells);
+CASE(jump_hash_rebalancing) {
+    const int count = 480000, tenant_count = 3000;
+    Buffer<int> keys(random_integers(count, 1u << 31, 261)), tenants(random_integers(count, tenant_count, 262));
+    Buffer<int> size_classes(random_integers(tenant_count, 12, 263)), moves(count);
+    plan_shard_moves<<<blocks_for(count, 512), 512>>>(keys, tenants, size_classes, moves, count);
 }
