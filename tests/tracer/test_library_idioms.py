@@ -14,6 +14,8 @@ from support.toy_gpu import BASE_PC, EXIT, MEMORY_BARRIER, code_of, stored_event
 
 ALL, LOCAL, MARK = 2**32 - 1, 2, 4
 STACK = 0xFFFDC0
+NEW_BARRIER, ARRIVAL = "SYNCS.EXCH.64 URZ, [UR4], UR6", "SYNCS.ARRIVE.TRANS64.A1T0 RZ, [R4+URZ], RZ"
+TEST = "SYNCS.PHASECHK.TRANS64.TRYWAIT P1, [R4+URZ], R7"
 
 
 @pytest.fixture
@@ -59,9 +61,8 @@ def test_a_hook_on_a_nop_does_not_split_the_warp_though_it_fires_in_parts(rebuil
     ],
 )
 def test_of_a_retry_that_only_polls_just_the_test_that_succeeds_is_kept(rebuild, setup, succeeds, path):
-    test = "SYNCS.PHASECHK.TRANS64.TRYWAIT P1, [R4+URZ], R7"
-    lines = [test, "@!P1 BRA `(.L_x_1)", ".L_x_0:", "BRA `(.L_x_3)"]
-    lines += [".L_x_1:", setup, ".L_x_2:", test, "@!P1 BRA `(.L_x_2)", "BRA `(.L_x_0)", "NOP", ".L_x_3:"]
+    lines = [TEST, "@!P1 BRA `(.L_x_1)", ".L_x_0:", "BRA `(.L_x_3)"]
+    lines += [".L_x_1:", setup, ".L_x_2:", TEST, "@!P1 BRA `(.L_x_2)", "BRA `(.L_x_0)", "NOP", ".L_x_3:"]
     steps = rebuild(lines, stored_event(succeeds, 0, MEMORY_BARRIER, ALL, [6, 0x400]))
     assert [step.instruction.pc // 16 for step in steps] == path
 
@@ -109,3 +110,36 @@ def test_a_branch_polls_if_every_path_to_it_tests_a_barrier(other_way, polls):
         "EXIT",
     ]
     assert bool(code_of(lines).nodes["flags"][301] & Flag.POLLS) == polls
+
+
+@pytest.mark.parametrize("first_parity", [0, 1])
+@pytest.mark.parametrize(
+    ("count", "early", "phases"),
+    [
+        (7, 0, 3),
+        (7, 1, 1),
+        (7, 1, 4),
+        (7, 6, 1),
+        (7, 6, 2),
+        (7, 4, 5),
+        (2, 1, 2),
+        (7, 7, 3),
+        (1, 1, 2),
+        (2, 2, 2),
+    ],
+)
+def test_a_producers_first_wait_can_come_after_some_arrivals(rebuild, count, early, phases, first_parity):
+    """It passes at once, so in a cluster other blocks may have released the stage before it."""
+    initialise, arrive = (NEW_BARRIER, 1, 0), (ARRIVAL, 2, 1)
+    steps, seen = [initialise], []
+    for arrived in range(count * phases + 1):
+        if arrived == early or (arrived > early and arrived % count == 0):
+            seen.append(arrived // count)
+            steps.append((TEST, 6 | (first_parity + seen[-1]) % 2 << 8, 0))
+        steps += [arrive] * (arrived < count * phases)
+    events = [
+        stored_event(index, index, MEMORY_BARRIER, ALL, [action, 0x400 | arrivals << 28])
+        for index, (_, action, arrivals) in enumerate(steps)
+    ]
+    records = [step.event for step in rebuild([line for line, *_ in steps], *events) if step.event]
+    assert [one.count for one in records if one.action.name != "ARRIVE"] == [count, *seen]

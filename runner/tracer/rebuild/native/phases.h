@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "copies.h"
@@ -37,15 +39,25 @@ public:
     void resolve() {
         std::sort(steps_.begin(), steps_.end(),
                   [](const Step& a, const Step& b) { return a.event.base < b.event.base; });
-        barriers_.clear();
-        for (const Step& step : steps_) step.event.kind() == kMemoryBarrier ? operate(step) : credit(step);
-        for (auto& entry : barriers_) end_phase(entry.second);
+        // A producer's first wait passes at once, but it can come after other blocks' first arrivals, and then seems
+        // to end a phase. So a barrier whose phases come out odd is read that way too, and the better reading kept.
+        waited_early_.clear();
+        const Oddities before = cut_into_phases();
+        if (before.empty()) return;
+        for (const auto& entry : before) waited_early_.insert(entry.first);
+        Oddities after = cut_into_phases();
+        for (const auto& [barrier, count] : before)
+            if (after[barrier] >= count) waited_early_.erase(barrier);
+        cut_into_phases();
     }
 
     const BarrierRecord& record_of(const Event& event) const { return records_.at(event.base); }
 
 private:
     static constexpr uint32_t kUnseen = 2;
+
+    // By a barrier's initialisation: its waits that do not fit phases of equal arrivals.
+    using Oddities = std::unordered_map<const BarrierRecord*, uint32_t>;
 
     struct Step {
         Event event;
@@ -59,6 +71,13 @@ private:
         uint32_t phases = 0, dropped = 0, parity = kUnseen;
         uint32_t arrivals = 0, bytes = 0;  // in the phase under way
     };
+
+    Oddities cut_into_phases() {
+        barriers_.clear();
+        for (const Step& step : steps_) step.event.kind() == kMemoryBarrier ? operate(step) : credit(step);
+        for (auto& entry : barriers_) end_phase(entry.second);
+        return std::exchange(oddities_, {});
+    }
 
     static BarrierAction action_of(uint32_t hook_action) {
         constexpr BarrierAction kActions[] = {kNothing, kInitialise,    kArrive, kArriveAndDrop,
@@ -108,12 +127,15 @@ private:
         });
     }
 
-    static uint32_t phases_seen(Barrier& barrier, uint32_t parity) {
+    uint32_t phases_seen(Barrier& barrier, uint32_t parity) {
         // cuBLAS starts some barriers in an odd phase, so the first wait only shows where the parity stands.
-        const bool flipped = barrier.parity == kUnseen ? barrier.arrivals != 0 : parity != barrier.parity;
+        const bool flipped = barrier.parity == kUnseen ? barrier.arrivals && !waited_early_.count(barrier.initialised)
+                                                       : parity != barrier.parity;
         // A flip without enough arrivals behind it is a slow warp's report of the phase before.
         const uint32_t needed =
             barrier.phases && barrier.initialised ? barrier.initialised->count - barrier.dropped : 1;
+        if (flipped && barrier.phases && barrier.initialised && !barrier.dropped && barrier.arrivals != needed)
+            ++oddities_[barrier.initialised];
         if (flipped && barrier.arrivals < needed) return barrier.phases ? barrier.phases - 1 : 0;
         if (flipped) end_phase(barrier);
         barrier.parity = parity;
@@ -130,6 +152,8 @@ private:
     std::vector<Step> steps_;
     std::map<uint32_t, Barrier> barriers_;
     std::unordered_map<uint64_t, BarrierRecord> records_;
+    std::unordered_set<const BarrierRecord*> waited_early_;
+    Oddities oddities_;
 };
 
 }  // namespace tracer
