@@ -245,9 +245,7 @@ class L2:
     interleave: Size = _between(LINE_BYTES, 1 << 21)  # neighbouring bytes that share a slice
     pair_interleave: Size = _usually(0, 0, 1 << 21)  # if that is less, two slices take turns at this
     partition_interleave: Size = _between(LINE_BYTES, 1 << 21)  # and that share a home partition
-    partition_xor: int = _usually(
-        0, 0, 255
-    )  # the bits of a round of those that each start it a partition later
+    partition_xor: int = _usually(0, 0, 255)  # bits of a round's number that each start it a partition later
     slice_xor: str = ""  # what each low bit of a piece's number becomes, before the pieces go to the slices
     mirror_xor: int = _usually(0, 0, 4095)  # what every other partition flips of the result
     latency: int = _cycles(1)
@@ -398,11 +396,8 @@ class Arch:
         is_listed = re.fullmatch(r"( *[0-9]{1,4}\b){0,12} *", l2.slice_xor)
         yield "l2.slice_xor", bool(is_listed), 'not up to 12 numbers, as in "2 1 7"'
         numbers = 1 << len(l2.slice_xor.split())
-        yield (
-            "l2.slice_xor",
-            _renumbers(l2.slice_xor),
-            f"whose XORs do not give each number below {numbers:,}",
-        )
+        has_gaps = f"whose XORs do not give each number below {numbers:,}"
+        yield "l2.slice_xor", _renumbers(l2.slice_xor), has_gaps
         beyond = f"not below {numbers:,}, as the numbers of arch.l2.slice_xor are"
         yield "l2.mirror_xor", l2.mirror_xor < numbers or numbers == 1, beyond
         uneven = f"not a multiple of arch.l2.partitions={l2.partitions}"
