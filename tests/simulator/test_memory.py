@@ -234,7 +234,8 @@ def test_a_request_to_the_other_partition_takes_the_tags_of_two_slices():
     metrics = run(program, arch=arch, before=[Memset(BASE, 128 << 10)])
     assert metrics["l2_remote_sectors"] == 1024
     assert metrics["cycles"] == pytest.approx(2048 * 10, rel=0.03)  # the one SM's own slice sees them all
-    both_sides = run(program, grid=4, arch=arch, before=[Memset(BASE, 128 << 10)])
+    uploaded = [Copy("host_to_device", BASE, 0, 128 << 10)]  # a memset would leave copies to drop
+    both_sides = run(program, grid=4, arch=arch, before=uploaded)
     assert both_sides["cycles"] == pytest.approx(4 * 2048 * 1.5 * 10 / 2, rel=0.03)
 
 
