@@ -58,7 +58,7 @@ def test_a_table_costs_the_same_in_every_page(tmp_path):
 
 @st.composite
 def shuffles(draw):
-    bits = [1 << bit for bit in range(draw(st.integers(1, 7)))]
+    bits = [1 << bit for bit in range(draw(st.integers(4, 7)))]  # enough to reach every slice
     for _ in range(draw(st.integers(0, 12))):
         changed, other = (draw(st.integers(0, len(bits) - 1)) for _ in range(2))
         bits[changed] ^= bits[other] * (changed != other)
