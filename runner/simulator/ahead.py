@@ -15,15 +15,21 @@ _MOST_UNPACKED_BYTES = 32 * 1024**2
 
 
 class WorkAhead:
-    """Prepares the launches' code, and unpacks the blocks of small ones."""
+    """Opens the launches' files, prepares their code, and unpacks the blocks of small ones."""
 
     def __init__(
         self, trace: Trace, launches: Iterable[Launch], prepare: Callable[[KernelFile], object]
     ) -> None:
+        self._trace, self._launches = trace, list(launches)
         self._begun = 0
-        self._unpacked: dict[int, tuple[Path, Chunks]] = {}  # by the launch's place in the order
+        self._opened: dict[int, KernelFile] = {}  # by the launch's place in the order
+        self._unpacked: dict[int, tuple[Path, Chunks]] = {}
         self._unpacked_bytes = 0
-        self._steps = self._work(trace, list(launches), prepare)
+        self._steps = self._work(prepare)
+
+    def kernels(self) -> Iterator[KernelFile]:
+        for place, launch in enumerate(self._launches):
+            yield self._opened.get(place) or self._trace.kernel(launch)
 
     def step(self) -> bool:
         """Does a little, and says whether there is more to do now."""
@@ -32,18 +38,18 @@ class WorkAhead:
     def begin(self, kernel: KernelFile) -> Chunks | None:
         """The next launch begins. Gives its chunks, if they are unpacked and it is the one expected."""
         path, chunks = self._unpacked.pop(self._begun, (None, []))
+        self._opened.pop(self._begun, None)
         self._begun += 1
         self._unpacked_bytes -= sum(len(data) for _, data in chunks)
         return chunks if type(kernel) is KernelFile and kernel.path == path else None
 
-    def _work(
-        self, trace: Trace, launches: list[Launch], prepare: Callable[[KernelFile], object]
-    ) -> Iterator[bool]:
-        for place, launch in enumerate(launches):
+    def _work(self, prepare: Callable[[KernelFile], object]) -> Iterator[bool]:
+        for place, launch in enumerate(self._launches):
             while place >= self._begun + _MOST_LAUNCHES or self._unpacked_bytes > _MOST_UNPACKED_BYTES:
                 yield False
             if place >= self._begun:
-                _ = (kernel := trace.kernel(launch)).instructions
+                self._opened[place] = kernel = self._trace.kernel(launch)
+                _ = kernel.instructions
                 yield True  # the running kernel cannot end during a step, so they are short
                 prepare(kernel)
                 yield True

@@ -106,9 +106,10 @@ class Simulator:
             self._launched.clear()
             self._flushed = True
 
-    def expect(self, trace: Trace, launches: Iterable[Launch]) -> None:
-        """What `run` will be given next, so that a spare thread can prepare it. No result changes."""
+    def expect(self, trace: Trace, launches: Iterable[Launch]) -> Iterator[KernelFile]:
+        """What `run` will be given next, so that a spare thread can prepare it. Gives those kernels."""
         self._ahead = WorkAhead(trace, launches, self._prepare)
+        return self._ahead.kernels()
 
     def run(
         self,

@@ -25,11 +25,11 @@ from runner.traces import Launch, open_trace
 simulator, results = Simulator(load_arch("h100"), int(sys.argv[2])), []
 began = time.perf_counter(), time.process_time()
 trace = open_trace(Path(sys.argv[1]))
-if sys.argv[2] != "1":  # as a job does; the other installation may lack it
-    simulator.expect(trace, trace.launches)
+# A job calls `expect`, which the other installation may lack, and which one thread gains nothing from.
+kernels = map(trace.kernel, trace.launches) if sys.argv[2] == "1" else simulator.expect(trace, trace.launches)
 for command in trace.commands:
     if isinstance(command, Launch):
-        results.append(simulator.run(trace.kernel(command)).metrics)
+        results.append(simulator.run(next(kernels)).metrics)
     else:
         simulator.apply(command)
 print(json.dumps([time.perf_counter() - began[0], time.process_time() - began[1], results]))

@@ -29,6 +29,16 @@ def test_a_launch_gets_its_own_chunks_or_none(trace, moves):
         assert work.begin(kernel) in (None, list(kernel.chunks()))
 
 
+@given(st.lists(st.integers(0, 12), min_size=LAUNCHES, max_size=LAUNCHES))
+def test_the_kernels_come_in_their_order_however_far_the_work_is(trace, steps):
+    work = ahead.WorkAhead(trace, trace.launches, lambda kernel: None)
+    for launch, kernel, count in zip(trace.launches, work.kernels(), steps, strict=True):
+        assert kernel.path == trace.kernel(launch).path
+        work.begin(kernel)
+        for _ in range(count):
+            work.step()
+
+
 def test_it_stops_at_its_limit_and_goes_on_when_launches_begin(trace, monkeypatch):
     kernels = list(map(trace.kernel, trace.launches))
     monkeypatch.setattr(ahead, "_MOST_UNPACKED_BYTES", sum(len(data) for _, data in kernels[-1].chunks()))

@@ -104,7 +104,7 @@ def _replay(
     run = partial(simulator.run, by_instruction=options.by_instruction, over_time=options.over_time)
     done, total = 0, sum(sizes.values())
     launches = [launch for launch in trace.launches if launch.id in sizes]
-    simulator.expect(trace, launches)
+    kernels = simulator.expect(trace, launches)
     for command in trace.commands[: trace.commands.index(launches[-1]) + 1 if options.kernels else None]:
         if not isinstance(command, Launch):
             microseconds = simulator.apply(command, write_back=options.copies_write_back)
@@ -114,7 +114,7 @@ def _replay(
             if options.flush_caches:
                 simulator.flush()
             started = time.perf_counter()
-            kernel = trace.kernel(command)
+            kernel = next(kernels)
             result = run(kernel, _progress(job, command, done, sizes[command.id], total))
             yield command, kernel, result, (time.perf_counter() - started) * 1e6
             done += sizes[command.id]
