@@ -117,7 +117,12 @@ def rebuild_warp(lines, accesses=(), stack=0):
     events += [
         stored_event(i, *access, ALL_LANES, [0] * 5) for i, access in zip(hooked, accesses, strict=False)
     ]
-    content = b"".join([*events, stored_event(hooked[-1], 0, EXIT, ALL_LANES, [])])
+    return rebuild_events(code, [*events, stored_event(hooked[-1], 0, EXIT, ALL_LANES, [])])
+
+
+def rebuild_events(code, events):
+    """The gaps and steps of one warp."""
+    content = b"".join(events)
     with tempfile.TemporaryDirectory() as name:
         recorded, path = Path(name, "events"), Path(name, "kernel")
         recorded.write_bytes(struct.pack("<HHII", 2, 0, 0, len(content)) + content)

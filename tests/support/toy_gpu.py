@@ -15,7 +15,7 @@ from runner.tracer.sass.disassembly import parse_listing
 from runner.traces import Kernel, KernelFile
 
 BASE_PC = 0x7F0000001200
-_GLOBAL, _MARK, EXIT, MEMORY_BARRIER = 0, 4, 5, 7
+GLOBAL, MARK, EXIT, MEMORY_BARRIER = 0, 4, 5, 7
 _INLINE_SHAPE = 0xFFFFFFFF
 
 
@@ -169,7 +169,7 @@ class ToyGpu:
         def run(mask, rounds):
             loading = self._where(statement.test, mask, rounds) if statement.test else mask
             addresses = [address(self._first_thread + lane, rounds) for lane in lanes_of(loading)]
-            self._issue(index, mask, loading, _GLOBAL, addresses)
+            self._issue(index, mask, loading, GLOBAL, addresses)
             return mask
 
         return run
@@ -230,9 +230,9 @@ class ToyGpu:
             subroutine.extend([self._compile(statement.body, depth), self._emit("RET.REL.NODEC R20 `(toy)")])
 
         def run(mask, rounds):
-            self._issue(index, mask, mask, _MARK)
+            self._issue(index, mask, mask, MARK)
             if mask := subroutine[0](mask, rounds):
-                self._issue(subroutine[1], mask, mask, _MARK)
+                self._issue(subroutine[1], mask, mask, MARK)
             return mask
 
         self._subroutines.append(finish)

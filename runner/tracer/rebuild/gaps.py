@@ -18,10 +18,11 @@ _UNSEEN_ACCESSES = {
 
 
 class Troubles(NamedTuple):
-    """How often each arose."""
+    """How often each arose. All but the first are in the order of Tally, in native/walker.h."""
 
     foreign_events: int
     jumps: int
+    mixed_depths: int
     unplaced_constants: int
     unplaced_stores: int
 
@@ -51,6 +52,11 @@ def find_gaps(
         yield "polls memory until other warps are ready; one poll is kept, so the wait is left out"
     if troubles.jumps:
         yield "raised events that no path through its code explains, so instructions are missing"
+    if troubles.mixed_depths:
+        yield (
+            "has lanes that met at different depths of a recursion. They may group otherwise when it is "
+            "not traced, so the trace may have up to twice the real instructions"
+        )
     if _lanes_run_ahead(code, executions):
         yield (
             "lets lanes that have left a loop go on without the others. Timing decides how often, and "

@@ -43,8 +43,8 @@ class _Progress(ctypes.Structure):
     """As in native/rebuild.cpp."""
 
     _certainties = ("exact", "rough", "inferred", "guessed")
-    _troubles = ("jumps", "unplaced_constants", "unplaced_stores", "refuted_warps", "wants_counts")
-    _fields_ = [(name, ctypes.c_uint64) for name in ("blocks", "bytes", *_certainties, *_troubles)]
+    _tally = (*_certainties, *Troubles._fields[1:], "refuted_warps")
+    _fields_ = [(name, ctypes.c_uint64) for name in ("blocks", "bytes", *_tally, "wants_counts")]
 
 
 class _Steering(NamedTuple):
@@ -148,9 +148,7 @@ class Rebuilder:
                 return None
             executions = np.zeros(len(nodes), np.uint64)
             self._library.rebuild_executions(handle, executions.ctypes)
-        troubles = Troubles(
-            foreign.value, progress.jumps, progress.unplaced_constants, progress.unplaced_stores
-        )
+        troubles = Troubles(foreign.value, *(getattr(progress, name) for name in Troubles._fields[1:]))
         gaps = list(find_gaps(code, nodes, sightings, executions, troubles))
         return Rebuilt(
             writer.totals, bool(progress.wants_counts), bool(warps), _excess(code, executions, warps), gaps

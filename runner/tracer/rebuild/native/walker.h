@@ -11,6 +11,7 @@ namespace tracer {
 struct Tally {
     uint64_t instructions[4];  // by Certainty
     uint64_t jumps;            // events that no path led to
+    uint64_t mixed_depths;     // returns by lanes at different depths of calls
     uint64_t unplaced[2];      // constant loads or matches, and tensor-map stores whose addresses are unknown
     uint64_t refuted_warps;    // whose computed path disagreed with their events
 };
@@ -76,6 +77,7 @@ private:
         out_->start(place.rank);
         if (evaluator_) evaluator_->start(place);
         frames_.assign(1, {});
+        for (std::vector<uint32_t>& frames : calls_) frames.clear();
         fragments_.assign(1, {0, place.lanes()});
         for (upcoming_.start(events); !upcoming_.done(); upcoming_.advance()) {
             const Event& event = upcoming_.current();
@@ -383,9 +385,9 @@ private:
         if (node.flow == kBranch) fragments_[split(slot, event.lanes)].node = program_.edge(node.first_edge).target;
         if (!leaves(node)) return;
         chooser_.count_leaving(event.node, event.lanes, fragment.lanes & ~event.lanes);
-        Fragment& leaving = fragments_[split(slot, event.lanes)];
-        if (node.flow == kExitThread) leaving.lanes = 0;
-        if (node.flow == kCall) call(leaving, node);
+        const size_t leaving = split(slot, event.lanes);
+        if (node.flow == kExitThread) fragments_[leaving].lanes = 0;
+        if (node.flow == kCall) call(fragments_[leaving], node);
         if (node.flow == kReturn) return_from_call(leaving);
     }
 
@@ -396,16 +398,31 @@ private:
             const uint32_t target = program_.edge(node.first_edge + edge).target;
             if (program_.distance(target, next->node) == kNowhere) continue;
             push(fragment, {0, kNowhere, std::exchange(fragment.node, target)});
+            for (uint32_t rest = fragment.lanes; rest; rest &= rest - 1)
+                calls_[first_lane(rest)].push_back(fragment.frame);
             return;
         }
         doubt(fragment, kGuessed, kNowhere);
     }
 
-    void return_from_call(Fragment& fragment) {
-        uint32_t frame = fragment.frame;
-        while (frames_[frame].barrier != kNowhere) frame = frames_[frame].parent;
-        fragment.node = frame ? frames_[frame].resumes : program_.size();
-        fragment.frame = frames_[frame].parent;
+    // Lanes from different calls can meet in a function, as at a BSYNC in a recursion. Each goes back to its own.
+    void return_from_call(size_t slot) {
+        const auto innermost = [&](uint32_t lane) { return calls_[lane].empty() ? 0 : calls_[lane].back(); };
+        const size_t depth = calls_[first_lane(fragments_[slot].lanes)].size();
+        for (uint32_t left = fragments_[slot].lanes; left;) {
+            tally.mixed_depths += calls_[first_lane(left)].size() != depth;
+            const uint32_t frame = innermost(first_lane(left));
+            uint32_t lanes = 0;
+            for (uint32_t rest = left; rest; rest &= rest - 1) {
+                if (innermost(first_lane(rest)) != frame) continue;
+                lanes |= rest & -rest;
+                if (frame) calls_[first_lane(rest)].pop_back();
+            }
+            Fragment& part = fragments_[split(slot, lanes)];
+            part.node = frame ? frames_[frame].resumes : program_.size();
+            part.frame = frames_[frame].parent;
+            left &= ~lanes;
+        }
     }
 
     Program& program_;
@@ -416,6 +433,7 @@ private:
     Chooser chooser_;
     WarpEncoder* out_ = nullptr;
     std::vector<Frame> frames_;
+    std::array<std::vector<uint32_t>, 32> calls_;  // the frames of each lane's open calls
     std::vector<Fragment> fragments_;
     std::vector<uint32_t> shares_;
 };
