@@ -89,12 +89,14 @@ l1:
   late_load_interval: 1.6          # [probe]
   late_load_burst: 16              # [fit]
   merge_cycles: 16                 # [probe]
-  narrow_merge_cycles: 16          # [probe]
+  narrow_merge_cycles: 8           # [probe] on an H200
   narrow_store_cycles: 1           # [probe] from the count of wavefronts
   store_cycles: 2                  # [probe] on an H200
   store_data_latency: 5            # [samples]
   drops_busy_lines: true           # [probe] on an H200
-  merge_entries: 20                # [fit] to the sectors that kernels write; a probe gives 27
+  busy_line_cycles: 36             # [fit] to an H200's probes, as is narrow_merge_entries
+  merge_entries: 27                # [probe]
+  narrow_merge_entries: 1.7
   cache_global: true               # [measured]
   replacement: lru                 # [probe] on an H200
   set_hash: xor                    # [probe] on an H200, as is the next
@@ -133,6 +135,7 @@ interconnect:
   reply_bytes_per_cycle: 118       # [probe]
   gpc_bytes_per_cycle: 616         # [probe] on an H200
   gpc_request_bytes_per_cycle: 420 # [probe] on an H200
+  mask_cycles: 0.15                # [fit] to an H200's probes
   merged_reads: 4                  # [probe]
   merge_cycles: 20                 # [fit]
   merge_entries: 512               # [guess]

@@ -188,8 +188,10 @@ class L1:
     store_cycles: int = _usually(1, 1, 1000)  # the least of the banks that a store or an atomic takes
     store_data_latency: int = _usually(0, 0, 1000)  # how much longer than a load a global one keeps registers
     merge_entries: int = _usually(16, 1, 1024)  # lines that can wait so
+    narrow_merge_entries: float = _usually(1, 0, 1024)  # how many more of those a store below a word takes
     cache_global: bool
     drops_busy_lines: bool = False  # a store blanks its line if an earlier one has yet to leave from it
+    busy_line_cycles: int = _usually(0, 0, 1_000_000)  # the least that a store takes to leave from its line
     pooled_lines: bool = False  # tags cover all of `size`, and their lines share what shared memory leaves
     replacement: Replacement  # within a set
     set_hash: Literal["linear", "scrambled", "xor"]
@@ -235,6 +237,7 @@ class Interconnect:
     gpc_bytes_per_cycle: float = _between(0.01, 1 << 20)  # into all SMs of one GPC
     gpc_request_bytes_per_cycle: float = _usually(1 << 20, 0.01, 1 << 20)  # out of them
     buffer_cycles: int = _usually(64, 0, 1_000_000)  # of requests that may wait at an SM's port
+    mask_cycles: float = _usually(0, 0, 1000)  # more of that port, for a store to parts of sectors
     merged_reads: int = _between(1, 255)  # how many reads of one GPC can share a reply
     merge_cycles: int = _cycles()  # a read can still join for this long after the reply has left L2
     merge_entries: int = _usually(512, 1, 1 << 16)  # reads that can be joined, for each slice

@@ -18,10 +18,11 @@ def _conditions(arch: Arch) -> Iterator[tuple[str, bool, str]]:
     l1, l2, constants = arch.l1, arch.l2, arch.constant_cache
     yield "l1.late_load_interval l1.late_load_burst", not l1.ordered_misses, "arch.l1.ordered_misses is false"
     yield (
-        "l1.merge_entries",
+        "l1.merge_entries l1.narrow_merge_entries",
         not (l1.merge_cycles or l1.narrow_merge_cycles),
         "arch.l1.merge_cycles and arch.l1.narrow_merge_cycles are 0",
     )
+    yield "l1.busy_line_cycles", not l1.drops_busy_lines, "arch.l1.drops_busy_lines is false"
     yield (
         "interconnect.merge_cycles interconnect.merge_entries",
         arch.interconnect.merged_reads == 1,
@@ -48,7 +49,7 @@ def _conditions(arch: Arch) -> Iterator[tuple[str, bool, str]]:
         "arch.sm.dependencies is scoreboard",
     )
     yield "l1.set_xor", l1.set_hash != "xor", "arch.l1.set_hash is not xor"
-    yield "l1.drops_busy_lines", l1.write_policy == "evict", "arch.l1.write_policy is evict"
+    yield "l1.drops_busy_lines l1.busy_line_cycles", l1.write_policy == "evict", "arch.l1.write_policy is evict"
     yield (
         "launch.lead_blocks",
         arch.sm.count % (2 * arch.sm.gpcs) == 0,

@@ -114,6 +114,7 @@ public:
           buffer_cycles_(arch.cycles("interconnect.buffer_cycles")),
           request_sector_cycles_(kSectorBytes / arch.real("interconnect.request_bytes_per_cycle")),
           reply_sector_cycles_(kSectorBytes / arch.real("interconnect.reply_bytes_per_cycle")),
+          mask_cycles_(arch.real("interconnect.mask_cycles")),
           leaving_(memory),
           arriving_(memory) {}
 
@@ -130,7 +131,9 @@ public:
 
     // Returns the request, for the sender to fill in the rest.
     Request& send(Cycle now, const LineAccess& access, RequestKind kind) {
-        const Cycle leaves = out_.reserve(now, packets_of(access, kind) * request_sector_cycles_);
+        const unsigned packets = packets_of(access, kind);
+        const bool has_mask = kind == RequestKind::Write && packets > count_sectors(access.sent_sectors());
+        const Cycle leaves = out_.reserve(now, packets * request_sector_cycles_ + has_mask * mask_cycles_);
         Request& request = leaves < end_ ? box_for(access).emplace_back() : leaving_.push({});
         prefetch_beyond(&request);
         request.access = access, request.kind = kind, request.arrives = leaves + latency_;
@@ -171,7 +174,7 @@ private:
     Mail<Request>* mail_ = nullptr;
     unsigned posted_ = 0;
     Cycle latency_, buffer_cycles_, end_ = 0;
-    double request_sector_cycles_, reply_sector_cycles_;
+    double request_sector_cycles_, reply_sector_cycles_, mask_cycles_;
     Port out_, in_;
     Fifo<Request> leaving_;
     Fifo<Reply> arriving_;

@@ -28,8 +28,8 @@ void LoadStoreUnit::read_lines(Cycle now, std::uint32_t id, Queue& queue) {
         Traffic& traffic = traffics[owner_of(access.line, queue)];
         Line* line = cached ? cache_.find(use_of(operation, access)) : nullptr;
         const unsigned hits = line ? sectors & line->valid : 0;
-        traffic.l1_read_sectors += count_sectors(sectors), traffic.l1_read_hits += count_sectors(hits);
-        if (line && line->misses) join_misses(*line, sectors, id);
+        traffic.l1_read_sectors += count_sectors(sectors), traffic.l1_read_hits += count_sectors(sectors);
+        if (line && line->fields) join_misses(*line, hits, id);
         if (hits == sectors && !prefetcher_) continue;
         read_missing(now, id, access, line, traffic);
         goes_on = can_send();
@@ -56,9 +56,9 @@ void LoadStoreUnit::read_lines(Cycle now, std::uint32_t id, Queue& queue) {
     MemoryOperation& operation = operations_[id];
     const std::uint8_t wanted = access.sectors;
     if (operation.cached && !line) line = &allocate(use_of(operation, access));
-    if (line) access.sectors &= ~line->valid;
+    if (line) access.sectors = lacking_for(*line, access);
     if (access.sectors) {
-        traffic.l1_read_misses += count_sectors(access.sectors);
+        traffic.l1_read_misses += count_sectors(access.sectors), traffic.l1_read_hits -= count_sectors(access.sectors);
         const std::uint32_t miss = send(now, operation, access);
         wait_for(miss, id);
         operation.fetches = true;
@@ -66,6 +66,18 @@ void LoadStoreUnit::read_lines(Cycle now, std::uint32_t id, Queue& queue) {
     }
     if (prefetcher_ && line)
         run_prefetcher(now, operation, {access.line, {}, wanted, false, 0, false, access.set}, !access.sectors);
+}
+
+// A load hits the words that stores have left. Data from the L2 cannot land among those, and gets a blank line.
+inline unsigned LoadStoreUnit::lacking_for(Line& line, const LineAccess& access) {
+    unsigned lacking = access.sectors & ~line.valid;
+    if (!line.are_any_written(lacking)) return lacking;
+    cache_.note_loss(line);  // a load of the same sectors may want other words
+    for (unsigned rest = lacking; rest; rest &= rest - 1)
+        lacking ^= unsigned{line.has_words(lowest_bit(rest), access.bytes[lowest_bit(rest)])} << lowest_bit(rest);
+    if (!drops_busy_lines_ || !line.are_any_written(lacking)) return lacking;
+    blank(line);
+    return access.sectors;
 }
 
 inline LoadStoreUnit::Line& LoadStoreUnit::allocate(const CacheAccess& access) {
@@ -101,7 +113,7 @@ void LoadStoreUnit::write_lines(Cycle now, std::uint32_t id, Queue& queue) {
         const std::uint32_t miss = send(now, operation, access);
         if (operation.kind == RequestKind::Write) {
             statistics_->traffic[owner_of(access.line, queue)].l1_write_sectors += count_sectors(access.sectors);
-            if (drops_busy_lines_) unsent_.hold(access.line, link_.free_at());
+            if (drops_busy_lines_) unsent_.hold(access.line, std::max(link_.free_at(), now + busy_line_cycles_));
         }
         if (operation.kind == RequestKind::Atomic) wait_for(miss, id);
         warps_[operation.warp].last_write = miss, warps_[operation.warp].written_line = access.line;
@@ -117,12 +129,9 @@ void LoadStoreUnit::write_line(Cycle now, const MemoryOperation& operation, Line
     const CacheAccess use = use_of(operation, access);
     Line* line = cache_.find(use);
     // An earlier store's data has yet to leave from that line, so this one gets a blank line in its place.
-    if (line && !has_joined && unsent_.wait_for(access.line, now).cycles)
-        line->valid = line->misses = 0, cache_.note_loss(*line);
+    if (line && !has_joined && unsent_.wait_for(access.line, now).cycles) blank(*line);
     if (!line && write_policy_ == WritePolicy::Allocate) line = &allocate(use);
-    // A thread reads only what it has written of its local memory, so whole words need no more of their sector.
-    const bool has_own_words = access.line >= first_local_line(0, 0) && operation.instruction->width >= 4;
-    if (line) line->valid |= has_own_words ? access.sectors : whole_sectors(access.bytes);
+    if (line) line->write(access);
 }
 
 }  // namespace engine

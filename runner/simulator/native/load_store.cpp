@@ -24,6 +24,7 @@ LoadStoreUnit::LoadStoreUnit(const Parameters& arch, const Topology& topology, c
       register_cycles_(arch.cycles("l1.register_cycles")),
       late_load_burst_(arch.cycles("l1.late_load_burst")),
       overlap_cycles_(arch.cycles("l1.overlap_cycles")),
+      busy_line_cycles_(arch.cycles("l1.busy_line_cycles")),
       shared_latency_(arch.cycles("shared.latency")),
       cluster_latency_(arch.cycles("sm.cluster_latency")),
       fence_latency_(arch.cycles("sm.fence_latency")),

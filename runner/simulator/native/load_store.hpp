@@ -5,6 +5,7 @@
 
 #include "busy_lines.hpp"
 #include "cache.hpp"
+#include "l1_sectors.hpp"
 #include "line_pool.hpp"
 #include "prefetcher.hpp"
 #include "tag_banks.hpp"
@@ -93,34 +94,7 @@ private:
     enum class WritePolicy { Allocate, NoAllocate, Evict };
     static constexpr std::uint32_t kNone = ~std::uint32_t{0};
 
-    // The host reloads these for every window, so they are packed.
-    struct Sectors {
-        static constexpr unsigned kBits = 15;  // arch.py keeps the two miss queues within that
-        static constexpr std::uint64_t kField = (1 << kBits) - 1;
-
-        // The miss that brought, or brings, the sector; kNone if none did.
-        std::uint32_t fetched_by(unsigned sector) const { return (misses >> kBits * sector & kField) - 1; }
-
-        // A 1 in the field of each of those sectors.
-        static std::uint64_t fields_of(unsigned sectors) {
-            constexpr auto ones = [](unsigned step) {
-                return 1ull | 1ull << step | 1ull << 2 * step | 1ull << 3 * step;
-            };
-            return sectors * ones(kBits - 1) & ones(kBits);
-        }
-
-        bool are_fetched_by(unsigned sectors, std::uint32_t miss) const {
-            return (misses & fields_of(sectors) * kField) == fields_of(sectors) * (miss + 1);
-        }
-
-        void set_fetched_by(unsigned sectors, std::uint32_t miss) {
-            const std::uint64_t fields = fields_of(sectors);
-            misses = (misses & ~(fields * kField)) | fields * (miss + 1);
-        }
-
-        std::uint64_t valid : kSectors, misses : kSectors *kBits;
-    };
-    using Line = Cache<Sectors>::Line;
+    using Line = Cache<L1Sectors>::Line;
 
     struct Waiter {
         std::uint32_t operation, next;
@@ -170,6 +144,8 @@ private:
     void join_misses(Line& line, unsigned sectors, std::uint32_t operation);
     void read_missing(Cycle now, std::uint32_t operation, LineAccess access, Line* line, Traffic& traffic);
     void write_lines(Cycle now, std::uint32_t operation, Queue& queue);
+    unsigned lacking_for(Line& line, const LineAccess& access);
+    void blank(Line& line) { line.valid = line.fields = 0, cache_.note_loss(line); }
     Line& allocate(const CacheAccess& access);
     void fill(Line& line, std::uint32_t miss, unsigned sectors);
     void run_prefetcher(Cycle now, const MemoryOperation& operation, LineAccess access, bool hit);
@@ -198,8 +174,8 @@ private:
     std::vector<LineAccess>* coalesced_ = nullptr;
     unsigned sm_, miss_queue_, copy_queue_, shared_atomic_interval_, generic_interval_, narrow_store_cycles_,
         store_cycles_;
-    Cycle l1_latency_, register_cycles_, late_load_burst_, overlap_cycles_, shared_latency_, cluster_latency_,
-        fence_latency_, copy_latency_, l2_round_trip_;
+    Cycle l1_latency_, register_cycles_, late_load_burst_, overlap_cycles_, busy_line_cycles_, shared_latency_,
+        cluster_latency_, fence_latency_, copy_latency_, l2_round_trip_;
     double copy_byte_cycles_, late_load_interval_;
     unsigned tagged_bytes_;  // or 0, where each tag has a line of its own
     bool cache_global_, ordered_misses_, drops_busy_lines_;
@@ -208,7 +184,7 @@ private:
     TagBanks tag_banks_;
     Link link_;
     WriteMerger merger_;
-    Cache<Sectors> cache_;
+    Cache<L1Sectors> cache_;
     LinePool pool_;
     BusyLines unsent_{256};                   // those with a store that has yet to leave the SM
     std::unique_ptr<Prefetcher> prefetcher_;  // or null

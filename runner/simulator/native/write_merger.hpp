@@ -1,5 +1,5 @@
 // Stores linger in the L1 for a moment, and a later store to the same sectors leaves with them.
-// Each store of whole words to a line starts its wait anew, and no time passes while the way out is blocked.
+// Each store to a line starts its wait anew, and no time passes while the way out is blocked.
 #pragma once
 
 #include "interconnect.hpp"
@@ -11,6 +11,7 @@ public:
     explicit WriteMerger(const Parameters& arch)
         : cycles_(arch.cycles("l1.merge_cycles")),
           narrow_cycles_(arch.cycles("l1.narrow_merge_cycles")),
+          narrow_entries_(arch.real("l1.narrow_merge_entries")),
           writes_(cycles_ || narrow_cycles_ ? arch.count("l1.merge_entries") : 0) {}
 
     // The pipeline has worked, or had no work, for so long.
@@ -24,11 +25,11 @@ public:
         const Cycle leaves = now_ + std::max(cycles + (is_narrow ? narrow_cycles_ : cycles_), backlog);
         for (Write& write : writes_) {
             if (write.line != access.line || now_ >= write.leaves) continue;
-            if (!is_narrow) write.leaves = leaves;
+            write.leaves = leaves;
             access.merged = std::exchange(write.sectors, write.sectors | access.sectors) & access.sectors;
             return true;
         }
-        if (is_narrow) add({});  // its mask of bytes takes an entry too
+        for (owed_entries_ += is_narrow * narrow_entries_; owed_entries_ >= 1; --owed_entries_) add({});
         add({access.line, leaves, access.sectors});
         return false;
     }
@@ -48,6 +49,7 @@ private:
     }
 
     Cycle cycles_, narrow_cycles_, now_ = 0;
+    double narrow_entries_, owed_entries_ = 0;  // for masks of bytes
     std::vector<Write> writes_;
     std::size_t oldest_ = 0;
 };
