@@ -49,7 +49,11 @@ def _conditions(arch: Arch) -> Iterator[tuple[str, bool, str]]:
         "arch.sm.dependencies is scoreboard",
     )
     yield "l1.set_xor", l1.set_hash != "xor", "arch.l1.set_hash is not xor"
-    yield "l1.drops_busy_lines l1.busy_line_cycles", l1.write_policy == "evict", "arch.l1.write_policy is evict"
+    yield (
+        "l1.drops_busy_lines l1.busy_line_cycles",
+        l1.write_policy == "evict",
+        "arch.l1.write_policy is evict",
+    )
     yield (
         "launch.lead_blocks",
         arch.sm.count % (2 * arch.sm.gpcs) == 0,

@@ -26,6 +26,29 @@ def test_a_store_blanks_a_line_from_which_another_has_yet_to_leave(tmp_path, lan
     assert result.metrics["l1_read_misses"] == pytest.approx(lanes * misses, rel=0.2)
 
 
+@pytest.mark.parametrize(("cycles", "misses"), [(0, 0), (1000, 1)])
+def test_even_one_sector_keeps_its_line_busy_for_a_while(cycles, misses):
+    def program(warp):
+        for sector in range(2):
+            warp.op("STG.E", address=BASE + 32 * sector, mask=0xFF)
+            for _ in range(20):
+                warp.op("FFMA", "R1", "R1")
+        warp.op("LDG.E", "R2", address=BASE, mask=1)
+
+    arch = {"l1.write_policy": "allocate", "l1.drops_busy_lines": True, "l1.busy_line_cycles": cycles}
+    assert run(program, arch=arch)["l1_read_misses"] == misses
+
+
+@pytest.mark.parametrize(("stride", "more"), [(4, 0), (8, 2 * 200)])
+def test_only_a_store_to_parts_of_sectors_pays_for_its_mask_in_each_line(stride, more):
+    def program(warp):
+        for step in range(200):
+            warp.op("STG.E", address=BASE + 256 * step, stride=stride)
+
+    slow, free = (run(program, arch={"interconnect.mask_cycles": cycles})["cycles"] for cycles in (1, 0))
+    assert slow - free == pytest.approx(more, abs=10)
+
+
 @pytest.mark.parametrize(("reader", "waits"), [(0, False), (2, True)])
 def test_only_another_sms_load_waits_for_a_store_to_land(reader, waits):
     def program(warp):

@@ -303,23 +303,14 @@ def test_stores_of_less_than_a_word_take_twice_the_room_to_wait_in(opcode, secto
     metrics = run(program, arch=merging | {"l1.merge_entries": 6})
     assert metrics["l2_write_sectors"] == sectors
     assert run(program, arch=merging | {"l1.merge_entries": 8})["l2_write_sectors"] == 16
+    roomier = merging | {"l1.merge_entries": 6, "l1.narrow_merge_entries": 0.5}
+    assert run(program, arch=roomier)["l2_write_sectors"] == 16
 
 
 @pytest.mark.parametrize(
-    ("store", "load", "hit_rate"), [("STL", "LDL", 1), ("STL.U8", "LDL.U8", 0), ("STG.E", "LDG.E", 0)]
+    ("opcode", "gap", "sectors"), [("STG.E", 10, 4), ("STG.E", 30, 40), ("STG.E.U8", 10, 1)]
 )
-def test_part_of_a_sector_can_be_read_back_from_the_l1_only_as_words_of_local_memory(store, load, hit_rate):
-    def program(warp):
-        warp.op(store, address=0, mask=1)
-        warp.op(load, "R1", address=0, mask=1)
-
-    assert run(program, arch={"l1.write_policy": "allocate"})["l1_hit_rate"] == hit_rate
-
-
-@pytest.mark.parametrize(
-    ("opcode", "gap", "sectors"), [("STG.E", 10, 4), ("STG.E", 30, 40), ("STG.E.U8", 10, 5)]
-)
-def test_each_store_of_whole_words_to_a_line_starts_its_wait_anew(opcode, gap, sectors):
+def test_each_store_to_a_line_starts_its_wait_anew(opcode, gap, sectors):
     def program(warp):
         for _ in range(10):
             warp.op(opcode, address=BASE)

@@ -53,10 +53,7 @@ void LoadStoreUnit::plan_global(MemoryOperation& operation, const Access& access
     if (!statistics_->instructions.empty())
         for (const LineAccess& line : coalesced)
             statistics_->instructions[instruction.index].sectors += count_sectors(line.sectors);
-    if (operation.repeats) {
-        operations_[queue.operations.back()].is_repeated = true;
-        return;
-    }
+    if (operation.repeats) return share_last_lines(queue);
     look_ups_ += queue.newest_lines = operation.parts;
     XorFold::Memo memo;
     queue.lines.push(operation.parts, [&, lines = coalesced.data()](std::size_t index, LineAccess& queued) {

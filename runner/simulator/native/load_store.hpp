@@ -134,6 +134,7 @@ private:
     unsigned shared_wavefronts(const Instruction& instruction, const Access& access);
 
     bool repeats_last_load(const MemoryOperation& operation, const Queue& queue) const;
+    void share_last_lines(Queue& queue);
     bool follow_last_load(MemoryOperation& operation, const Queue& queue);
 
     void step_pipeline(Cycle now);

@@ -18,6 +18,16 @@ bool LoadStoreUnit::repeats_last_load(const MemoryOperation& operation, const Qu
            std::all_of(coalesced_->begin(), coalesced_->end(), is_next);
 }
 
+// They then ask for the bytes of both, which matters where stores have left only some words of a sector.
+void LoadStoreUnit::share_last_lines(Queue& queue) {
+    operations_[queue.operations.back()].is_repeated = true;
+    std::size_t index = queue.lines.size() - coalesced_->size();
+    for (const LineAccess& access : *coalesced_) {
+        LineAccess& queued = queue.lines[index++];
+        for (unsigned sector = 0; sector < kSectors; ++sector) queued.bytes[sector] |= access.bytes[sector];
+    }
+}
+
 // Lets it hit, and wait for data only if the load before it does. Returns false if it needs its look-ups after all.
 bool LoadStoreUnit::follow_last_load(MemoryOperation& operation, const Queue& queue) {
     if (!ordered_misses_ || prefetcher_ || !cache_.is_undisturbed_since(queue.looked_up)) return false;

@@ -1,5 +1,5 @@
-// Greedy, then oldest block: the warp that issued last goes on while it can. Within a block the warps take
-// turns, and one that yields, as the compiler marks it, lets the others go first.
+// Greedy, then oldest block: the warp that issued last goes on while it can. Within a block, a warp that
+// yields, as the compiler marks it, lets the others go first.
 // It is a header so that the SM can inline it, as it is Hopper's.
 #pragma once
 
@@ -21,9 +21,9 @@ public:
     // `block` has the ranks of the oldest eligible warp's block, and `yielded` those that let others go first.
     static unsigned choose_rank(std::uint64_t eligible, unsigned last, std::uint64_t block, std::uint64_t& yielded) {
         const std::uint64_t greedy = eligible & std::uint64_t{1} << last, waiting = eligible & block & ~yielded;
-        const std::uint64_t due = first_with_bits(waiting, eligible & block);
-        yielded &= ~(block & all_bits_if(!(greedy | waiting)));
-        return lowest_bit(first_with_bits(greedy, first_with_bits(due & ~std::uint64_t{1} << last, due)));
+        const std::uint64_t wanted = first_with_bits(greedy, waiting);
+        yielded &= ~(block & all_bits_if(!wanted));
+        return lowest_bit(first_with_bits(wanted, eligible));
     }
 
 private:
