@@ -23,6 +23,8 @@ _ORDERS = COMPARISONS | {f"{name}U": order | Order.NAN for name, order in COMPAR
 _ORDERS |= {"NUM": Order.LT | Order.EQ | Order.GT, "NAN": Order.NAN}
 _TESTS = f"{' '.join(_ORDERS)} {COMBINATIONS} FTZ"
 _INTEGERS = "U32 S32 U64 S64"
+_NARROW_BITS = {"U8": 8, "S8": 8, "U16": 16, "S16": 16}
+_SCALES = {"D8": "0.125", "D4": "0.25", "D2": "0.5", "M2": "2", "M4": "4", "M8": "8"}
 
 
 def _rounding(it: Operands) -> int:
@@ -46,21 +48,41 @@ def _test(it: Operands, a: str, b: str) -> int:
     return it.step(Op.FLOAT_COMPARE, it.real(a, is_double), it.real(b, is_double), detail=order)
 
 
-@means("FADD FMUL FFMA", "FTZ SAT RM RP RZ")
-@means("DADD DMUL DFMA")
+@means("FADD FMUL FFMA", f"FTZ SAT RM RP RZ {' '.join(_SCALES)}")
+@means("DADD DMUL DFMA", "RM RP RZ")
 def _arithmetic(it: Operands) -> None:
     is_double = it.name.startswith("D")
     a, b, *c = (it.real(text, is_double) for text in it.values[1:])
+    for scale in filter(it.has, _SCALES):
+        a = it.step(Op.FMA, a, it.real(_SCALES[scale]), it.real("-0"))
     b, addend = (it.real("1"), b) if it.name.endswith("ADD") else (b, c[0] if c else it.real("-0"))
     value = it.step(Op.FMA if is_double or _rounding(it) != NEAREST else Op.FLOAT_FMA, a, b, addend)
+    if is_double and _rounding(it) != NEAREST:  # the host rounds to the nearest
+        value = it.step(Op.ROUGH, value)
     if it.has("SAT"):
         value = _choose(it, _choose(it, value, Order.GT, ZERO), Order.LT, it.real("1"))
     _write_real(it, value, is_double)
 
 
-@means("FSETP DSETP", _TESTS)
+def _is_nan(it: Operands, value: int) -> int:
+    return it.step(Op.FLOAT_COMPARE, value, value, detail=Order.NAN)
+
+
+@means("FSETP", _TESTS)
+@means("DSETP", f"{_TESTS} MIN MAX")
 def _set_predicate(it: Operands) -> None:
-    set_predicates(it, _test(it, *it.values))
+    if it.has("MIN", "MAX"):
+        return _test_for_extreme(it)
+    return set_predicates(it, _test(it, *it.values))
+
+
+def _test_for_extreme(it: Operands) -> None:
+    """For fmin and fmax: whether the first is the result, and whether neither is a number."""
+    a, b = (it.real(text, is_double=True) for text in it.values)
+    first, neither, other = it.predicates
+    is_beyond = it.step(Op.FLOAT_COMPARE, a, b, detail=Order.LT if it.has("MIN") else Order.GT)
+    it.write_truth(first, combined(it, it.step(Op.EITHER, is_beyond, _is_nan(it, b)), other))
+    it.write_truth(neither, combined(it, it.step(Op.BOTH, _is_nan(it, a), _is_nan(it, b)), other))
 
 
 @means("FSET", f"{_TESTS} BF")
@@ -77,20 +99,16 @@ def _select(it: Operands) -> None:
 @means("FMNMX", "FTZ")
 def _minimum_or_maximum(it: Operands) -> None:
     a, b = map(it.real, it.values[1:])
-    b = it.step(Op.SELECT, it.step(Op.FLOAT_COMPARE, b, b, detail=Order.NAN), a, b)
+    b = it.step(Op.SELECT, _is_nan(it, b), a, b)
     extremes = (_choose(it, a, order, b) for order in (Order.LT, Order.GT))
     _write_real(it, it.step(Op.SELECT, it.truth(it.inputs[0]), *extremes))
 
 
-@means("I2F I2FP", f"{_ROUNDING} {_INTEGERS} U16 S16 F32 F64")
+@means("I2F I2FP", f"{_ROUNDING} {_INTEGERS} {' '.join(_NARROW_BITS)} F32 F64")
 def _from_integer(it: Operands) -> None:
     value = it.long(it.values[1]) if it.has("U64", "S64") else it.extended(it.integer(it.values[1]))
-    if it.has("U16", "S16"):
-        value = (
-            it.step(Op.EXTEND, value, detail=16)
-            if it.has("S16")
-            else it.step(Op.AND, value, it.step.literal(0xFFFF))
-        )
+    for kind in filter(it.has, _NARROW_BITS):
+        value = it.narrow(value, _NARROW_BITS[kind], kind.startswith("S"))
     _write_real(it, it.step(Op.FROM_INTEGER, value, detail=it.has("U64")), it.has("F64"))
 
 

@@ -152,12 +152,33 @@ def _add_then_limit(it: Operands) -> None:
     it.write(_extreme(it, it.step(Op.ADD, a, b), c))
 
 
+def _distance(it: Operands, a: int, b: int) -> int:
+    return it.step(
+        Op.SELECT, _compare(it, a, b, Order.LT), it.step(Op.SUBTRACT, b, a), it.step(Op.SUBTRACT, a, b)
+    )
+
+
 @means("IABS")
 def _absolute(it: Operands) -> None:
-    value = it.extended(it.integer(it.values[1]))
-    it.write(
-        it.step(Op.SELECT, _compare(it, value, ZERO, Order.LT), it.step(Op.SUBTRACT, ZERO, value), value)
-    )
+    it.write(_distance(it, it.extended(it.integer(it.values[1])), ZERO))
+
+
+@means("VABSDIFF", "U32")
+def _add_distance(it: Operands) -> None:
+    a, b, c = map(it.integer, it.values[1:])
+    it.write(_sum(it, _distance(it, it.extended(a), it.extended(b)), c))
+
+
+@means("IDP", "4A U8 S8")
+def _dot_product(it: Operands) -> None:
+    (_, *kinds), (*factors, total) = it.suffixes, map(it.word, it.values[1:])
+    for place in range(0, 32, 8):
+        a, b = (
+            it.narrow(it.step(Op.RIGHT, word, it.step.literal(place)), 8, kind == "S8")
+            for word, kind in zip(factors, kinds, strict=True)
+        )
+        total = it.step(Op.ADD, total, it.step(Op.MULTIPLY, a, b))
+    it.write(total)
 
 
 @means("PRMT")

@@ -76,6 +76,12 @@ class Operands:
         """To 64 bits, with the sign unless the opcode is unsigned."""
         return self.low(value) if self.has("U32") else self.step(Op.EXTEND, value, detail=32)
 
+    def narrow(self, value: int, bits: int, is_signed: bool) -> int:
+        """Its lowest bits, extended to 64."""
+        if is_signed:
+            return self.step(Op.EXTEND, value, detail=bits)
+        return self.step(Op.AND, value, self.step.literal((1 << bits) - 1))
+
     def real(self, text: str, is_double: bool = False) -> int:
         if _FLOAT.fullmatch(text):
             number = float(text) if is_double else struct.unpack("f", struct.pack("f", float(text)))[0]
