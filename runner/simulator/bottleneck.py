@@ -12,6 +12,7 @@ from runner.traces.model import WARP_SIZE
 IS_THE_LIMIT = 0.6  # of a unit's peak, as in Nsight Compute
 SHORT_MICROSECONDS = 3
 LAUNCH, FEW_BLOCKS, LATENCY = "launch", "few blocks", "latency"
+FEW_ADDRESSES = "few addresses"  # the last words of such a verdict
 
 _MOSTLY_IDLE, _UNEVEN = 0.5, 0.75  # shares of the time for which SMs have a block
 _RAMP_MICROSECONDS = 10  # in a shorter kernel, starting and draining alone leave SMs empty for as long
@@ -106,12 +107,12 @@ def _cause(limit: str, share: float, evidence: Evidence) -> tuple[str, str]:
         conflicts = _conflicts(metrics)
         return limit, f"most of it shared memory{conflicts and ' with '}{conflicts}"
     if limit == UNITS["l2"] and _has_one_full_link(parts):
-        return "one link between the L2's partitions", "from uses of few addresses"
+        return "one link between the L2's partitions", f"from uses of {FEW_ADDRESSES}"
     if limit == UNITS["l2"]:
         is_one_slice = share > units["l2"]
         are_atomics = 2 * parts.get("l2_slice_atomics" if is_one_slice else "l2_atomics", 0) >= share
         if is_one_slice:
-            return "one slice of the L2", f"from {'atomics on' if are_atomics else 'uses of'} few addresses"
+            return "one slice of the L2", f"from {'atomics on' if are_atomics else 'uses of'} {FEW_ADDRESSES}"
         return limit, "from atomics" if are_atomics else traffic
     if limit == UNITS["dram"]:
         if share > units["dram"]:

@@ -81,7 +81,7 @@ def test_every_case_has_its_counters(monkeypatch):
     import cases
 
     counted = {"/".join(path.parts[-3:-1]) for path in STUDY.glob("counters*/*/*/*.json")}
-    assert counted == set(cases.CASES)
+    assert sorted(counted) == sorted(cases.CASES)
 
 
 def test_the_stored_traces_stay_small():

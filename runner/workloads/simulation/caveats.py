@@ -6,6 +6,7 @@ from operator import attrgetter
 from runner import Job
 from runner.simulator import Arch, KernelResult, choose_preset, recorded
 from runner.simulator.arch import SECTOR_BYTES
+from runner.simulator.bottleneck import FEW_ADDRESSES
 from runner.simulator.generations import missing_features
 from runner.simulator.idle_keys import idle_keys
 from runner.simulator.presets import preset_arch
@@ -153,6 +154,10 @@ class KernelCaveats:
             "A small array is overwritten again and again. If many blocks share its lines, cycles may be "
             "too few: that took an H200 up to twice the simulated time": (
                 totals.blocks > 1 and _rewrites_a_small_table(result, self._allocations)
+            ),
+            "Few addresses set the time. Which of them share a slice of the L2 depends on their pages, "
+            "which no trace knows: on an H200, one such kernel in five was off by 10 to 40%": (
+                result.verdict.sentence.endswith(FEW_ADDRESSES)
             ),
         }
         for message, applies in caveats.items():

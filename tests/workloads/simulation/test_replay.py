@@ -106,6 +106,16 @@ def test_stores_that_the_model_makes_far_too_fast_are_warned_of(
     assert ("overwritten again and again" in simulate(trace=tmp_path).said) == warns
 
 
+@pytest.mark.parametrize(("stride", "warns"), [(0, True), (128, False)])
+def test_a_time_that_few_addresses_set_comes_with_a_warning(tmp_path, stride, warns):
+    def program(warp):
+        for step in range(40):
+            warp.op("RED.E.ADD", address=A + (warp.block * 40 + step) * stride, mask=1)
+
+    build(tmp_path, program, 512)
+    assert ("depends on their pages" in simulate(trace=tmp_path).said) == warns
+
+
 def test_a_partial_recording_of_memory_instructions_says_so(tmp_path):
     said = simulate(trace=write_gpucachesim(tmp_path, [gpucachesim_record("EXIT")], blocks=2)).said
     assert "Only memory instructions were recorded" in said

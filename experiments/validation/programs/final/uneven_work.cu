@@ -1,378 +1,332 @@
 // Kernels whose loop lengths and branches depend on the data.
 #include "../harness.cuh"
 
-#include <cmath>
-
 namespace {
 
-__device__ float2 operator+(float2 a, float2 b) { return {a.x + b.x, a.y + b.y}; }
-__device__ float2 operator-(float2 a, float2 b) { return {a.x - b.x, a.y - b.y}; }
-__device__ float2 operator*(float scale, float2 a) { return {scale * a.x, scale * a.y}; }
-__device__ float dot(float2 a, float2 b) { return a.x * b.x + a.y * b.y; }
-
-__device__ float2 farthest_corner(const float2* corners, int begin, int end, float2 direction) {
-    float2 best = corners[begin];
-    for (int i = begin + 1; i < end; ++i) {
-        float2 corner = corners[i];
-        if (dot(corner, direction) > dot(best, direction)) best = corner;
-    }
-    return best;
+float between(std::mt19937& next, float low, float high) {
+    return low + (high - low) * float(next() >> 8) / float(1 << 24);
 }
 
-__device__ float2 normal_towards(float2 edge, float2 side) {
-    float2 normal = {-edge.y, edge.x};
-    return dot(normal, side) >= 0 ? normal : -1.f * normal;
+// Mostly near `low`, with a tail that stays below `high`.
+int long_tailed(std::mt19937& next, int low, int high) {
+    float u = between(next, 0, 1);
+    return std::min(high - 1, low + int((high - low) * u * u * u));
 }
 
-// Two convex shapes overlap when their Minkowski difference holds the origin.
-__global__ void test_overlaps(const float2* corners, const int* starts, const int* partners, int partners_per_shape,
-                              int pairs, uint8_t* overlaps) {
-    int pair = thread_index();
-    if (pair >= pairs) return;
-    int first = pair / partners_per_shape, second = partners[pair];
-    auto support = [&](float2 direction) {
-        return farthest_corner(corners, starts[first], starts[first + 1], direction) -
-               farthest_corner(corners, starts[second], starts[second + 1], -1.f * direction);
-    };
-    float2 older = support({1, 0}), oldest = older, direction = -1.f * older;
-    bool overlap = true;
-    for (int step = 0; step < 16; ++step) {
-        float2 newest = support(direction), to_origin = -1.f * newest;
-        if (dot(newest, direction) < 0) {
-            overlap = false;
-            break;
+__global__ void play_darts(const float* accuracy, int* darts_thrown, int legs) {
+    int leg = thread_index();
+    if (leg >= legs) return;
+    float skill = accuracy[leg];
+    uint32_t state = leg * 2654435761u + 17;
+    int left = 501, at_visit = 501, darts = 0;
+    while (left > 0 && darts < 120) {
+        if (darts % 3 == 0) at_visit = left;
+        state = state * 1664525u + 1013904223u;
+        float luck = (state >> 8) * (1.0f / (1 << 24));
+        bool on_double = false;
+        if (left > 61) {
+            left -= luck < skill ? 60 : luck < 0.4f + skill ? 20 : luck < 0.85f ? 5 : 1;
+        } else if (left > 40 || left % 2) {
+            int aim = left > 40 ? min(left - 32, 20) : 1;
+            left -= luck < 0.5f + skill ? aim : 1 + (state >> 12) % 20;
+        } else if (luck < skill) {
+            left = 0;
+            on_double = true;
+        } else if (luck > 0.7f) {
+            left -= left / 2;
         }
-        if (step == 0) {
-            direction = normal_towards(older - newest, to_origin);
-            oldest = older;
-        } else {
-            float2 past_older = normal_towards(older - newest, newest - oldest);
-            float2 past_oldest = normal_towards(oldest - newest, newest - older);
-            if (dot(past_older, to_origin) > 0) {
-                direction = past_older;
-                oldest = older;
-            } else if (dot(past_oldest, to_origin) > 0) {
-                direction = past_oldest;
-            } else {
+        ++darts;
+        if (left < 2 && !on_double) left = at_visit;
+    }
+    darts_thrown[leg] = darts;
+}
+
+// Four threads share a position, two ranks each.
+__global__ void count_flips(const uint64_t* mine, const uint64_t* theirs, int* best_move) {
+    int position = thread_index() / 4, part = threadIdx.x % 4;
+    uint64_t own = mine[position], other = theirs[position];
+    uint32_t vacant = uint32_t(~(own | other) >> 16 * part) & 0xffff;
+    int best = 0;
+    for (; vacant; vacant &= vacant - 1) {
+        int square = 16 * part + __ffs(vacant) - 1, flips = 0;
+        for (int dy = -1; dy <= 1; ++dy)
+            for (int dx = -1; dx <= 1; ++dx) {
+                if (!dx && !dy) continue;
+                unsigned x = square % 8 + dx, y = square / 8 + dy;
+                int run = 0;
+                for (; x < 8 && y < 8 && (other >> (8 * y + x) & 1); x += dx, y += dy) ++run;
+                if (run && x < 8 && y < 8 && (own >> (8 * y + x) & 1)) flips += run;
+            }
+        if (flips) best = max(best, flips << 6 | square);
+    }
+    best = max(best, __shfl_xor_sync(~0u, best, 1));
+    best = max(best, __shfl_xor_sync(~0u, best, 2));
+    if (part == 0) best_move[position] = best;
+}
+
+constexpr int CHRONOLOGY_YEARS = 640, MOST_RINGS = 256;
+
+__global__ void cross_date(const float* chronology, const float* widths, const int* starts, float2* best_per_warp) {
+    __shared__ float sample[MOST_RINGS];
+    int first = starts[blockIdx.x], rings = starts[blockIdx.x + 1] - first;
+    for (int i = threadIdx.x; i < rings; i += blockDim.x) sample[i] = widths[first + i] - 1.0f;
+    __syncthreads();
+    float best = -1e30f;
+    int best_year = 0;
+    for (int year = threadIdx.x; year + rings <= CHRONOLOGY_YEARS; year += blockDim.x) {
+        float product = 0, energy = 1e-6f;
+        for (int i = 0; i < rings; ++i) {
+            float reference = chronology[year + i] - 1.0f;
+            product += reference * sample[i];
+            energy += reference * reference;
+        }
+        float score = product * rsqrtf(energy);
+        if (score > best) best = score, best_year = year;
+    }
+    for (int distance = 16; distance; distance /= 2) {
+        float score = __shfl_xor_sync(~0u, best, distance);
+        int year = __shfl_xor_sync(~0u, best_year, distance);
+        if (score > best) best = score, best_year = year;
+    }
+    if (threadIdx.x % 32 == 0) best_per_warp[thread_index() / 32] = make_float2(best, best_year);
+}
+
+struct Element {
+    int parent;
+    uint32_t classes;
+};
+
+// A selector packs its class numbers, each plus one, into bytes, innermost first.
+__global__ void match_selectors(const Element* elements, const uint32_t* selectors, int* anchors, int count) {
+    int i = thread_index();
+    if (i >= count) return;
+    uint32_t wanted = selectors[i];
+    int anchor = -1;
+    for (int node = elements[i].parent; node >= 0;) {
+        Element ancestor = elements[node];
+        if (ancestor.classes >> ((wanted & 255) - 1) & 1) {
+            wanted >>= 8;
+            if (!wanted) {
+                anchor = node;
                 break;
             }
         }
-        older = newest;
+        node = ancestor.parent;
     }
-    overlaps[pair] = overlap;
+    anchors[i] = anchor;
 }
 
-// A prime, so that no step revisits a source symbol.
-constexpr int source_symbols = 8191;
-
-// A warp makes one 512-byte symbol.
-__global__ void encode_fountain(const uint4* __restrict__ source, const int* degrees, const int* seeds, int symbols,
-                                uint4* __restrict__ encoded) {
-    int symbol = thread_index() / 32, lane = threadIdx.x % 32;
-    if (symbol >= symbols) return;
-    int seed = seeds[symbol], degree = degrees[symbol];
-    int pick = seed % source_symbols, step = 1 + seed / source_symbols % (source_symbols - 1);
-    uint4 sum = {0, 0, 0, 0};
-    for (int i = 0; i < degree; ++i) {
-        uint4 part = source[pick * 32 + lane];
-        sum = {sum.x ^ part.x, sum.y ^ part.y, sum.z ^ part.z, sum.w ^ part.w};
-        pick += step;
-        if (pick >= source_symbols) pick -= source_symbols;
+__global__ void dry_boards(const float* green_moisture, const float* thickness, int* hours, float* stress, int count) {
+    int board = thread_index();
+    if (board >= count) return;
+    float moisture = green_moisture[board], conductance = 22.0f / (thickness[board] * thickness[board]);
+    float temperature = 40, strain = 0;
+    int hour = 0;
+    for (; moisture > 0.12f && hour < 400; ++hour) {
+        float loss;
+        if (moisture > 0.3f) {
+            loss = conductance * 0.6f;
+        } else {
+            temperature = fminf(temperature + 0.5f, 75.0f);
+            loss = conductance * __expf(5.2f - 1750.0f / (temperature + 273.0f)) * (moisture - 0.08f);
+            strain = 0.97f * strain + loss;
+        }
+        moisture -= loss;
     }
-    encoded[thread_index()] = sum;
+    hours[board] = hour;
+    stress[board] = strain;
 }
 
-constexpr int go_side = 9, go_points = go_side * go_side;
-enum Stone : uint8_t { vacant, black, white };
+enum Command { TRAVEL, EXTRUDE, ARC, RETRACT };
 
-__global__ void count_liberties(const Stone* boards, uint8_t* liberty_planes) {
-    __shared__ Stone board[go_points];
-    int start = threadIdx.x;
-    if (start < go_points) board[start] = boards[blockIdx.x * go_points + start];
-    __syncthreads();
-    if (start >= go_points) return;
-    Stone colour = board[start];
-    uint8_t pending[go_points];
-    uint64_t seen_low = 0, seen_high = 0;
-    int depth = 0, liberties = 0;
-    auto visit = [&](int point) {
-        uint64_t bit = 1ull << point % 64;
-        if ((point < 64 ? seen_low : seen_high) & bit) return;
-        if (point < 64) seen_low |= bit;
-        else seen_high |= bit;
-        if (board[point] == vacant) ++liberties;
-        else if (board[point] == colour) pending[depth++] = point;
-    };
-    if (colour != vacant) visit(start);
-    while (depth) {
-        int point = pending[--depth], column = point % go_side;
-        if (column > 0) visit(point - 1);
-        if (column < go_side - 1) visit(point + 1);
-        if (point >= go_side) visit(point - go_side);
-        if (point < go_points - go_side) visit(point + go_side);
-    }
-    liberty_planes[blockIdx.x * go_points + start] = liberties;
-}
-
-struct ChargingSession {
-    float capacity_kwh, charger_kw, charge, celsius;
-    int arrival_minute, parked_minutes;
+struct alignas(16) Move {
+    float x, y, feed;
+    int command;
 };
 
-__global__ void simulate_charging(const ChargingSession* sessions, const float* hourly_prices, int count,
-                                  float2* charge_and_bill) {
-    constexpr int step_minutes = 2;
-    constexpr float step_hours = step_minutes / 60.f;
-    int i = thread_index();
-    if (i >= count) return;
-    ChargingSession car = sessions[i];
-    float bill = 0, charge_per_kw = 0.93f * step_hours / car.capacity_kwh;
-    for (int minute = 0; minute < car.parked_minutes && car.charge < 0.95f; minute += step_minutes) {
-        float kw = car.charger_kw;
-        if (car.celsius < 5) {
-            // A cold pack must be heated before it may be charged.
-            kw = fminf(kw, 6);
-            car.celsius += 0.25f * kw;
-        } else {
-            if (car.charge > 0.75f) kw = fminf(kw, 1.5f * car.capacity_kwh * __expf(14 * (0.75f - car.charge)));
-            if (car.celsius > 38) kw /= 1 + 0.3f * (car.celsius - 38);
-            car.charge += kw * charge_per_kw;
-            car.celsius += 2e-4f * kw * kw - 0.02f * (car.celsius - 20);
-        }
-        bill += kw * step_hours * hourly_prices[(car.arrival_minute + minute) / 60 % 24];
-    }
-    charge_and_bill[i] = {car.charge, bill};
-}
-
-__device__ bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
-// Every field ends with a comma, which stops each loop. A field with no digits is a missing value.
-__global__ void parse_decimals(const char* text, const int* starts, int fields, double* values) {
-    for (int field = thread_index(); field < fields; field += thread_count()) {
-        const char* next = text + starts[field];
-        bool negative = *next == '-';
-        next += negative;
-        if (!is_digit(*next)) {
-            values[field] = nan("");
+__global__ void time_layers(const Move* moves, const int* starts, float* seconds, int layers) {
+    int layer = thread_index();
+    if (layer >= layers) return;
+    constexpr float acceleration = 1500;
+    float x = 0, y = 0, total = 0;
+    for (int i = starts[layer], end = starts[layer + 1]; i < end; ++i) {
+        Move move = moves[i];
+        if (move.command == RETRACT) {
+            total += 0.08f;
             continue;
         }
-        uint64_t digits = 0;
-        int exponent = 0;
-        for (; is_digit(*next); ++next) digits = digits * 10 + (*next - '0');
-        if (*next == '.')
-            for (++next; is_digit(*next); ++next, --exponent) digits = digits * 10 + (*next - '0');
-        if (*next == 'e') {
-            int sign = *++next == '-' ? -1 : 1, written = 0;
-            for (next += sign < 0; is_digit(*next); ++next) written = written * 10 + (*next - '0');
-            exponent += sign * written;
-        }
-        double scale = 1, power = 10;
-        for (int left = abs(exponent); left; left /= 2, power *= power)
-            if (left % 2) scale *= power;
-        double value = exponent < 0 ? digits / scale : digits * scale;
-        values[field] = negative ? -value : value;
+        float length = sqrtf((move.x - x) * (move.x - x) + (move.y - y) * (move.y - y));
+        if (move.command == ARC) length = 40 * asinf(fminf(length / 40, 1.0f));
+        float speed = move.command == TRAVEL ? 200 : move.feed;
+        if (length * acceleration > speed * speed) total += length / speed + speed * (1 / acceleration);
+        else total += 2 * sqrtf(length * (1 / acceleration));
+        x = move.x;
+        y = move.y;
     }
+    seconds[layer] = total;
 }
 
-constexpr int motifs = 10, motif_length = 14, motif_entries = motifs * motif_length;
+__global__ void trace_sound(const float* water_depth, const float* seabed_loss, float2* ends) {
+    float bottom = 200 * water_depth[blockIdx.x], reflection = 5 * seabed_loss[blockIdx.x];
+    float slope = (threadIdx.x - 0.5f * blockDim.x) * 0.004f, depth = 40, loss = 0;
+    int step = 0;
+    for (; step < 420 && loss < 60; ++step) {
+        slope += depth < 30 ? -0.0005f : depth < 80 ? 0.003f : -0.0004f;
+        depth += 50 * slope;
+        loss += 0.02f;
+        if (depth < 0) {
+            depth = -depth;
+            slope = -slope;
+            loss += 0.3f + 8 * slope * slope;
+        } else if (depth > bottom) {
+            depth = 2 * bottom - depth;
+            slope = -slope;
+            loss += reflection * log1pf(9 * fabsf(slope));
+        }
+    }
+    ends[thread_index()] = make_float2(50.0f * step, depth);
+}
 
-// Scores are losses against the best base, so a site can be dropped as soon as it passes the allowance.
-// An entry holds one byte for each of the four bases.
-__global__ void scan_motifs(const uint8_t* bases, const int* all_losses, int allowance, int sites, uint16_t* matches) {
-    __shared__ int losses[motif_entries];
-    for (int i = threadIdx.x; i < motif_entries; i += blockDim.x) losses[i] = all_losses[i];
+constexpr int SHELLS = 96;
+
+__global__ void cross_shells(const float4* from, const float4* to, const int* starts, int* profiles) {
+    __shared__ int crossings[SHELLS];
+    if (threadIdx.x < SHELLS) crossings[threadIdx.x] = 0;
     __syncthreads();
-    for (int site = thread_index(); site < sites; site += thread_count()) {
-        unsigned matched = 0;
-        for (int motif = 0; motif < motifs; ++motif) {
-            int loss = 0;
-            for (int i = 0; i < motif_length && loss <= allowance; ++i)
-                loss += losses[motif * motif_length + i] >> 8 * bases[site + i] & 255;
-            if (loss <= allowance) matched |= 1u << motif;
-        }
-        matches[site] = matched;
+    for (int i = starts[blockIdx.x] + threadIdx.x, end = starts[blockIdx.x + 1]; i < end; i += blockDim.x) {
+        float4 a = from[i];
+        if (a.w < 0.3f) continue;  // Thin processes are axon.
+        float4 b = to[i];
+        float r0 = sqrtf(a.x * a.x + a.y * a.y + a.z * a.z), r1 = sqrtf(b.x * b.x + b.y * b.y + b.z * b.z);
+        int last = min(int(fmaxf(r0, r1) * 0.2f), SHELLS - 1);
+        for (int shell = int(fminf(r0, r1) * 0.2f) + 1; shell <= last; ++shell) atomicAdd(&crossings[shell], 1);
     }
-}
-
-constexpr int beacons = 5;
-struct BeaconLayout {
-    float2 at[beacons];
-};
-struct Guess {
-    float2 at;
-    float error;
-};
-
-__device__ void put_in_order(Guess& better, Guess& worse) {
-    if (better.error <= worse.error) return;
-    Guess held = better;
-    better = worse;
-    worse = held;
-}
-
-// Absolute errors tolerate echoes but have no gradient at the answer, hence the simplex search.
-__global__ void locate_tags(BeaconLayout layout, const float* all_ranges, int tags, float2* positions) {
-    int tag = thread_index();
-    if (tag >= tags) return;
-    float ranges[beacons];
-    for (int b = 0; b < beacons; ++b) ranges[b] = all_ranges[b * tags + tag];
-    auto judge = [&](float2 at) {
-        float error = 0;
-        for (int b = 0; b < beacons; ++b) {
-            float2 offset = at - layout.at[b];
-            float squared = dot(offset, offset) + 1e-6f;
-            error += fabsf(squared * rsqrtf(squared) - ranges[b]);
-        }
-        return Guess{at, error};
-    };
-    Guess best = judge({18, 13}), middle = judge({24, 13}), worst = judge({18, 19});
-    for (int step = 0; step < 60; ++step) {
-        put_in_order(best, middle);
-        put_in_order(middle, worst);
-        put_in_order(best, middle);
-        if (worst.error - best.error < 0.02f) break;
-        float2 centre = 0.5f * (best.at + middle.at), away = centre - worst.at;
-        Guess reflected = judge(centre + away);
-        if (reflected.error < best.error) {
-            worst = judge(centre + 2.f * away);
-            put_in_order(worst, reflected);
-        } else if (reflected.error < middle.error) {
-            worst = reflected;
-        } else if (Guess contracted = judge(centre - 0.5f * away); contracted.error < worst.error) {
-            worst = contracted;
-        } else {
-            middle = judge(centre);
-            worst = judge(0.5f * (best.at + worst.at));
-        }
-    }
-    positions[tag] = best.at;
+    __syncthreads();
+    if (threadIdx.x < SHELLS) profiles[blockIdx.x * SHELLS + threadIdx.x] = crossings[threadIdx.x];
 }
 
 }  // namespace
 
-CASE(gjk_convex_overlaps) {
-    const int shapes = 3000, partners_per_shape = 6, pairs = shapes * partners_per_shape;
-    std::mt19937 next(11);
-    std::vector<float2> corners;
-    std::vector<int> starts = {0};
-    for (int shape = 0; shape < shapes; ++shape) {
-        int sides = next() % 3 ? 4 + next() % 6 : 12 + next() % 21;
-        float x = next() % 400 / 100.f, y = next() % 400 / 100.f;
-        float half_width = 0.4f + next() % 100 / 80.f, half_height = 0.4f + next() % 100 / 80.f;
-        for (int i = 0; i < sides; ++i) {
-            float angle = shape % 7 + 6.2831853f * i / sides;
-            corners.push_back({x + half_width * std::cos(angle), y + half_height * std::sin(angle)});
-        }
-        starts.push_back(int(corners.size()));
+CASE(darts_leg_lengths) {
+    const int legs = 36000;
+    std::mt19937 next(401);
+    std::vector<float> skills(legs);
+    for (float& skill : skills) skill = between(next, 0.06f, 0.42f);
+    Buffer<float> accuracy(skills);
+    Buffer<int> darts(legs);
+    play_darts<<<blocks_for(legs, 96), 96>>>(accuracy, darts, legs);
+}
+
+CASE(reversi_greedy_moves) {
+    const int positions = 12 * K;
+    std::mt19937 next(402);
+    std::vector<uint64_t> own(positions), other(positions);
+    for (int i = 0; i < positions; ++i) {
+        uint32_t filled_percent = 40 + next() % 55;
+        for (int square = 0; square < 64; ++square)
+            if (next() % 100 < filled_percent) (next() % 2 ? own : other)[i] |= uint64_t(1) << square;
     }
-    Buffer<float2> all_corners(corners);
-    Buffer<int> shape_starts(starts), partners(random_integers(pairs, shapes, 12));
-    Buffer<uint8_t> overlaps(pairs);
-    test_overlaps<<<blocks_for(pairs, 64), 64>>>(all_corners, shape_starts, partners, partners_per_shape, pairs,
-                                                 overlaps);
+    Buffer<uint64_t> mine(own), theirs(other);
+    Buffer<int> best(positions);
+    count_flips<<<positions * 4 / 128, 128>>>(mine, theirs, best);
 }
 
-CASE(fountain_code_symbols) {
-    const int symbols = 14000;
-    // The soliton distribution, cut off: degree d has a chance of 1 / (d (d - 1)).
-    std::vector<int> soliton = random_integers(symbols, 1 << 16, 13);
-    for (int& degree : soliton) degree = degree < 1000 ? 1 : std::min(1 + (1 << 16) / (degree + 1), 60);
-    Buffer<int> degrees(soliton), seeds(random_integers(symbols, 1 << 30, 14));
-    Buffer<float> source(source_symbols * 128, Noise{});
-    Buffer<uint4> encoded(symbols * 32);
-    encode_fountain<<<blocks_for(symbols * 32), 256>>>(source.as<uint4>(), degrees, seeds, symbols, encoded);
+CASE(tree_ring_cross_dating) {
+    const int samples = 850, block = 192;
+    std::mt19937 next(403);
+    std::vector<int> offsets(1, 0);
+    for (int i = 0; i < samples; ++i) offsets.push_back(offsets.back() + long_tailed(next, 30, MOST_RINGS));
+    Buffer<float> chronology(CHRONOLOGY_YEARS, Noise{}), widths(offsets.back(), Noise{});
+    Buffer<int> starts(offsets);
+    Buffer<float2> best(samples * block / 32);
+    cross_date<<<samples, block>>>(chronology, widths, starts, best);
 }
 
-CASE(go_chain_liberties) {
-    const int games = 1000;
-    std::mt19937 next(15);
-    std::vector<Stone> stones(games * go_points, vacant);
-    for (int game = 0; game < games; ++game) {
-        unsigned percent_played = 20 + next() % 65;
-        for (int point = 0; point < go_points; ++point) {
-            if (next() % 100 >= percent_played) continue;
-            // Each player holds most of one side.
-            bool black_side = point % go_side < 4;
-            stones[game * go_points + point] = (next() % 4 != 0) == black_side ? black : white;
-        }
+CASE(css_descendant_selectors) {
+    const int count = 110000;
+    std::mt19937 next(404);
+    std::vector<Element> tree(count);
+    std::vector<uint32_t> rules(count);
+    std::vector<int> open;
+    for (int i = 0; i < count; ++i) {
+        if (i % 2500 == 0) open.clear();
+        while (open.size() > 1 && (open.size() > 48 || next() % 100 < 52)) open.pop_back();
+        tree[i].parent = open.empty() ? -1 : open.back();
+        for (int n = 1 + next() % 3; n; --n) tree[i].classes |= 1u << next() % 32;
+        for (int n = 1 + next() % 3; n; --n) rules[i] = rules[i] << 8 | (1 + next() % 32);
+        open.push_back(i);
     }
-    Buffer<Stone> boards(stones);
-    Buffer<uint8_t> liberty_planes(stones.size());
-    count_liberties<<<games, 96>>>(boards, liberty_planes);
+    Buffer<Element> elements(tree);
+    Buffer<uint32_t> selectors(rules);
+    Buffer<int> anchors(count);
+    match_selectors<<<blocks_for(count), 256>>>(elements, selectors, anchors, count);
 }
 
-CASE(ev_charging_sessions) {
-    const int count = 20000;
-    const float charger_kw[] = {7.4f, 11, 11, 22, 22, 50, 150};
-    std::mt19937 next(16);
-    std::vector<ChargingSession> made(count);
-    for (ChargingSession& car : made)
-        car = {40.f + next() % 60, charger_kw[next() % 7], 0.1f + next() % 60 / 100.f, next() % 40 - 8.f,
-               int(next() % 1440), int(20 + next() % 340)};
-    Buffer<ChargingSession> sessions(made);
-    Buffer<float> hourly_prices(24, Noise{});
-    Buffer<float2> charge_and_bill(count);
-    simulate_charging<<<blocks_for(count, 128), 128>>>(sessions, hourly_prices, count, charge_and_bill);
-}
-
-CASE(decimal_text_to_doubles) {
-    const int fields = 130000;
-    std::mt19937 next(17);
-    std::vector<char> letters;
-    std::vector<int> field_starts;
-    auto add_digits = [&](int count) {
-        while (count--) letters.push_back(char('0' + next() % 10));
-    };
-    for (int field = 0; field < fields; ++field) {
-        field_starts.push_back(int(letters.size()));
-        unsigned form = next() % 20;
-        if (form > 0) {
-            if (next() % 4 == 0) letters.push_back('-');
-            add_digits(1 + next() % 5);
-        }
-        if (form > 6) {
-            letters.push_back('.');
-            add_digits(next() % 4 ? 2 : 3 + next() % 10);
-        }
-        if (form > 17) {
-            letters.push_back('e');
-            if (next() % 2) letters.push_back('-');
-            add_digits(1 + next() % 2);
-        }
-        letters.push_back(',');
+CASE(timber_kiln_drying_hours) {
+    const int boards = 30000;
+    const float sawn_sizes[] = {19, 25, 25, 25, 32, 38, 38, 50};
+    std::mt19937 next(405);
+    std::vector<float> wet(boards), sizes(boards);
+    for (int i = 0; i < boards; ++i) {
+        wet[i] = between(next, 0.25f, 0.95f);
+        sizes[i] = i % 20 ? sizes[i - 1] : sawn_sizes[next() % 8];
     }
-    Buffer<char> text(letters);
-    Buffer<int> starts(field_starts);
-    Buffer<double> values(fields);
-    parse_decimals<<<200, 128>>>(text, starts, fields, values);
+    Buffer<float> moisture(wet), thickness(sizes), stress(boards);
+    Buffer<int> hours(boards);
+    dry_boards<<<blocks_for(boards, 64), 64>>>(moisture, thickness, hours, stress, boards);
 }
 
-CASE(binding_motif_lookahead) {
-    const int sites = 260000;
-    std::vector<int> sequence = random_integers(sites + motif_length, 4, 18);
-    std::vector<int> table = random_integers(motif_entries, 1 << 30, 19);
-    std::vector<int> consensus = random_integers(motif_entries, 4, 20);
-    for (int i = 0; i < motif_entries; ++i)
-        table[i] = ((table[i] & 0x1f1f1f1f) + 0x0c0c0c0c) & ~(255u << 8 * consensus[i]);
-    Buffer<uint8_t> bases(std::vector<uint8_t>(sequence.begin(), sequence.end()));
-    Buffer<int> losses(table);
-    Buffer<uint16_t> matches(sites);
-    scan_motifs<<<254, 512>>>(bases, losses, 70, sites, matches);
-}
-
-CASE(nelder_mead_beacon_fixes) {
-    const int tags = 16000;
-    const BeaconLayout layout = {{{0, 0}, {40, 0}, {40, 30}, {0, 30}, {22, 17}}};
-    std::mt19937 next(21);
-    std::vector<float> measured(beacons * tags);
-    for (int tag = 0; tag < tags; ++tag) {
-        float x = next() % 4000 / 100.f, y = next() % 3000 / 100.f;
-        for (int b = 0; b < beacons; ++b) {
-            float excess = next() % 8 ? next() % 20 / 100.f : next() % 400 / 100.f;
-            measured[b * tags + tag] = std::hypot(x - layout.at[b].x, y - layout.at[b].y) + excess;
+CASE(gcode_layer_print_times) {
+    const int layers = 26000;
+    std::mt19937 next(406);
+    std::vector<int> offsets(1, 0);
+    std::vector<Move> program;
+    for (int layer = 0; layer < layers; ++layer) {
+        float x = 0, y = 0;
+        for (int n = long_tailed(next, 8, 72); n; --n) {
+            x += between(next, -6, 6);
+            y += between(next, -6, 6);
+            uint32_t roll = next() % 100;
+            Command command = roll < 70 ? EXTRUDE : roll < 86 ? TRAVEL : roll < 92 ? ARC : RETRACT;
+            program.push_back({x, y, between(next, 30, 110), command});
         }
+        offsets.push_back(int(program.size()));
     }
-    Buffer<float> ranges(measured);
-    Buffer<float2> positions(tags);
-    locate_tags<<<blocks_for(tags, 32), 32>>>(layout, ranges, tags, positions);
+    Buffer<Move> moves(program);
+    Buffer<int> starts(offsets);
+    Buffer<float> seconds(layers);
+    time_layers<<<blocks_for(layers, 128), 128>>>(moves, starts, seconds, layers);
+}
+
+CASE(underwater_sound_ray_fans) {
+    const int sites = 120, rays = 160;
+    std::mt19937 next(407);
+    std::vector<float> losses(sites);
+    for (float& loss : losses) loss = between(next, 0.3f, 2.0f);
+    Buffer<float> depth(sites, Noise{}), seabed(losses);
+    Buffer<float2> ends(sites * rays);
+    trace_sound<<<sites, rays>>>(depth, seabed, ends);
+}
+
+CASE(dendrite_sholl_crossings) {
+    const int neurons = 900;
+    std::mt19937 next(408);
+    std::vector<int> offsets(1, 0);
+    std::vector<float4> tails, heads;
+    for (int neuron = 0; neuron < neurons; ++neuron) {
+        float4 tip{};
+        for (int i = 0, segments = long_tailed(next, 100, 2600); i < segments; ++i) {
+            if (i % 24 == 0) tip = {between(next, -150, 150), between(next, -150, 150), 0, between(next, 0.1f, 1.2f)};
+            float reach = float(long_tailed(next, 3, 50));
+            tails.push_back(tip);
+            tip.x += between(next, -reach, reach);
+            tip.y += between(next, -reach, reach);
+            tip.z += between(next, -2, 2);
+            heads.push_back(tip);
+        }
+        offsets.push_back(int(tails.size()));
+    }
+    Buffer<float4> from(tails), to(heads);
+    Buffer<int> starts(offsets), profiles(neurons * SHELLS);
+    cross_shells<<<neurons, 128>>>(from, to, starts, profiles);
 }

@@ -103,13 +103,6 @@ CASE(short_blocks_of_256) { add_twice<256>(); }
 CASE(short_blocks_of_512) { add_twice<512>(); }
 CASE(short_blocks_of_1024) { add_twice<1024>(); }
 
-// Shared memory leaves room for two blocks on an SM, so nothing else hides their turnover.
-CASE(block_turnover) {
-    Buffer<float> result(1);
-    check(cudaFuncSetAttribute(chain, cudaFuncAttributeMaxDynamicSharedMemorySize, 100 * K));
-    for (const int threads : {32, 256, 1024}) chain<<<132 * 2 * 32, threads, 100 * K>>>(result, 0.5f, 10);
-}
-
 CASE(prologue_bare) { start_blocks<1, 0, 0, false>(); }
 CASE(prologue_threads_3) { start_blocks<3, 0, 0, false>(); }
 CASE(prologue_threads_6) { start_blocks<6, 0, 0, false>(); }
