@@ -65,6 +65,17 @@ def test_a_long_kernel_keeps_few_samples_over_time(tmp_path):
     assert 128 <= len(result_of(build(tmp_path, program), paper_arch(), over_time=True).over_time) <= 256
 
 
+def test_instructions_count_over_time_when_they_issue(tmp_path):
+    def program(warp):
+        warp.op("LDG.E", "R1", "R2", address=BASE)
+        for _ in range(600):
+            warp.op("FADD", "R1", "R1")
+
+    samples = result_of(build(tmp_path, program), paper_arch(), over_time=True).over_time
+    shares = [shares["fp32"] for _, shares in samples if shares.get("fp32")]
+    assert len(shares) > 4 and shares[1:-1] == pytest.approx([shares[1]] * (len(shares) - 2), rel=0.1)
+
+
 def test_the_stall_belongs_to_the_instruction_that_waits(tmp_path):
     def program(warp):
         warp.op("LDG.E", "R1", "R2", address=BASE)

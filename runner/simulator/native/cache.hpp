@@ -155,7 +155,7 @@ public:
     // The same at once, for a set that is small.
     void prefetch_small_set(unsigned set) const {
         const std::size_t first = std::size_t{set} * ways_;
-        prefetch(&used_[set]), prefetch(&marks_[first]), prefetch(&stamps_[first]), prefetch(&lines_[first], 1);
+        prefetch(&used_[set]), prefetch(&marks_[first]), prefetch(&stamps_[first]), prefetch(&lines_[first]);
     }
 
     void prefetch_all() const {

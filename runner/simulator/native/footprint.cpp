@@ -48,7 +48,7 @@ private:
     // A warp's progress through its records stands for the time within its wave.
     void add_warp(WarpStream warp) {
         const auto records = static_cast<float>(warp.records_left());
-        while (const Instruction* instruction = warp.advance(program_)) {
+        while (const Instruction* instruction = warp.advance(program_, [](const Instruction*) {})) {
             if (!warp.mask() || instruction->record == Record::None) continue;
             when_ = static_cast<float>(block_ / wave_ + 1) - static_cast<float>(warp.records_left()) / (records + 1);
             switch (instruction->record) {

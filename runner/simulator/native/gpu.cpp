@@ -63,7 +63,7 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
         if (clock_ + length > kLastCycle) throw InputError("it runs past the last cycle that can be simulated, 2^44");
         next = run_windows(launch, length, overlaps);
         if (kernel.over_time && log.is_due(clock_ - launched))
-            log.add(clock_ - launched, activity_until(clock_, kernel.program, total_statistics()));
+            log.add(clock_ - launched, activity_until(clock_, kernel.program, total_statistics(kernel, true)));
         if (const auto now = std::chrono::steady_clock::now(); now >= next_report) {
             progress(dispatcher.finished_blocks());
             next_report = now + kProgressInterval;
@@ -75,7 +75,7 @@ KernelOutcome Gpu::run(const Kernel& kernel, const ChunkSource& source, const Pr
     for (const auto& sm : sms_)
         if (sm) end = std::max(end, sm->last_reply());
     clock_ = end;
-    KernelOutcome outcome{end - launched, total_statistics(), take_policy_counts(), {}};
+    KernelOutcome outcome{end - launched, total_statistics(kernel, false), take_policy_counts(), {}};
     outcome.activity = log.finish(end - launched, activity_until(end, kernel.program, outcome.statistics));
     crew_.run(used_sms_.size(), used_sms_.size() > 1, [&](unsigned task, Worker&) { sms_[used_sms_[task]].reset(); });
     return outcome;
@@ -103,7 +103,7 @@ void Gpu::begin_kernel(const Kernel& kernel) {
     for (GpcPort& gpc : gpcs_) gpc.begin_kernel();
     Statistics blank;
     blank.traffic.resize(allocations_.count());
-    blank.executions.resize(kernel.program.instructions.size());
+    blank.executions.resize(kernel.program.instructions.size() + 1);  // a run can end after the last
     blank.instructions.resize(kernel.by_instruction ? kernel.program.instructions.size() : 0);
     take_policy_counts();  // those of the copies before it
     crew_.gather();
@@ -130,7 +130,7 @@ void Gpu::report_deadlock(Cycle cycles) const {
     throw InputError("deadlock within " + std::to_string(cycles) + " cycles " + place);
 }
 
-Statistics Gpu::total_statistics() {
+Statistics Gpu::total_statistics(const Kernel& kernel, bool is_under_way) {
     const std::vector<Worker>& workers = crew_.workers();
     Statistics total = workers[0].statistics;
     crew_.run(crew_.size(), true, [&](unsigned thread, Worker&) {
@@ -146,6 +146,14 @@ Statistics Gpu::total_statistics() {
             add_share(total.instructions, part.instructions);
         }
     });
+    for (const auto& sm : sms_)
+        if (is_under_way && sm) sm->leave_out_unissued(total);
+    Executions running;
+    for (const Instruction& instruction : kernel.program.instructions) {
+        Executions& own = total.executions[instruction.index];
+        add_to(running, own);
+        own = instruction.skipped ? Executions{} : running;
+    }
     return total;
 }
 

@@ -94,7 +94,7 @@ private:
     void run_group(unsigned group, const Window& window, Worker& worker);
     void pass_on_news(const Launch& launch, Window& window, Worker& worker);
     [[noreturn]] void report_deadlock(Cycle cycles) const;
-    Statistics total_statistics();
+    Statistics total_statistics(const Kernel& kernel, bool is_under_way);
     Activity activity_until(Cycle now, const Program& program, const Statistics& total) const;
     NamedCounts take_policy_counts();
 

@@ -85,8 +85,6 @@ template <bool kIsUsual>
 [[gnu::always_inline]] inline void Sm::issue(SubCore& core, Warp& warp, Cycle now, Statistics& statistics) {
     constexpr unsigned kRows = kIsUsual ? 1 : IssueBoard::kAllRows;
     const Instruction& instruction = *warp.next;
-    Executions& executions = statistics.executions[instruction.index];
-    ++executions.warps, executions.threads += warp.stream.active_lanes();
     count_stalls(core, warp, now, statistics.counters.stalls);
     if (__builtin_expect(kernel_.by_instruction, 0))
         count_stalls(core, warp, now, statistics.instructions[instruction.index].stalls);

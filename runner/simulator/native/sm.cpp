@@ -93,6 +93,11 @@ void Sm::take_counts(NamedCounts& totals) {
     memory_.take_counts(totals);
 }
 
+void Sm::leave_out_unissued(Statistics& total) const {
+    for (const Warp& warp : warps_)
+        if (warp.next) count_run(total, warp.stream, warp.next, -1);
+}
+
 // All the other SMs have been through the host's cache since this one last ran.
 void Sm::prefetch_state() {
     prefetch(sub_cores_);

@@ -28,6 +28,7 @@ public:
         memory_.add_activity(now, activity), constants_.add_activity(now, activity);
     }
     void take_counts(NamedCounts& totals);
+    void leave_out_unissued(Statistics& total) const;  // a run of instructions counts when it begins
 
     // What the warps of one stuck block wait for; empty if no block is resident.
     std::string describe_deadlock() const;
@@ -80,6 +81,7 @@ private:
     void use_constant_unit(SubCore& core, Warp& warp, const Instruction& instruction);
     void begin_operation(SubCore& core, Warp& warp, const Instruction& instruction);
     void multiply_in_warpgroup(SubCore& core, Warp& warp, const Instruction& instruction);
+    void count_run(Statistics& statistics, const WarpStream& stream, const Instruction* first, int times) const;
     void fetch_next(Warp& warp);
     void resume(Warp& warp);
     Dependency operands_ready(const Warp& warp) const;
@@ -172,9 +174,19 @@ private:
     std::vector<Box> boxes_;
 };
 
+// Only the two ends of a run are noted, which spares the host a count at each issue.
+inline void Sm::count_run(Statistics& statistics, const WarpStream& stream, const Instruction* first, int times) const {
+    const std::uint64_t warps = times, threads = warps * stream.active_lanes();
+    Executions& start = statistics.executions[first - program_.instructions.data()];
+    Executions& end = statistics.executions[stream.run_end() - program_.instructions.data()];
+    start.warps += warps, start.threads += threads;
+    end.warps -= warps, end.threads -= threads;
+}
+
 inline void Sm::fetch_next(Warp& warp) {
     try {
-        warp.next = warp.stream.advance(program_);
+        warp.next = warp.stream.advance(
+            program_, [&](const Instruction* first) { count_run(worker_->statistics, warp.stream, first, 1); });
     } catch (const InputError&) {
         reading_ = &warp;
         throw;

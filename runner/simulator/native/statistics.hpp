@@ -80,7 +80,7 @@ struct InstructionCounters {
 struct Statistics {
     Counters counters;
     std::vector<Traffic> traffic;                   // by allocation; 0 is memory outside all of them
-    std::vector<Executions> executions;             // by static instruction
+    std::vector<Executions> executions;             // by static instruction; a worker's are steps from the one before
     std::vector<InstructionCounters> instructions;  // likewise, if they were asked for
 };
 

@@ -82,11 +82,16 @@ public:
     WarpStream() = default;
     WarpStream(ByteReader runs, ByteReader records) : runs_(runs), records_(records) {}
 
-    // Moves to the next instruction. Null at the warp's end.
-    const Instruction* advance(const Program& program) {
-        if (next_ == run_end_ && !begin_run(program)) return nullptr;
+    // Moves to the next instruction. Null at the warp's end. `on_run` is told of the first of each run.
+    template <class OnRun>
+    const Instruction* advance(const Program& program, OnRun on_run) {
+        if (__builtin_expect(next_ != run_end_, 1)) return next_++;
+        if (!begin_run(program)) return nullptr;
+        on_run(next_);
         return next_++;
     }
+
+    const Instruction* run_end() const { return run_end_; }
 
     std::uint32_t mask() const { return mask_; }
     unsigned active_lanes() const { return active_lanes_; }
