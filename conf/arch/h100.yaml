@@ -93,7 +93,7 @@ l1:
   narrow_store_cycles: 1           # [probe] from the count of wavefronts
   store_cycles: 2                  # [probe] on an H200
   store_data_latency: 5            # [samples]
-  drops_busy_lines: true           # [probe] on an H200
+  drops_busy_lines: true           # [probe] on an H200. For sectors yet to arrive, [fit] to its counters
   busy_line_cycles: 36             # [fit] to an H200's probes, as is narrow_merge_entries
   merge_entries: 27                # [probe]
   narrow_merge_entries: 1.7

@@ -190,7 +190,7 @@ class L1:
     merge_entries: int = _usually(16, 1, 1024)  # lines that can wait so
     narrow_merge_entries: float = _usually(1, 0, 1024)  # how many more of those a store below a word takes
     cache_global: bool
-    drops_busy_lines: bool = False  # a store blanks its line if an earlier one has yet to leave from it
+    drops_busy_lines: bool = False  # a store blanks a line that data has yet to leave or to reach
     busy_line_cycles: int = _usually(0, 0, 1_000_000)  # the least that a store takes to leave from its line
     pooled_lines: bool = False  # tags cover all of `size`, and their lines share what shared memory leaves
     replacement: Replacement  # within a set

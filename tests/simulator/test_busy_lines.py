@@ -39,6 +39,31 @@ def test_even_one_sector_keeps_its_line_busy_for_a_while(cycles, misses):
     assert run(program, arch=arch)["l1_read_misses"] == misses
 
 
+@pytest.mark.parametrize(
+    ("offset", "waits_for", "misses"),
+    [(4, "", 2), (4, "R1", 1), (32, "", 1)],
+    ids=["due", "landed", "beside"],
+)
+def test_a_store_blanks_a_line_whose_sector_has_yet_to_arrive(offset, waits_for, misses):
+    def program(warp):
+        warp.op("LDG.E", "R1", address=BASE, mask=1)
+        warp.op("STG.E", "", waits_for, address=BASE + offset, mask=1)
+        warp.op("LDG.E", "R2", "R1", address=BASE + 8, mask=1)
+
+    arch = {"l1.write_policy": "allocate", "l1.drops_busy_lines": True}
+    assert run(program, arch=arch)["l1_read_misses"] == misses
+
+
+@pytest.mark.parametrize(("written", "merged"), [(BASE + 4, 0), (BASE + 128, 1)])
+def test_a_load_after_a_store_shares_no_reply_from_before_it(written, merged):
+    def program(warp):
+        warp.op("LDG.E.STRONG.GPU", "R1", address=BASE, mask=1)
+        warp.op("STG.E", address=written, mask=1)
+        warp.op("LDG.E.STRONG.GPU", "R2", address=BASE + 4, mask=1)
+
+    assert run(program, arch={"interconnect.merged_reads": 4})["merged_read_sectors"] == merged
+
+
 @pytest.mark.parametrize(("stride", "more"), [(4, 0), (8, 2 * 200)])
 def test_only_a_store_to_parts_of_sectors_pays_for_its_mask_in_each_line(stride, more):
     def program(warp):

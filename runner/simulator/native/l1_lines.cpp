@@ -103,6 +103,14 @@ void LoadStoreUnit::run_prefetcher(Cycle now, const MemoryOperation& operation, 
     }
 }
 
+inline bool LoadStoreUnit::is_awaiting(const Line& line, unsigned sectors) const {
+    for (unsigned rest = sectors & line.valid; rest; rest &= rest - 1) {
+        const std::uint32_t miss = line.fetched_by(lowest_bit(rest));
+        if (miss != kNone && misses_[miss].line == line.number && misses_[miss].fills) return true;
+    }
+    return false;
+}
+
 // The same for a store or an atomic.
 void LoadStoreUnit::write_lines(Cycle now, std::uint32_t id, Queue& queue) {
     MemoryOperation& operation = operations_[id];
@@ -128,8 +136,10 @@ void LoadStoreUnit::write_line(Cycle now, const MemoryOperation& operation, Line
     if (!keeps) return static_cast<void>(cache_.erase(access.set, access.line));
     const CacheAccess use = use_of(operation, access);
     Line* line = cache_.find(use);
-    // An earlier store's data has yet to leave from that line, so this one gets a blank line in its place.
-    if (line && !has_joined && unsent_.wait_for(access.line, now).cycles) blank(*line);
+    // Data has yet to leave from that line, or to land in these sectors, so the store gets a blank line in its place.
+    if (line && drops_busy_lines_ &&
+        ((!has_joined && unsent_.wait_for(access.line, now).cycles) || is_awaiting(*line, access.sectors)))
+        blank(*line);
     if (!line && write_policy_ == WritePolicy::Allocate) line = &allocate(use);
     if (line) line->write(access);
 }

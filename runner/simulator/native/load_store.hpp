@@ -143,6 +143,7 @@ private:
     void step_copy_engine(Cycle now);
     void read_lines(Cycle now, std::uint32_t operation, Queue& queue);
     void join_misses(Line& line, unsigned sectors, std::uint32_t operation);
+    bool is_awaiting(const Line& line, unsigned sectors) const;
     void read_missing(Cycle now, std::uint32_t operation, LineAccess access, Line* line, Traffic& traffic);
     void write_lines(Cycle now, std::uint32_t operation, Queue& queue);
     unsigned lacking_for(Line& line, const LineAccess& access);

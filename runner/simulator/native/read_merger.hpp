@@ -23,9 +23,14 @@ public:
         return read.reply;
     }
 
+    // After a write, the GPC's reads of that line must not share a reply from before it.
     void record(const Request& request, unsigned gpc, Cycle reply) {
-        if (reads_.empty() || request.kind != RequestKind::Read) return;
-        entry(request, gpc) = {request.access.line, reply, static_cast<std::uint16_t>(gpc), request.access.sectors};
+        if (reads_.empty()) return;
+        Read& read = entry(request, gpc);
+        if (request.kind == RequestKind::Read)
+            read = {request.access.line, reply, static_cast<std::uint16_t>(gpc), request.access.sectors};
+        else if (read.line == request.access.line && read.gpc == gpc)
+            read.sectors = 0;
     }
 
     void prefetch_for(const Request& request, unsigned gpc) {
