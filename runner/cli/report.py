@@ -30,7 +30,8 @@ def main(arguments: list[str]) -> int:
     )
     add("--output", type=Path, metavar="FILE", help="write one page here, with the runs side by side")
     add("--csv", type=Path, metavar="FILE", help="write the summary table as CSV")
-    add("--markdown", type=Path, metavar="FILE", help="write the summary table as Markdown")
+    add("--markdown", type=Path, metavar="FILE", help="write the findings, warnings and rows as Markdown")
+    add("--brief", action="store_true", help="leave the rows out of --markdown")
     add("--figures", type=Path, metavar="FOLDER", help="save each chart there, as SVG and as PDF")
     add(
         "--baseline",
@@ -60,6 +61,8 @@ def _report(options: argparse.Namespace, terminal: "Terminal") -> None:
     from runner.results.report.page import render
     from runner.results.run import open_run
 
+    if options.brief and not options.markdown:
+        raise InputError("--brief shortens the Markdown. Add --markdown FILE.")
     baseline = _pairs(options.baseline)
     paths = {path.expanduser().resolve(): path for path in options.runs}
     runs = list({run.path.resolve(): run for run in map(open_run, paths.values())}.values())
@@ -83,15 +86,16 @@ def _report(options: argparse.Namespace, terminal: "Terminal") -> None:
         count = save_figures(report, options.figures.expanduser())
         terminal.say(f"Wrote {counted(count, 'figure')} into {options.figures}, as SVG and as PDF")
     if len(report.runs) < len(runs) and (options.csv or options.markdown):
-        report = Report(runs, history)
+        report = Report(runs, history, question)
     if history and history.charts:
         changes = [f"{chart.title}: {chart.finding}" for chart in history.charts if chart.finding]
         terminal.items(f"Changes over {len(runs)} runs", changes or ["None."], _ROWS_SHOWN)
         if not options.output:
             terminal.say("--output FILE draws the history.")
-    for path, make in ((options.csv, report.csv), (options.markdown, report.markdown)):
-        if path:
-            write_text(path, make())
+    if options.csv:
+        write_text(options.csv, report.csv())
+    if options.markdown:
+        write_text(options.markdown, report.markdown(options.brief))
 
 
 def _pairs(words: list[str]) -> dict[str, str]:
@@ -155,5 +159,5 @@ def _show(report: "Report", terminal: "Terminal") -> None:
             found = [": ".join(filter(None, [chart.title, chart.finding])) for chart in charts]
             terminal.items(gallery.heading, found, _FINDINGS_SHOWN)
     terminal.items("Failed", [f"{job}: {errors}" for job, errors in report.failures()], style="red")
-    terminal.items("Warnings", [doubt for run in report.runs for doubt in run.doubts()], style="yellow")
-    terminal.items("Skipped", [message for run in report.runs for message in run.messages("skipped")])
+    terminal.items("Warnings", report.warnings(), style="yellow")
+    terminal.items("Skipped", report.messages("skipped"))

@@ -43,6 +43,26 @@ def test_the_summary_tells_what_went_wrong(awkward):
     assert "\x1b" not in printed and "Warning:" not in printed
 
 
+def test_the_markdown_tells_it_too(awkward):
+    run, _ = awkward
+    html = MarkdownIt("gfm-like", {"linkify": False}).render((run / "out.md").read_text())
+    for expected in ("1 job failed", "Died &lt;script&gt;", "Too hot", "The run is unfinished"):
+        assert expected in html
+    assert "<script" not in html and "<img" not in html
+
+
+def test_brief_markdown_has_the_answer_and_no_rows(tmp_path):
+    answer = [{"kind": "sentence", "text": "It fits."}]
+    write_job(tmp_path, [("call", [21.3] * 30, {})], answer=answer)
+    for name, flags in (("whole.md", []), ("brief.md", ["--brief"])):
+        assert main([str(tmp_path), "--markdown", str(tmp_path / name), *flags]) == 0
+    whole, brief = ((tmp_path / name).read_text() for name in ("whole.md", "brief.md"))
+    assert "It fits." in brief and "21.3" not in brief
+    assert whole.startswith(brief) and "21.3" in whole
+    with pytest.raises(InputError, match="Add --markdown"):
+        main([str(tmp_path), "--brief"])
+
+
 def test_awkward_names_stay_text_in_the_files(awkward):
     run, _ = awkward
     page = (run / "report.html").read_text()

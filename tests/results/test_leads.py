@@ -158,6 +158,23 @@ def test_a_capacity_study_says_once_how_much_is_enough(tmp_path):
     sweep(tmp_path, times.get, [{"arch.l2.size": size} for size in times])
     (sentence,) = lead(tmp_path).sentences
     assert sentence.startswith("From l2.size=2 MiB on, simulated program_time is within 2%")
+    assert "101 µs with l2.size=2 MiB" in sentence
+    assert sentence.endswith("The best is 100 µs with l2.size=4 MiB.")
+
+
+def test_a_value_that_is_no_better_than_the_worst_is_not_called_enough(tmp_path):
+    times = {MIB: 961, 2 * MIB: 957, 4 * MIB: 939}
+    sweep(tmp_path, times.get, [{"arch.l2.size": size} for size in times])
+    assert "is lowest with l2.size=4 MiB: 939 µs" in lead(tmp_path).sentences[0]
+
+
+def test_changes_made_one_at_a_time_are_named_alone_and_all_close_ones_are_doubted(tmp_path):
+    gains = {"arch.a": 1.04, "arch.b": 1.03, "arch.c": 1.0099}
+    points = [{key: 1 + (key == changed) for key in gains} for changed in (None, *gains)]
+    sweep(tmp_path, lambda a, b, c: 100 / 1.04 ** (a - 1) / 1.03 ** (b - 1) / 1.0099 ** (c - 1), points)
+    best, keys = lead(tmp_path).sentences
+    assert best.startswith("The best is a=2: ")
+    assert f"c (1.01{X}). The first three are within the model's error" in keys
 
 
 def test_each_case_has_its_own_winner_and_a_number_of_nodes_is_a_case(tmp_path):
@@ -282,3 +299,19 @@ def test_markdown_starts_with_the_finding(uneven):
     report = Report([open_run(uneven)])
     assert report.markdown().startswith(report.leads[0].sentences[0][:10])
     assert f"| {report.leads[0].table.header[1]} |" in report.markdown()
+
+
+def test_markdown_says_how_far_to_trust_the_finding(tmp_path):
+    sweep(tmp_path, lambda a, validated: 100 / a, [{"arch.a": a, "arch.validated": False} for a in (1, 2)])
+    assert "No arch here has been validated" in Report([open_run(tmp_path)]).markdown(brief=True)
+
+
+def test_no_table_of_rows_has_two_columns_of_one_name(uneven):
+    assert "| kernel_id | kernel |" in Report([open_run(uneven)]).markdown()
+
+
+@pytest.mark.parametrize(("other", "is_kept"), [("Why?", True), ("How?", False), ("", False)])
+def test_runs_side_by_side_take_only_a_title_that_they_share(tmp_path, other, is_kept):
+    for name, title in (("a", other), ("b", "Why?")):
+        write_command(tmp_path / name, [simulated(tmp_path / name, "p", [1])], title=title)
+    assert (Report([open_run(tmp_path / name) for name in "ab"]).title == "Why?") == is_kept

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-
-import pandas as pd
+from typing import Literal
 
 from runner.results.display import counted, shorten
-from runner.results.export import as_markdown_text, to_csv, to_markdown
-from runner.results.report import tables
+from runner.results.export import to_csv
 from runner.results.report.axes import Part, find_parts
 from runner.results.report.charts import Bars, Gallery
 from runner.results.report.distributions import plan_distributions
 from runner.results.report.lead import Lead, Question, plan_leads
+from runner.results.report.markdown import row_blocks, summary_blocks
 from runner.results.report.planning import plan
 from runner.results.report.summary import by_name, combine, config_columns, summarize
 from runner.results.run import Run
@@ -63,11 +62,11 @@ class Report:
     @property
     def title(self) -> str:
         workloads = ", ".join(dict.fromkeys(part.workload for part in self.parts))
-        return self._last("title") or (f"Results of {workloads}" if workloads else "No results")
+        return self._shared("title") or (f"Results of {workloads}" if workloads else "No results")
 
     @property
     def description(self) -> str:
-        return self._last("description")
+        return self._shared("description")
 
     @property
     def answers_come_first(self) -> bool:
@@ -108,6 +107,12 @@ class Report:
             for status in run.failed
         ]
 
+    def warnings(self) -> list[str]:
+        return [doubt for run in self.runs for doubt in run.doubts()]
+
+    def messages(self, kind: Literal["skipped", "notes"]) -> list[str]:
+        return [message for run in self.runs for message in run.messages(kind)]
+
     def csv(self) -> Iterator[str]:
         """Every row of the summary, with plain numbers in the unit that the row names, in pieces."""
         filled = {name for table in (self.summary, self._settings) for name in table if table[name].count()}
@@ -119,27 +124,13 @@ class Report:
             rows = self.summary[start : start + _CSV_ROWS].join(self._settings, on="settings_row")
             yield to_csv(rows[names], header=not start)
 
-    def markdown(self) -> str:
-        changed = [chart for chart in self.history.charts if chart.finding] if self.history else []
-        changes = pd.DataFrame(
-            [(chart.title, chart.finding) for chart in changed], columns=["history", "change"]
-        )
-        blocks = [to_markdown(changes)] if changed else []
-        for lead in self.leads:
-            blocks += [f"{as_markdown_text(sentence)}\n" for sentence in lead.sentences]
-            if lead.table:
-                blocks.append(to_markdown(pd.DataFrame(lead.table.rows, columns=lead.table.header)))
-        for part in self.parts:
-            table, _ = tables.details(part)
-            names = pd.DataFrame({"workload": part.workload, **tables.settings(part)}, index=[0])
-            notes = [tables.TIMER_NOTE * tables.mixes_timers(part), tables.tail_note(part)]
-            blocks += [to_markdown(names), to_markdown(table), *(f"{note}\n" for note in notes if note)]
-        return "\n".join(blocks)
+    def markdown(self, brief: bool = False) -> str:
+        return "\n".join([*summary_blocks(self), *([] if brief else row_blocks(self))])
 
-    def _last(self, key: str) -> str:
-        """What the latest command that has this key stored under it."""
-        stored = [command[key] for run in self.runs for command in run.commands if command.get(key)]
-        return str(stored[-1]) if stored else ""
+    def _shared(self, key: str) -> str:
+        """One run's title would mislabel the others."""
+        texts = {_last([run], key) for run in self.runs}
+        return texts.pop() if len(texts) == 1 else ""
 
     def _leads(self, question: Question) -> list[Lead]:
         if not question.baseline:
@@ -150,7 +141,13 @@ class Report:
 
                 if changes := plan_changes(by_name(self.runs)):
                     return changes
-        return plan_leads(self.parts, question, split_objective(self._last("objective")))
+        return plan_leads(self.parts, question, split_objective(_last(self.runs, "objective")))
+
+
+def _last(runs: Sequence[Run], key: str) -> str:
+    """What the latest command that has this key stored under it."""
+    stored = [command[key] for run in runs for command in run.commands if command.get(key)]
+    return str(stored[-1]) if stored else ""
 
 
 def leads_of(run: Run, question: Question) -> list[Lead]:

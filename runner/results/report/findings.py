@@ -138,7 +138,7 @@ def _named(row: Any) -> str:
 
 def times(ratio: float) -> str:
     """With the digits that tell a small change from none."""
-    is_small = 0.0005 <= abs(ratio - 1) < 0.01
+    is_small = 0.0005 <= abs(ratio - 1) < 0.0095
     return (
         f"{ratio:.3f}" if is_small else f"{ratio:.2f}" if 0.1 <= ratio < 10 else format_number(ratio)
     ) + TIMES

@@ -49,8 +49,8 @@ class Study:
         self.gain = "speed-up" if is_speed else "gain"
 
     def label(self, config: int) -> str:
-        """With one case there is room for every key."""
-        is_full = config == self.baseline or len(self.speedups) == 1
+        """With one case there is room for every key, which helps unless they change one at a time."""
+        is_full = config == self.baseline or (len(self.speedups) == 1 and self._changes.max() > 1)
         return self.contest.label(config, None if is_full else self.baseline)
 
     def sentences(self) -> list[str]:
@@ -196,8 +196,10 @@ class Study:
         said = f"{first.key} matters most: {first.best} gives {times(first.ratio)} over {first.worst}."
         if lesser := [f"{one.key} ({times(one.ratio)})" for one in others if one.ratio >= _NO_EFFECT]:
             said += f" Then {listed(lesser[:3])}."
-            if self.contest.origin and first.ratio < others[0].ratio * _MODEL_ERROR:
-                said += " The first two are within the model's error, and may swap on a real card."
+            close = sum(first.ratio < one.ratio * _MODEL_ERROR for one in others[: min(len(lesser), 3)])
+            if self.contest.origin and close:
+                count = ("two", "three", "four")[close - 1]
+                said += f" The first {count} are within the model's error, and may swap on a real card."
         if idle := [one.key for one in others if one.ratio < _NO_EFFECT]:
             said += f" Under {_NO_EFFECT - 1:.1%}: {listed(idle)}."
         return [said]

@@ -74,7 +74,9 @@ def details(part: Part, limit: int | None = None) -> tuple[pd.DataFrame, int]:
         for place, row in zip(places, rows, strict=True)
     ]
     header = ["metric", "median", "processes' medians", "mean", "p95", "p99", "processes", "samples"]
-    return pd.DataFrame(body, columns=[*(axis.title for axis in axes), *header]), len(axes) + 1
+    titles = [axis.title for axis in axes]
+    titles = [column_title(axis.name) if titles.count(axis.title) > 1 else axis.title for axis in axes]
+    return pd.DataFrame(body, columns=[*titles, *header]), len(axes) + 1
 
 
 def settings(part: Part) -> dict[str, str]:

@@ -50,7 +50,9 @@ def sentence(contest: Contest) -> str:
     if len(firsts) == 1 and enough is not None:
         return (
             f"From {contest.label(enough.config)} on, {contest.title} is within {NEAR:.0%} of its best: "
-            f"{format_value(enough.p50, enough.unit)}, against {at(worst)}{factor(worst.p50, enough.p50)}."
+            f"{at(enough)}, against {at(worst)}{factor(worst.p50, enough.p50)}."
+            + f" The best is {at(best)}."
+            * bool(best.config != enough.config)
         )
     share = f"all {len(won):,}" if len(won) == len(firsts) else f"{len(won):,} of {len(firsts):,}"
     how_often = f" in {share} cases" * (len(firsts) > 1)
@@ -104,7 +106,11 @@ def _enough(contest: Contest, rows: pd.DataFrame) -> Any:
     line = rows.sort_values("config")
     near = (line["cost"] - line["cost"].min()) <= NEAR * abs(line["cost"].min())
     flat = line[near[::-1].cummin()[::-1]]
-    return next(flat.itertuples()) if 1 < len(flat) < len(line) else None
+    if not 1 < len(flat) < len(line):
+        return None
+    # On a gentle slope, that row is no better than the worst.
+    is_a_knee = line["cost"].max() - flat["cost"].iloc[0] > NEAR * abs(line["cost"].min())
+    return next(flat.itertuples()) if is_a_knee else None
 
 
 def _level(contest: Contest, rows: list[Any]) -> str:
