@@ -236,15 +236,18 @@ def _choose(value: object, choices: Mapping[str, T]) -> T:
 def _number(value: object, kind: type) -> int | float:
     if kind is int and isinstance(value, str):
         refuse_thousands(value)
+    limit = ""
     try:
         number = Decimal(str(value))
         if kind is float and math.isfinite(number):
             return float(number)
-        if kind is int and abs(number) < 1 << 63 and number == int(number):
+        if kind is int and abs(number) >= 1 << 63:
+            limit = " below 2^63"
+        elif kind is int and number == int(number):
             return int(number)
     except (ValueError, ArithmeticError):
         pass
-    raise InputError("it must be a whole number below 2^63." if kind is int else "it must be a number.")
+    raise InputError(f"it must be a whole number{limit}." if kind is int else "it must be a number.")
 
 
 def _members(schema: type, prefix: str) -> Iterator[tuple[str, str, Any, Any]]:

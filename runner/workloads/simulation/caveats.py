@@ -21,6 +21,8 @@ _FEW_GUESSED = 0.05
 _FIRST_RELEASE_GAP = "tensor-map stores whose addresses the hooks do not give, so their memory traffic"
 # Many SMs' stores to a table of this size or less hold each other up, by more on an H200 than in the model.
 _SMALL_TABLE_BYTES, _CONTENDED_STORE_CYCLES = 256 << 10, 8
+_EASILY_MISTAKEN = {"clock_mhz": "MHz", "board.tensor_clock_mhz": "MHz", "dram.gb_per_second": "GB/s"}
+_UNIT_SLIP = 100  # a value so many times below the preset's was probably meant in GHz or TB/s
 _REWRITES = 16  # of each sector on average: more than filling an array word by word takes
 
 
@@ -35,19 +37,25 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
     origin = trace.device.name or (
         f"a GPU that runs sm_{capability} code" if capability else "an unknown GPU"
     )
-    job.note(f"The trace is from {origin}. The arch {_standing(arch)}.")
+    is_outdated = any(_FIRST_RELEASE_GAP in note for note in trace.notes)
+    but = ", but not with such a trace" * (is_outdated and arch.validated)
+    job.note(f"The trace is from {origin}. The arch {_standing(arch)}{but}.")
     if arch.validated and trace.source and not trace.device.name:
         job.note(
             "That validation used this project's own traces. Other simulators' lack the compiler's stall "
             "counts, so expect a larger error."
         )
-    for note in filter(None, [recorded.caveat(trace.device, arch), arch.caveat, *trace.notes]):
-        job.warn(note)
-    if any(_FIRST_RELEASE_GAP in note for note in trace.notes):
+    if is_outdated:
         job.warn(
             "Version 0.1.0 recorded this trace, and the validation does not hold for it. Record it again."
         )
+    for note in filter(None, [recorded.caveat(trace.device, arch), arch.caveat, *trace.notes]):
+        job.warn(note)
     base = preset_arch(choose_preset(arch.compute_capability, arch.name))
+    for key, unit in _EASILY_MISTAKEN.items() if base.name == arch.name else ():
+        ours, usual = map(attrgetter(key), (arch, base))
+        if 0 < ours * _UNIT_SLIP < usual:
+            job.warn(f"arch.{key} is in {unit}. It is {ours:g} here, and {usual:,g} on the {base.name}.")
     if base.name == arch.name and base.clock_mhz != arch.clock_mhz:
         job.note(
             "arch.clock_mhz also changes the L2's speed and DRAM's latency. "
@@ -75,7 +83,10 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
         else launches[-1].id + 1
     )
     if earlier > len(launches) and not options.flush_caches:
-        job.note("Launches that were not recorded or selected leave nothing in the caches for the others.")
+        job.note(
+            "Launches that were not recorded or selected leave nothing in the caches for the others: "
+            "no data to hit, and none to write back. So those can be slower or faster than in the program."
+        )
 
 
 def _standing(arch: Arch) -> str:

@@ -68,9 +68,8 @@ class ProgramTotals:
 
     def report(self, job: Job, is_selection: bool, approximate: bool) -> None:
         whole = _added(self._kernels.values())
-        times = {"program_time": whole["kernel_time"] + self._copy_time}
-        if self._copy_time:
-            times["program_copy_time"] = self._copy_time
+        times = {"program_copy_time": self._copy_time} if self._copy_time else {}
+        times["program_time"] = whole["kernel_time"] + self._copy_time
         if 5 * self._copy_time > times["program_time"]:
             job.warn(
                 "Memsets and copies take over a fifth of program_time, and their model has not been compared "
@@ -91,6 +90,7 @@ class ProgramTotals:
         cells = {
             "launches": f"{whole['launches']:,.0f}",
             "program_cycles": format_number(whole["cycles"]),
+            **({"kernel_time": format_value(whole["kernel_time"], "us")} if self._copy_time else {}),
             **{name: format_value(microseconds, "us") for name, microseconds in times.items()},
         }
         job.tabulate(f"The {'selected launches' if is_selection else 'whole program'}, simulated", cells)

@@ -183,6 +183,20 @@ def test_a_gpu_of_ones_own_is_not_called_validated_for_building_on_the_h100(trac
     assert "has been validated" not in simulate(load_arch("h100", {"name": "Mine"}), trace=trace).said
 
 
+@pytest.mark.parametrize(
+    ("key", "slip", "meant", "unit"),
+    [
+        ("clock_mhz", 1.7, 1700, "MHz"),
+        ("board.tensor_clock_mhz", 1.7, 0, "MHz"),
+        ("dram.gb_per_second", 3.35, 335, "GB/s"),
+    ],
+)
+def test_a_value_in_the_wrong_unit_is_warned_of(trace, key, slip, meant, unit):
+    for value in (slip, meant):
+        said = simulate(load_arch("h100", {key: value}), trace=trace).said
+        assert (f"arch.{key} is in {unit}" in said) == (value == slip)
+
+
 def test_validating_against_another_gpu_is_warned_of(trace):
     made_up_counters().save(trace)
     assert "different GPUs" in simulate(load_arch("h100"), trace=trace, validate=True).said

@@ -2,6 +2,7 @@ import pytest
 
 from runner import traces as t
 from runner.results.answer import Answer
+from runner.results.display import format_value
 from runner.simulator import load_arch
 from support.simulate import paper_arch
 from support.simulation_job import A, B, reading, simulate, write_three_reads
@@ -57,6 +58,8 @@ def test_copies_count_towards_the_program_and_transfers_stand_beside_it(tmp_path
     assert copying == pytest.approx(1.5 + 4096 / 64_000)
     assert whole["program_time"][2] == pytest.approx(sum(whole["kernel_time"].values()) + copying)
     assert whole["program_transfer_time"][2] > 1.5
+    [shown] = tables(whole)["The whole program, simulated"]
+    assert shown["kernel_time"] == format_value(sum(whole["kernel_time"].values()), "us")
     assert not part["program_copy_time"] and not part["program_transfer_time"]
 
 
