@@ -20,6 +20,13 @@ def commands_in(page):
     return [line for line in lines if line.startswith("python -m runner")]
 
 
+def simulated_figures_in(page):
+    """The cycles and times of its examples. A simulation is exact, so readers compare them with their own."""
+    blocks = re.findall(r"^```text\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    shown = "".join(block for block in blocks if "The whole program, simulated" in block)
+    return re.findall(r"\d+(?:,\d{3})+|[\d.]+ µs", shown)
+
+
 def run_command(line, folder, in_a_shell):
     """A shell starts a new interpreter, which takes longer but has nothing imported."""
     if not (in_a_shell or SHELL_SYNTAX.search(re.sub("'[^']*'", "", line))):
@@ -39,7 +46,7 @@ def run_command(line, folder, in_a_shell):
 def run_commands(page, folder):
     """Returns the commands that were refused for want of a GPU. All others must succeed."""
     (folder / "experiments").symlink_to(ROOT / "experiments")
-    refused = []
+    refused, output = [], ""
     for line in commands_in(page):
         if "cluster=" in line:  # never submit to whatever cluster this machine belongs to
             line += " dry_run=true"
@@ -48,6 +55,9 @@ def run_commands(page, folder):
             refused.append(line)
         else:
             assert status == 0, f"{line}\n{printed}"
+            output += printed
+    for figure in simulated_figures_in(page):
+        assert figure in output, f"{page.name} shows {figure}, which its commands no longer print"
     return refused
 
 
