@@ -159,5 +159,5 @@ def _show(report: "Report", terminal: "Terminal") -> None:
             found = [": ".join(filter(None, [chart.title, chart.finding])) for chart in charts]
             terminal.items(gallery.heading, found, _FINDINGS_SHOWN)
     terminal.items("Failed", [f"{job}: {errors}" for job, errors in report.failures()], style="red")
-    terminal.items("Warnings", report.warnings(), style="yellow")
+    terminal.items("Warnings", report.warnings, style="yellow")
     terminal.items("Skipped", report.messages("skipped"))

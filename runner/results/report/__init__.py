@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from runner.results.display import counted, shorten
@@ -107,6 +108,7 @@ class Report:
             for status in run.failed
         ]
 
+    @cached_property
     def warnings(self) -> list[str]:
         return [doubt for run in self.runs for doubt in run.doubts()]
 

@@ -22,7 +22,7 @@ def summary_blocks(report: "Report") -> Iterator[str]:
             yield from _block(block)
     yield from _block(report.subtitle)
     yield from _items("Failed", [f"{job}: {errors}" for job, errors in report.failures()])
-    yield from _items("Warnings", report.warnings())
+    yield from _items("Warnings", report.warnings)
     yield from _items("Skipped", report.messages("skipped"))
     for run in report.runs:
         if run.answer.blocks and len(report.runs) > 1:

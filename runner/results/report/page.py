@@ -32,7 +32,7 @@ def render(report: Report) -> str:
         report=report,
         runs=report.runs,
         sections=report.sections,
-        warnings=report.warnings(),
+        warnings=report.warnings,
         skipped=report.messages("skipped"),
         notes=report.messages("notes"),
         downloads=_downloads(report),

@@ -194,9 +194,9 @@ class Study:
         if first.ratio < _NO_EFFECT:
             return [f"No key changes {self.contest.name} by as much as {_NO_EFFECT - 1:.1%} on average."]
         said = f"{first.key} matters most: {first.best} gives {times(first.ratio)} over {first.worst}."
-        if lesser := [f"{one.key} ({times(one.ratio)})" for one in others if one.ratio >= _NO_EFFECT]:
-            said += f" Then {listed(lesser[:3])}."
-            close = sum(first.ratio < one.ratio * _MODEL_ERROR for one in others[: min(len(lesser), 3)])
+        if lesser := [one for one in others if one.ratio >= _NO_EFFECT][:3]:
+            said += f" Then {listed([f'{one.key} ({times(one.ratio)})' for one in lesser])}."
+            close = sum(first.ratio < one.ratio * _MODEL_ERROR for one in lesser)
             if self.contest.origin and close:
                 count = ("two", "three", "four")[close - 1]
                 said += f" The first {count} are within the model's error, and may swap on a real card."

@@ -52,20 +52,8 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
     for note in filter(None, [recorded.caveat(trace.device, arch), arch.caveat, *trace.notes]):
         job.warn(note)
     base = preset_arch(choose_preset(arch.compute_capability, arch.name))
-    for key, unit in _EASILY_MISTAKEN.items() if base.name == arch.name else ():
-        ours, usual = map(attrgetter(key), (arch, base))
-        if 0 < ours * _UNIT_SLIP < usual:
-            job.warn(f"arch.{key} is in {unit}. It is {ours:g} here, and {usual:,g} on the {base.name}.")
-    if base.name == arch.name and base.clock_mhz != arch.clock_mhz:
-        job.note(
-            "arch.clock_mhz also changes the L2's speed and DRAM's latency. "
-            "arch.sm.clock_scale changes the SMs alone."
-        )
-    unused = ("board.fp32_clock_mhz", "dram.size")
-    if base.name == arch.name and attrgetter(*unused)(base) != attrgetter(*unused)(arch):
-        job.warn("arch.board.fp32_clock_mhz and arch.dram.size change nothing here, only in a prediction.")
-    for key, reason in idle_keys(arch, base) if base.name == arch.name else ():
-        job.warn(f"arch.{key} changes nothing where {reason}.")
+    if base.name == arch.name:
+        _describe_changes(job, arch, base)
     chosen = {arch.sm.scheduler, arch.l1.replacement, arch.l1.prefetcher, arch.l2.replacement}
     for name, parameters in vars(arch.policies).items():
         if name not in chosen and parameters != type(parameters)():
@@ -87,6 +75,24 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
             "Launches that were not recorded or selected leave nothing in the caches for the others: "
             "no data to hit, and none to write back. So those can be slower or faster than in the program."
         )
+
+
+def _describe_changes(job: Job, arch: Arch, base: Arch) -> None:
+    """Overrides of a preset that may not do what was meant."""
+    for key, unit in _EASILY_MISTAKEN.items():
+        ours, usual = map(attrgetter(key), (arch, base))
+        if 0 < ours * _UNIT_SLIP < usual:
+            job.warn(f"arch.{key} is in {unit}. It is {ours:g} here, and {usual:,g} on the {base.name}.")
+    if base.clock_mhz != arch.clock_mhz:
+        job.note(
+            "arch.clock_mhz also changes the L2's speed and DRAM's latency. "
+            "arch.sm.clock_scale changes the SMs alone."
+        )
+    unused = attrgetter("board.fp32_clock_mhz", "dram.size")
+    if unused(base) != unused(arch):
+        job.warn("arch.board.fp32_clock_mhz and arch.dram.size change nothing here, only in a prediction.")
+    for key, reason in idle_keys(arch, base):
+        job.warn(f"arch.{key} changes nothing where {reason}.")
 
 
 def _standing(arch: Arch) -> str:
