@@ -73,6 +73,22 @@ def neox_train():
     return step
 
 
+def whisper_inference():
+    from transformers import WhisperConfig, WhisperForConditionalGeneration
+
+    model = on_gpu(lambda: WhisperForConditionalGeneration(WhisperConfig())).eval()
+    spectra, ids = torch.randn(2, 80, 3000).bfloat16().cuda(), tokens(2, 64)
+    return torch.no_grad()(lambda: model(spectra, decoder_input_ids=ids, use_cache=False))
+
+
+def mobilenet_inference():
+    import torchvision
+
+    model = torchvision.models.mobilenet_v2().half().to(memory_format=torch.channels_last).cuda().eval()
+    images = torch.randn(16, 3, 224, 224).half().contiguous(memory_format=torch.channels_last).cuda()
+    return torch.no_grad()(lambda: model(images))
+
+
 def llama_1b_decode():
     sizes = {
         "hidden_size": 2048,
