@@ -125,6 +125,16 @@ def test_the_point_of_no_further_gain_holds_for_every_line(tmp_path):
     )
 
 
+@pytest.mark.parametrize(("better", "values"), [("lower", (1025, 1015, 1000)), ("higher", (975, 985, 1000))])
+def test_a_gentle_slope_has_no_point_of_no_further_gain(tmp_path, better, values):
+    for ways, value in zip((1, 2, 4), values, strict=True):
+        write_job(
+            tmp_path, [("score", [value], {"unit": "count", "better": better})], config={"arch.ways": ways}
+        )
+    assert "at arch.ways 4" in charts(tmp_path, Lines)[0].finding
+    assert "each line is within" not in charts(tmp_path, Lines)[0].finding
+
+
 @pytest.fixture
 def simulated(tmp_path):
     for name, parameters in (("h100", 132), ("a100", 108)):

@@ -1,5 +1,6 @@
 """What a chart shows, in a sentence. It describes; only `compare` tests."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def trend(series: dict[str, pd.DataFrame], axis: Axis) -> str:
     sentence = f"{f'For {shorten(label, 50)}, ' if label else ''}{at(first)}, {at(last)}{change}."
     if first.better not in ("lower", "higher") or axis.name == "size_bytes":  # a size is given, not chosen
         return sentence
-    enough = max(_good_from(rows) for rows in series.values())
+    enough = _good_from(series.values())
     if first.code < enough < last.code:
         return f"{sentence} From {place(int(enough))} on, each line is within {NEAR:.0%} of its best."
     best = (min if first.better == "lower" else max)(points, key=lambda point: point.p50)
@@ -102,11 +103,26 @@ def tail(rows: pd.DataFrame) -> str:
     return f"Heavy tail: the mean is {mean} for {shorten(row['category'], 60)}."
 
 
-def _good_from(line: pd.DataFrame) -> float:
-    """The position from which a line stays near its best value, or infinity."""
-    best = line["p50"].min() if line["better"].iloc[0] == "lower" else line["p50"].max()
-    near = (line["p50"] - best).abs() <= NEAR * abs(best)
-    return float(min(line["code"][near[::-1].cummin()[::-1]], default=np.inf))
+def plateau(costs: pd.Series) -> pd.Series:
+    """Which of a line's costs stay near the lowest until its end."""
+    near: pd.Series = costs - costs.min() <= NEAR * abs(costs.min())
+    return near[::-1].cummin()[::-1]
+
+
+def has_knee(costs: pd.Series) -> bool:
+    """On a gentle slope, the start of the plateau is no better than the worst."""
+    flat = costs[plateau(costs)]
+    return bool(len(flat) and costs.max() - flat.iloc[0] > NEAR * abs(costs.min()))
+
+
+def _good_from(lines: Collection[pd.DataFrame]) -> float:
+    """The position from which every line stays near its best, if that gains something; else infinity."""
+    costs = [
+        line.set_index("code")["p50"] * (1 if line["better"].iloc[0] == "lower" else -1) for line in lines
+    ]
+    if not any(map(has_knee, costs)):
+        return np.inf
+    return float(max(min(line.index[plateau(line)], default=np.inf) for line in costs))
 
 
 def error(metric: str, labels: list[str], simulated: Values, measured: Values) -> str:

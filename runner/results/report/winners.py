@@ -7,7 +7,7 @@ import pandas as pd
 from runner.results.answer import MAX_ROWS, Table
 from runner.results.display import counted, format_value, shorten
 from runner.results.report.contest import Contest
-from runner.results.report.findings import NEAR, are_level, factor, times
+from runner.results.report.findings import NEAR, are_level, factor, has_knee, plateau, times
 from runner.results.report.speedups import Study
 
 
@@ -104,13 +104,8 @@ def _enough(contest: Contest, rows: pd.DataFrame) -> Any:
     if len(contest.choices) > 1 or not contest.choices[0].is_numeric or None in contest.choices[0].values:
         return None
     line = rows.sort_values("config")
-    near = (line["cost"] - line["cost"].min()) <= NEAR * abs(line["cost"].min())
-    flat = line[near[::-1].cummin()[::-1]]
-    if not 1 < len(flat) < len(line):
-        return None
-    # On a gentle slope, that row is no better than the worst.
-    is_a_knee = line["cost"].max() - flat["cost"].iloc[0] > NEAR * abs(line["cost"].min())
-    return next(flat.itertuples()) if is_a_knee else None
+    flat = line[plateau(line["cost"])]
+    return next(flat.itertuples()) if len(flat) > 1 and has_knee(line["cost"]) else None
 
 
 def _level(contest: Contest, rows: list[Any]) -> str:
