@@ -18,10 +18,11 @@ from runner.tracer.build import Report
 from runner.tracer.ncu.counters import find_ncu
 from runner.tracer.ncu.counts import Counts, measure_counts, rewound_stdin, stdin_position
 from runner.tracer.program import NothingRecorded, check_program, injection, run_program
-from runner.tracer.rebuild.assemble import CountSource, assemble, name_launches
+from runner.tracer.rebuild.assemble import CountSource, assemble
 from runner.tracer.recording.journal import Journal, RecordedLaunch, read_journal
 from runner.tracer.recording.plan import Pick, write_plan
 from runner.traces import Trace, short_name
+from runner.traces.notes import name_launches
 
 DEFAULT_MAX_BYTES = 20 << 30
 RECORDING = "recording"

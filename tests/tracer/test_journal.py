@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from runner.errors import InputError
 from runner.tracer.ncu.counts import CountedLaunch, match_launches, read_counts
-from runner.tracer.rebuild.assemble import name_launches
 from runner.tracer.recording.journal import RecordedLaunch, read_journal
 from runner.traces import Allocate, Free, Launch
+from runner.traces.notes import name_launches
 
 
 def journal_of(*processes, tail=""):

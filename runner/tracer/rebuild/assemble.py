@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from runner.tracer.sass.code import Code
 from runner.tracer.sass.cubin import Cubin
 from runner.tracer.sass.disassembly import Function, disassemble
 from runner.traces import Device, Kernel, Launch, Trace, write_index
+from runner.traces.notes import name_launches
 
 # Gives the counts of some launches, by id, or raises an InputError that says why it cannot.
 CountSource = Callable[[Sequence[RecordedLaunch]], Mapping[int, Counts]]
@@ -69,19 +70,6 @@ def assemble(
     device = journal.devices.get(launches[0].device, Device())
     notes = [*notes, *(f"{name_launches(ids)}: {finding}" for finding, ids in findings.items())]
     return write_index(folder, commands, device, program, notes)
-
-
-def name_launches(ids: Iterable[int]) -> str:
-    """`Launch 3`, or `Launches 0-2, 7`."""
-    spans: list[list[int]] = []
-    for number in sorted(ids):
-        if spans and spans[-1][-1] == number - 1:
-            spans[-1][1:] = [number]
-        else:
-            spans.append([number])
-    texts = ["-".join(map(str, span)) for span in spans]
-    listed = ", ".join(texts[:12]) + (", ..." if len(texts) > 12 else "")
-    return f"Launch {listed}" if listed.isdigit() else f"Launches {listed}"
 
 
 def _counts_of(launches: Sequence[RecordedLaunch], count: CountSource) -> tuple[Mapping[int, Counts], str]:

@@ -13,6 +13,7 @@ from runner.simulator.presets import preset_arch
 from runner.simulator.program import units_timed_by_stall_counts
 from runner.traces import Allocate, Kernel, KernelFile, Launch, Trace
 from runner.traces.foreign import ABSENT_BLOCKS
+from runner.traces.notes import notes_on
 from runner.traces.opcodes import is_tcgen05_product, matrix_shape
 from runner.workloads.simulation.options import DEFAULT_TRACE, Options
 
@@ -49,7 +50,7 @@ def describe_setup(job: Job, options: Options, arch: Arch, trace: Trace, launche
         job.warn(
             "Version 0.1.0 recorded this trace, and the validation does not hold for it. Record it again."
         )
-    for note in filter(None, [recorded.caveat(trace.device, arch), arch.caveat, *trace.notes]):
+    for note in filter(None, [recorded.caveat(trace.device, arch), arch.caveat, *notes_on(trace, launches)]):
         job.warn(note)
     base = preset_arch(choose_preset(arch.compute_capability, arch.name))
     if base.name == arch.name:
