@@ -65,6 +65,8 @@ struct Request {
     std::uint16_t sm = 0, id = 0;
     RequestKind kind = RequestKind::Read;
     bool floating_point = false, fp64 = false;
+    std::uint8_t home_partition = 0;  // these two are from its line's Location
+    Address local_line = 0;
 
     unsigned reply_sectors() const { return reply_sectors_of(access, kind); }
     unsigned packets() const { return packets_of(access, kind); }
@@ -124,9 +126,17 @@ public:
     Cycle accepts_at() const { return out_.free_at() - buffer_cycles_; }
 
     // Only the requests that leave before `end` go to `mail`, so that the slices see them in order of time.
-    void begin_window(Cycle end, Mail<Request>& mail) {
-        end_ = end, mail_ = &mail, posted_ = 0;
-        for (; next_departure() < end; leaving_.pop()) box_for(leaving_.front().access).push_back(leaving_.front());
+    // The host locates their lines faster together than each when it is sent. Returns how many they are.
+    unsigned post(Cycle end, Mail<Request>& mail) {
+        unsigned count = 0;
+        for (; count < leaving_.size() && leaving_[count].arrives - latency_ < end; ++count) {
+            const Topology::Location location = topology_.locate(leaving_[count].access.line);
+            Request& request = mail.to(location.group).emplace_back(leaving_[count]);
+            request.home_partition = location.home_partition, request.local_line = location.local_line;
+            prefetch_beyond(&request);
+        }
+        leaving_.pop(count);
+        return count;
     }
 
     // Returns the request, for the sender to fill in the rest.
@@ -134,13 +144,11 @@ public:
         const unsigned packets = packets_of(access, kind);
         const bool has_mask = kind == RequestKind::Write && packets > count_sectors(access.sent_sectors());
         const Cycle leaves = out_.reserve(now, packets * request_sector_cycles_ + has_mask * mask_cycles_);
-        Request& request = leaves < end_ ? box_for(access).emplace_back() : leaving_.push({});
-        prefetch_beyond(&request);
+        Request& request = leaving_.push({});
         request.access = access, request.kind = kind, request.arrives = leaves + latency_;
         return request;
     }
 
-    unsigned posted() const { return posted_; }  // in this window
     Cycle next_departure() const { return leaving_.empty() ? kNever : leaving_.front().arrives - latency_; }
 
     // Replies come in order of time.
@@ -165,15 +173,8 @@ public:
     }
 
 private:
-    std::vector<Request>& box_for(const LineAccess& access) {
-        ++posted_;
-        return mail_->to(topology_.locate(access.line).group);
-    }
-
     const Topology& topology_;
-    Mail<Request>* mail_ = nullptr;
-    unsigned posted_ = 0;
-    Cycle latency_, buffer_cycles_, end_ = 0;
+    Cycle latency_, buffer_cycles_;
     double request_sector_cycles_, reply_sector_cycles_, mask_cycles_;
     Port out_, in_;
     Fifo<Request> leaving_;

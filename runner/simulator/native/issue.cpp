@@ -68,6 +68,7 @@ template <bool kIsUsual>
         for (unsigned index = 0; index < chosen; ++index)
             issue<kIsUsual>(*choices[index].core, *choices[index].warp, now, statistics);
         steps_ += chosen;
+        if (memory_.next_step() <= now) memory_.advance(now);  // `run` would, and then come back here
     }
 }
 

@@ -121,7 +121,7 @@ void MemoryGroup::prefetch_state() const {
 }
 
 MemoryGroup::Place MemoryGroup::look_ahead(const Request& request) {
-    const Place place = place_of(request.access.line);
+    const Place place = place_of(request.access.line, {id_, request.home_partition, request.local_line});
     slice_in(topology_.partition_of(request.sm), place).cache.prefetch_set(place.set);
     slice_in(place.home_partition, place).cache.prefetch_set(place.set);
     if (request.kind == RequestKind::Write)
@@ -359,11 +359,10 @@ Cycle MemoryGroup::latency_between(unsigned gpc, const Place& place) const {
     return latency_ - latency_spread_ + static_cast<Cycle>(distance * (2 * latency_spread_ + 1) >> 32);
 }
 
-MemoryGroup::Place MemoryGroup::place_of(Address line) const {
-    const Topology::Location location = topology_.locate(line);
+MemoryGroup::Place MemoryGroup::place_of(Address line, const Topology::Location& location) const {
     const SetHash::Place slice = topology_.deal(location.local_line, slice_of_);
-    const bool strays = scramble(line) < stray_share_ * 0x1p32;
-    const unsigned set = slices_[0].cache.set_of(strays ? scramble(~line) : slice.round);
+    const std::uint64_t strays = all_bits_if(scramble(line) < stray_share_ * 0x1p32);
+    const unsigned set = slices_[0].cache.set_of((scramble(~line) & strays) | (slice.round & ~strays));
     return {line, location.local_line, location.home_partition, slice.bucket, set};
 }
 

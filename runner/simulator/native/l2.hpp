@@ -87,7 +87,8 @@ private:
     };
 
     Cycle latency_between(unsigned gpc, const Place& place) const;
-    Place place_of(Address line) const;
+    Place place_of(Address line) const { return place_of(line, topology_.locate(line)); }
+    Place place_of(Address line, const Topology::Location& location) const;
     Slice& slice_in(unsigned partition, const Place& place);
     Line& line_in(Slice& slice, Visit& visit);
     Line& hold(unsigned partition, const Place& place, unsigned sectors, unsigned& written_back);

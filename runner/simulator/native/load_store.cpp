@@ -65,7 +65,6 @@ void LoadStoreUnit::prepare(unsigned l1_bytes, unsigned warps, HugePages& pages)
 }
 
 void LoadStoreUnit::begin_window(Cycle end, Worker& worker) {
-    link_.begin_window(end, worker.outbox().requests);
     statistics_ = &worker.statistics;
     coalescer_ = &worker.coalescer;
     coalesced_ = &worker.coalesced;
@@ -132,8 +131,9 @@ void LoadStoreUnit::issue(Cycle now, const Access* access, const Access* destina
 
 [[gnu::always_inline]] inline Cycle LoadStoreUnit::pipeline_ready() const {
     if (!busy_queues_) return kNever;
-    if (!operations_[queues_[turn_].operations.front()].parts) return pipeline_free_;
-    return can_look_up() ? std::max(pipeline_free_, link_.accepts_at()) : kNever;
+    const Cycle looks_up = can_look_up() ? std::max(pipeline_free_, link_.accepts_at()) : kNever;
+    if (looks_up == pipeline_free_) return looks_up;  // as usual, so the host need not find the head
+    return operations_[queues_[turn_].operations.front()].parts ? looks_up : pipeline_free_;
 }
 
 Cycle LoadStoreUnit::copy_engine_ready() const {

@@ -84,8 +84,8 @@ void Sm::run(Cycle end, Worker& worker) {
         const std::uint64_t block = reading_ ? blocks_[reading_->block].number : starting_;
         throw InputError("block " + std::to_string(block) + warp + " is corrupt: " + error.what());
     }
-    const Link& link = memory_.link();
-    worker.outbox().outlook.include({std::min(next, link.next_departure()), steps_, link.posted()});
+    const unsigned posted = memory_.link().post(end, worker.outbox().requests);
+    worker.outbox().outlook.include({std::min(next, memory_.link().next_departure()), steps_, posted});
 }
 
 void Sm::take_counts(NamedCounts& totals) {
