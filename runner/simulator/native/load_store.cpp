@@ -70,7 +70,7 @@ void LoadStoreUnit::begin_window(Cycle end, Worker& worker) {
     coalesced_ = &worker.coalesced;
     const Fifo<Reply>& replies = link_.arriving();
     for (std::size_t index = 0; index < replies.size() && replies[index].arrives < end; ++index)
-        prefetch(&misses_[replies[index].id], 1);
+        prefetch(&misses_[replies[index].id]);
 }
 
 void LoadStoreUnit::prefetch_state() {

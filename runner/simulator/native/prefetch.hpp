@@ -29,17 +29,9 @@ inline void prefetch_beyond(const void* last) {
 }
 
 template <class Item>
-void prefetch_whole(const Item& item) {
-    for (std::size_t offset = 0; offset < sizeof item; offset += kHostLineBytes)
-        prefetch(reinterpret_cast<const char*>(&item) + offset);
-}
-
-// With real loads, since the host drops prefetches when there are many.
-template <class Item>
 void prefetch(const Item* first, std::size_t count) {
     const auto* bytes = reinterpret_cast<const char*>(first);
-    for (std::size_t offset = 0; offset < count * sizeof(Item); offset += kHostLineBytes)
-        (void)*static_cast<const volatile char*>(bytes + offset);
+    for (std::size_t offset = 0; offset < count * sizeof(Item); offset += kHostLineBytes) prefetch(bytes + offset);
 }
 
 template <class Item, class Allocator>

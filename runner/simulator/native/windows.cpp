@@ -78,7 +78,7 @@ void Gpu::run_task(const Launch& launch, Window& window, Stage stage, unsigned t
     if (stage == kMemory) return task ? run_group(task - 1, window, worker) : pass_on_news(launch, window, worker);
     if (const unsigned next = crew_.after(task); next < used_sms_.size()) {
         prefetch(&window.inboxes[used_sms_[next]]);
-        if (!worker.has_few_sms) prefetch_whole(sms_[used_sms_[next]]);
+        if (!worker.has_few_sms) prefetch(&sms_[used_sms_[next]], 1);
     }
     run_sm(used_sms_[task], launch.kernel, window, worker);
 }
