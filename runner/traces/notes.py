@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from runner.errors import InputError
 from runner.traces.index import Trace
 from runner.traces.model import Launch
+from runner.traces.selection import Selection, parse_ranges
 
 _LISTED = 12
-_SPAN = r"[0-9]{1,18}(?:-[0-9]{1,18})?"
-_NAMED = re.compile(rf"Launch(?:es)? (?P<spans>{_SPAN}(?:, {_SPAN})*)(?P<more>, \.\.\.)?: ")
+_NAMED = re.compile(r"Launch(?:es)? (?P<spans>[-0-9, ]+)(?P<more>, \.\.\.)?: ")
 
 
 def name_launches(ids: Iterable[int]) -> str:
@@ -31,11 +32,13 @@ def notes_on(trace: Trace, selected: Sequence[Launch]) -> list[str]:
     def may_matter(note: str) -> bool:
         if not (named := _NAMED.match(note)):
             return True
-        ends = [span.split("-") for span in named["spans"].split(", ")]
-        spans = [range(int(span[0]), int(span[-1]) + 1) for span in ends]
-        return spans[0].start not in stored or any(
-            any(launch.id in span for span in spans) or (named["more"] and launch.id > spans[-1].stop)
-            for launch in selected
+        try:
+            spans = parse_ranges(named["spans"], "notes")
+        except InputError:  # a note is free text
+            return True
+        listed, next_unlisted = Selection(tuple(spans)), spans[-1][1] + 2
+        return spans[0][0] not in stored or any(
+            listed.includes(launch) or (named["more"] and launch.id >= next_unlisted) for launch in selected
         )
 
     return list(filter(may_matter, trace.notes))

@@ -31,3 +31,8 @@ def test_a_list_that_was_cut_short_may_hold_any_later_launch():
 def test_notes_about_the_run_or_a_lost_launch_stay():
     notes = ["The program ended with status 1.", "Launch 3: not recorded to the end, and left out."]
     assert shown(notes, [0], stored=range(3)) == notes
+
+
+def test_a_note_that_only_looks_like_a_list_of_launches_stays():
+    notes = ["Launches 5-3: doubtful.", "Launches 1 2: doubtful."]
+    assert shown(notes, [0]) == notes
